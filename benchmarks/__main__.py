@@ -38,7 +38,11 @@ def main() -> int:
     arguments = parse_arguments()
     environments = {LLMBRIDGE: llmbridge_environment()} | {name: peer_environment(name) for name in arguments.peers}
     pythons = {FLOOR: environments[LLMBRIDGE].python} | {name: found.python for name, found in environments.items()}
-    rows = [row for wire in arguments.wires for row in measure(pythons, wire, arguments.only, arguments.rounds)]
+    rows = [
+        row
+        for wire in arguments.wires
+        for row in measure(pythons, wire, arguments.only, arguments.rounds, wire == arguments.wires[0])
+    ]
     workloads = [row.workload for row in rows]
     rows.sort(key=lambda row: workloads.index(row.workload))
 

@@ -13,7 +13,7 @@ from benchmarks.worker import CPU_LIMIT_SECONDS
 NOTES = {
     ">": f"`>`: stopped after {CPU_LIMIT_SECONDS} s of CPU.",
     "@": "`@N`: only N streams were open at once.",
-    "n/a": "`n/a`: the library lacks the wire, or the workload is llmbridge's own.",
+    "n/a": "`n/a`: peers skip llmbridge's own workloads and the wires they lack, and run the largest on one wire.",
 }
 
 
@@ -49,7 +49,8 @@ def format_floor(row: Row) -> str:
     floor = row.cells[FLOOR]
     if floor.value is None:
         return "failed"
-    return f"{'>' * floor.at_least}{floor.value:,.{int(floor.value < 100)}f} {row.unit}"
+    value, unit = (floor.value / 1000, row.unit.replace("µs", "ms")) if floor.value >= 1000 else (floor.value, row.unit)
+    return f"{'>' * floor.at_least}{value:.{int(value < 100)}f} {unit}"
 
 
 def format_cell(cell: Cell | None) -> str:

@@ -29,10 +29,8 @@ class Row:
 
 def summarise(name: str, wire: str, samples: dict[str, list[Sample]]) -> Iterator[Row]:
     workload = WORKLOADS[name]
-    units = workload.repeat * workload.units
-    prefix, scale = ("ms", 1e3) if workload.unit == "start" or name == "attachment" else ("µs", 1e6)
-    cells = compare(workload, samples, lambda sample: sample.seconds * scale / units)
-    yield Row(name, workload.title, wire, f"{prefix}/{workload.unit}", cells)
+    cells = compare(workload, samples, lambda sample: sample.seconds * 1e6 / workload.repeat / workload.units)
+    yield Row(name, workload.title, wire, f"µs/{workload.unit}", cells)
     if name == COLD:
         cells = compare(workload, samples, lambda sample: sample.megabytes)
         yield Row(COLD_MEMORY, "Memory at cold start", wire, "MB", cells)
@@ -43,15 +41,22 @@ def compare(workload: Workload, samples: dict[str, list[Sample]], read: Callable
     floor = cells[FLOOR]
     for cell in cells.values():
         if cell.value and floor.value and not floor.at_least:
-            cell.ratio = cell.value / floor.value
+            cell.ratio = ratio_of(cell.samples, floor.samples)
     return cells
+
+
+def ratio_of(samples: list[float], floor: list[float]) -> float:
+    """Medians, since the least sample would favour whoever got more of them."""
+    if len(samples) < len(floor):
+        return median(samples) / median(floor)
+    # Round by round, which cancels drift in the machine's speed.
+    return median(sample / base for sample, base in zip(samples, floor, strict=True))
 
 
 def make_cell(workload: Workload, samples: list[Sample], read: Callable[[Sample], float]) -> Cell:
     if any(sample.failed for sample in samples):
         return Cell()
     values = [read(sample) for sample in samples]
-    # Unlike the least, the median does not favour whoever got more samples.
     cell = Cell(values, median(values), at_least=any(sample.stopped for sample in samples))
     open_streams = max(sample.open_streams for sample in samples)
     if workload.concurrent and not cell.at_least and open_streams < workload.repeat:

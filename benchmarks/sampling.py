@@ -12,11 +12,11 @@ from benchmarks.workers import Sample, Workers, start_workers
 from benchmarks.workloads import WORKLOADS
 
 # A contender is not sampled again on a workload once it has taken this long, starting its process included.
-OWN_SECONDS = 3.5
+OWN_SECONDS = 3.0
 PEER_SECONDS = 0.7
 
 
-def measure(pythons: dict[str, Path], wire: str, names: list[str], rounds: int) -> Iterator[Row]:
+def measure(pythons: dict[str, Path], wire: str, names: list[str], rounds: int, is_first_wire: bool) -> Iterator[Row]:
     contenders = [contender for contender in pythons if wire in wires_of(contender)]
     with start_workers(pythons, wire) as workers:
         for contender in contenders:
@@ -25,7 +25,8 @@ def measure(pythons: dict[str, Path], wire: str, names: list[str], rounds: int) 
             workload = WORKLOADS[name]
             if workload.applies_to(wire):
                 print(f"{wire}: {name}", file=sys.stderr)
-                entrants = [contender for contender in contenders if workload.for_peers or contender not in PEERS]
+                with_peers = workload.includes_peers(is_first_wire)
+                entrants = [contender for contender in contenders if with_peers or contender not in PEERS]
                 yield from summarise(name, wire, take_turns(workers, name, entrants, rounds))
 
 

@@ -19,7 +19,7 @@ from benchmarks.orders import Order, Reply, check
 from benchmarks.wires import HOST, Json, module_name
 from benchmarks.workloads import COLD, WORKLOADS, Workload
 
-CPU_LIMIT_SECONDS = 4
+CPU_LIMIT_SECONDS = 10
 WARM_UP_SIZE = 20
 
 
@@ -60,7 +60,7 @@ def cold_sample(contender: Contender, workload: Workload) -> Json:
 
 def warm_up(contender: Contender, workload: Workload) -> None:
     kind, size = workload.order
-    order = Order("text" if workload.concurrent else kind, min(size, WARM_UP_SIZE))
+    order = Order("text" if workload.concurrent else kind, min(size // 2, WARM_UP_SIZE))
     make_calls(contender, workload, prepare(contender, workload, order), 1)
 
 

@@ -47,6 +47,7 @@ class Workers:
             "PYTHONHASHSEED": "0",
             "PYTHONWARNINGS": "ignore",
             "SSL_CERT_FILE": str(tls.trust_store),
+            "LITELLM_LOG": "ERROR",  # it warns once for each stream that waits for a connection
             "LITELLM_LOCAL_MODEL_COST_MAP": "True",
             "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
         }

@@ -55,7 +55,8 @@ class Connection(asyncio.Protocol):
             return
         answer = answer_to(order, body)
         chunks = render(wire, answer, ":stream" in path or bool(STREAM_FIELD.search(body)))
-        if fault and not answer.fragments:  # a tool loop fails late, after its tools have run
+        mid_loop = order.kind == "loop" and answer.fragments
+        if fault and not mid_loop:  # a tool loop fails late, after its tools have run
             spoil(fault, self.transport, chunks)
             if fault == "stall":
                 self.stalled.add(self)
