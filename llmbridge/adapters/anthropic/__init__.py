@@ -1,0 +1,147 @@
+"""Anthropic Messages."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from ...catalog.providers import Provider
+from ...jsontext import Json, without
+from ...media import Media
+from ...messages import ChatMessage
+from ...native import ANTHROPIC, native_of
+from ...parts import Part, Reasoning, Text
+from ...response import ChatResponse
+from ...schema.dialect import FORMATS, STRUCTURE, Dialect
+from ..base import Adapter, Request, is_image_or_pdf, named_settings
+from .request import MIN_BUDGET, render
+from .response import parse
+
+if TYPE_CHECKING:
+    from ..decoding import Decoder, Sink
+
+_VERSION = "2023-06-01"  # every server takes it
+_STRICTER_VERSION = "2026-10-21"
+
+
+class AnthropicDialect(Dialect):
+    keywords = (*STRUCTURE, "const", "pattern", "default")
+    formats = (*FORMATS, "uri")
+    closed = object_root = True
+    recursion = "none"
+    max_min_items = 1
+    max_schemas = 20
+    max_optional = 24
+    max_unions = 16
+
+
+class AnthropicAdapter(Adapter):
+    protocol = ANTHROPIC
+    setting_fields: ClassVar[Mapping[str, str]] = {
+        **{name: name for name in ("max_tokens", "temperature", "top_p", "top_k")},
+        "stop": "stop_sequences",
+    }
+    requires_max_tokens = names_events = True
+    max_temperature = 1
+    has_speaker_names = False
+    dialect = AnthropicDialect()
+    schema_output = "prompt"  # unless the profile knows better: other servers ignore the field without a word
+    call_ids = re.compile(r"[A-Za-z0-9_-]+")
+    ids_unique_in_history = True
+    tool_names = re.compile(r"[A-Za-z0-9_-]{1,128}")
+    argument_names = re.compile(r"[A-Za-z0-9_.-]{1,64}")
+    arguments_as_object = True
+    refused_at_schema_root = ("oneOf", "anyOf", "allOf", "$ref")
+    refused_text = "blank"
+    later_system = "by_profile"
+    opens_with = "user"
+    trims_prefill = pauses = True
+
+    def url(self, base_url: str, model: str, stream: bool) -> str:
+        return f"{_root(base_url)}/v1/messages"
+
+    def headers(self) -> dict[str, str]:
+        return {"anthropic-version": _VERSION}
+
+    def key_headers(self, key: str) -> dict[str, str]:
+        return {"x-api-key": key}
+
+    def under_headers(self, headers: Mapping[str, str]) -> Adapter:
+        return StricterAnthropicAdapter() if headers.get("anthropic-version", "") >= _STRICTER_VERSION else self
+
+    def render(self, request: Request) -> Json:
+        return render(request, named_settings(self, request))
+
+    def parse(self, body: Json) -> ChatResponse[Any]:
+        return parse(body)
+
+    def decoder(self, sink: Sink) -> Decoder:
+        from .stream import AnthropicDecoder
+
+        return AnthropicDecoder(sink)
+
+    def models_url(self, base_url: str) -> str:
+        return f"{_root(base_url)}/v1/models"
+
+    def parse_models(self, body: Json) -> tuple[list[str], dict[str, str] | None]:
+        ids, more = super().parse_models(body)
+        return ids, more and {"after_id": body.get("last_id") or ids[-1]}
+
+    def carries(self, media: Media, role: str, provider: Provider) -> bool:
+        if media.native is not None:  # written for this wire
+            return role in ("user", "tool", "assistant")
+        return role in ("user", "tool") and is_image_or_pdf(media)
+
+    def replayable(self, message: ChatMessage) -> Sequence[Part]:
+        return [part for part in message.parts if type(part) is not Reasoning or _is_signed(part)]
+
+    def reasoning_obstacle(self, request: Request) -> str | None:
+        if request.profile.thinking == "adaptive":
+            return None
+        if request.settings["max_tokens"] <= MIN_BUDGET:
+            return f"thinking needs max_tokens above {MIN_BUDGET}"
+        opening = None
+        for message in reversed(request.messages):
+            if message.role == "user" and opening is not None:
+                break
+            if message.role == "assistant":
+                if not message.calls:
+                    break
+                opening = message
+        if opening is not None and not any(type(part) is Reasoning for part in opening.parts):
+            return "it cannot start thinking in a tool loop that began without its thinking"
+        return None
+
+    def stale_thinking_remedy(self, message: str) -> tuple[Json, dict[str, str]] | None:
+        if "bound to a different conversation" not in message:
+            return None
+        thinking = {"type": "adaptive", "block_binding": {"prefix_mismatch_behavior": "drop_block"}}
+        return {"thinking": thinking}, {"anthropic-beta": "thinking-binding-controls-2026-08-01"}
+
+
+class StricterAnthropicAdapter(AnthropicAdapter):
+    """API version 2026-10-21 refuses sampling, documents in assistant turns, and citations on user text."""
+
+    refused_settings = ("temperature", "top_p", "top_k")
+
+    def carries(self, media: Media, role: str, provider: Provider) -> bool:
+        return role != "assistant" and super().carries(media, role, provider)
+
+    def replayable(self, message: ChatMessage) -> Sequence[Part]:
+        parts = super().replayable(message)
+        return [_without_citations(part) for part in parts] if message.role == "user" else parts
+
+
+def _root(base_url: str) -> str:
+    return base_url.removesuffix("/v1/messages").removesuffix("/v1")
+
+
+def _is_signed(part: Reasoning) -> bool:
+    return bool(part.native and (part.native.fields.get("signature") or part.native.fields.get("data")))
+
+
+def _without_citations(part: Part) -> Part:
+    if type(part) is Text and part.native and "citations" in part.native.fields:
+        return Text(part.text, native_of(ANTHROPIC, without(part.native.fields, "citations")))
+    return part

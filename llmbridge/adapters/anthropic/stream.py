@@ -1,0 +1,103 @@
+"""Anthropic Messages events, decoded. Only `message_stop` ends the stream."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ...jsontext import Json, loads, without
+from ..decoding import Decoder, Sink, State
+from ..fields import mapping, mappings, string
+
+# The block that a delta opens if nothing did.
+_IMPLIED_BLOCKS = {"thinking_delta": "thinking", "signature_delta": "thinking", "compaction_delta": "compaction"}
+
+
+class _Block:
+    def __init__(self, fields: Json, position: int | None) -> None:
+        self.fields = dict(fields)
+        self.position = position  # among the reply's calls, if it is one
+        self.words: list[str] = []
+        self.json: list[str] = []
+
+    def whole(self) -> Json:
+        fields = dict(self.fields)
+        if fields.get("type") in ("text", "thinking"):
+            fields[fields["type"]] = "".join(self.words)
+        if text := "".join(self.json):
+            try:
+                parsed = loads(text)
+            except ValueError:
+                parsed = None
+            if isinstance(parsed, dict):
+                fields["input"] = parsed
+            elif self.position is not None:
+                fields["input"] = text  # the parser makes it a call with an error
+        return fields
+
+
+class AnthropicDecoder(Decoder):
+    def __init__(self, sink: Sink) -> None:
+        super().__init__(sink)
+        self._message: Json = {}
+        self._blocks: list[_Block] = []
+        self._block_at: dict[Any, _Block] = {}
+        self._call_count = 0
+
+    def feed(self, event: Json) -> None:
+        kind = event.get("type")
+        if kind == "content_block_delta":
+            self._delta(event.get("index"), event["delta"])
+        elif kind == "content_block_start":
+            self._open(event.get("index"), mapping(event["content_block"]))
+        elif kind == "message_start":
+            self._message = mapping(event.get("message"))
+            for index, block in enumerate(mappings(self._message.get("content"))):
+                self._open(index, block)
+        elif kind == "message_delta":
+            usage = mapping(self._message.get("usage")) | without(mapping(event.get("usage")))  # totals, not steps
+            self._message |= {**without(event, "type", "delta"), **mapping(event.get("delta")), "usage": usage}
+        elif kind == "message_stop":
+            self.state = State.DONE
+
+    def _open(self, index: Any, fields: Json) -> _Block:
+        kind = fields.get("type")
+        block = self._block_at[index] = _Block(fields, self._call_count if kind == "tool_use" else None)
+        self._blocks.append(block)
+        if kind in ("text", "thinking"):
+            block.words.append(string(fields.get(kind)))
+            (self.sink.text if kind == "text" else self.sink.reasoning)(block.words[0])
+        elif kind == "tool_use":
+            self.sink.call(self._call_count, string(fields.get("id")), string(fields.get("name")))
+            self._call_count += 1
+        return block
+
+    def _delta(self, index: Any, delta: Json) -> None:
+        kind, block = delta.get("type"), self._block_at.get(index)
+        if kind == "text_delta":
+            if block is None or block.fields.get("type") != "text":
+                block = self._open(index, {"type": "text"})
+            self.sink.text(delta["text"])
+            block.words.append(delta["text"])
+        elif kind == "input_json_delta":
+            if block is None:
+                raise ValueError("arguments came for a call that never began")
+            if block.position is not None:
+                self.sink.arguments(block.position, delta["partial_json"])
+            block.json.append(delta["partial_json"])
+        elif kind == "citations_delta":
+            block = block or self._open(index, {"type": "text"})
+            block.fields["citations"] = [*(block.fields.get("citations") or ()), delta["citation"]]
+        elif kind in _IMPLIED_BLOCKS:
+            if block is None or block.fields.get("type") != _IMPLIED_BLOCKS[kind]:
+                block = self._open(index, {"type": _IMPLIED_BLOCKS[kind]})
+            if kind == "thinking_delta":
+                self.sink.reasoning(delta["thinking"])
+                block.words.append(delta["thinking"])
+            else:
+                for name, piece in without(delta, "type").items():
+                    block.fields[name] = string(block.fields.get(name)) + piece
+
+    def body(self) -> Json:
+        if not self._message and not self._blocks:
+            return {}
+        return {**self._message, "content": [block.whole() for block in self._blocks]}

@@ -1,0 +1,186 @@
+"""What an adapter is given, and what it must know."""
+
+from __future__ import annotations
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+from ..catalog.profiles import ModelProfile
+from ..catalog.providers import Provider
+from ..jsontext import Json
+from ..media import Image, Media
+from ..messages import SYSTEM_ROLES, ChatMessage
+from ..parts import Opaque, Part
+from ..response import ChatResponse
+from ..schema.dialect import Dialect
+from ..tools.definition import Tool
+from ..tools.reading import ToolChoice, VendorTool
+
+if TYPE_CHECKING:
+    from .decoding import Decoder, Sink
+
+COMMON_IMAGES = ("image/jpeg", "image/png", "image/gif", "image/webp")
+PDF = "application/pdf"
+SETTINGS = ("max_tokens", "temperature", "top_p", "top_k", "presence_penalty", "frequency_penalty", "seed", "stop", "n")
+
+
+class OutputFormat:
+    """JSON output: any JSON if `schema` is None."""
+
+    def __init__(
+        self, schema: Json | None = None, name: str = "output", strict: bool = False, description: str | None = None
+    ) -> None:
+        self.schema = schema
+        self.name = name
+        self.strict = strict
+        self.description = description
+
+
+class Request:
+    """A call that the target accepts: repaired, and within the model's limits. The adapter only writes it out."""
+
+    def __init__(self, provider: Provider, model: str, profile: ModelProfile, stream: bool) -> None:
+        self.provider = provider
+        self.model = model
+        self.profile = profile
+        self.stream = stream
+        self.messages: list[ChatMessage] = []
+        self.settings: Json = {}  # those of SETTINGS that are to be sent, under our names
+        self.tools: list[Tool | VendorTool] = []
+        self.tool_choice: ToolChoice | None = None
+        self.parallel_tool_calls: bool | None = None
+        self.reasoning: str | None = None
+        self.output: OutputFormat | None = None
+        self.cache = False
+
+    @property
+    def reasons(self) -> bool:
+        return bool(self.profile.reasons_by_default) if self.reasoning is None else self.reasoning != "none"
+
+
+class Adapter(ABC):
+    """One wire format. A subclass needs `protocol`, `url`, `render` and `parse`; the rest has lenient defaults."""
+
+    protocol: str = "custom"
+
+    # What the wire has
+    setting_fields: ClassVar[Mapping[str, str]] = {name: name for name in SETTINGS}
+    refused_settings: Collection[str] = ()
+    requires_max_tokens = False
+    min_max_tokens = 1
+    max_temperature: float | None = None
+    has_parallel_switch = True
+    has_json_mode = False
+    has_typed_tool_choice = False  # such as allowed_tools, or a built-in tool
+    has_speaker_names = True
+    has_blocks_in_results = True
+    dialect: Dialect | None = None  # None: no schema output and no strict tools
+    schema_output = "native"  # for a model whose profile does not say
+    names_events = False  # an event's `type` is its name
+    hides_cutoff = False  # some of its servers report a reply that hit the limit as complete
+
+    # What it refuses in a history
+    call_ids: re.Pattern[str] = re.compile(r"(?s).+")
+    ids_unique_in_history = False
+    tool_names: re.Pattern[str] = re.compile(r"(?s).+")
+    argument_names: re.Pattern[str] | None = None
+    arguments_as_object = False
+    refused_at_schema_root: Collection[str] = ()
+    refused_text: Literal["none", "empty", "blank"] = "none"
+    later_system: Literal["anywhere", "by_profile", "nowhere"] = "anywhere"
+    opens_with: Literal["anything", "no_call", "user"] = "anything"
+    trims_prefill = False
+    pauses = False  # a turn that ends in a server tool's block goes back as it is, to be resumed
+
+    @abstractmethod
+    def url(self, base_url: str, model: str, stream: bool) -> str:
+        """Where to POST. `base_url` has no trailing slash and no query."""
+
+    @abstractmethod
+    def render(self, request: Request) -> Json:
+        """The body of a request."""
+
+    @abstractmethod
+    def parse(self, body: Json) -> ChatResponse[Any]:
+        """The reply in a body. A KeyError, TypeError or the like is reported as a ProtocolError."""
+
+    def decoder(self, sink: Sink) -> Decoder | None:
+        """A decoder for one stream. With None, `stream()` makes a plain request and delivers the reply whole."""
+        return None
+
+    @property
+    def has_decoder(self) -> bool:
+        return type(self).decoder is not Adapter.decoder
+
+    def headers(self) -> dict[str, str]:
+        return {}
+
+    def key_headers(self, key: str) -> dict[str, str]:
+        return {"authorization": f"Bearer {key}"}
+
+    def under_headers(self, headers: Mapping[str, str]) -> Adapter:
+        """The adapter to use when these headers are sent, which may choose a version of the protocol."""
+        return self
+
+    def models_url(self, base_url: str) -> str:
+        return f"{base_url}/models"
+
+    def parse_models(self, body: Json) -> tuple[list[str], dict[str, str] | None]:
+        """One page of model ids, and the query that asks for the next."""
+        ids = [model["id"] for model in body["data"] or ()]
+        return ids, {"after": ids[-1]} if body.get("has_more") else None
+
+    def carries(self, media: Media, role: str, provider: Provider) -> bool:
+        """Whether a message of this role can hold the image or file."""
+        return True
+
+    def adopt(self, part: Opaque) -> Opaque | None:
+        """Another wire's block in this one's format, if there is such a thing."""
+        return None
+
+    def replayable(self, message: ChatMessage) -> Sequence[Part]:
+        """The parts, all this wire's own by now, less any that it would refuse to take back."""
+        return message.parts
+
+    def reasoning_obstacle(self, request: Request) -> str | None:
+        """Why reasoning cannot be on for this request, if it cannot."""
+        return None
+
+    def stale_thinking_remedy(self, message: str) -> tuple[Json, dict[str, str]] | None:
+        """If the error is about reasoning bound to a changed prefix: the fields and header values that lift it."""
+        return None
+
+    def unfinished(self, body: Json) -> Json:
+        """The body of a reply that failed, less the mark that makes `parse` raise."""
+        return body
+
+    def continuation(self, body: Json) -> Json | None:
+        """If the reply is one segment of several: the fields that ask for the next."""
+        return None
+
+    def join_segments(self, bodies: Sequence[Json]) -> Json:
+        return bodies[-1]
+
+
+def named_settings(adapter: Adapter, request: Request) -> Json:
+    return {adapter.setting_fields[name]: value for name, value in request.settings.items()}
+
+
+def split_system(messages: list[ChatMessage]) -> tuple[list[ChatMessage], list[ChatMessage]]:
+    """The leading system messages, and the rest."""
+    count = next((index for index, message in enumerate(messages) if message.role not in SYSTEM_ROLES), len(messages))
+    return messages[:count], messages[count:]
+
+
+def is_image_or_pdf(media: Media) -> bool:
+    """Whether it is what both OpenAI and Anthropic read. Behind a URL, a type that is not stated is taken on trust."""
+    if media.url and not media.url.lower().startswith(("http://", "https://")):
+        return False
+    return media.media_type in (None, *(COMMON_IMAGES if isinstance(media, Image) else (PDF,)))
+
+
+def versioned(base_url: str, version: str) -> str:
+    """The base URL ending in a version, its own if it has one."""
+    return base_url if re.search(r"/v\d+(alpha|beta)?\d*$", base_url) else f"{base_url}/{version}"

@@ -1,0 +1,109 @@
+"""Gemini generateContent."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+from urllib.parse import quote
+
+from ...catalog.providers import Provider
+from ...jsontext import Json
+from ...media import Image, Media
+from ...native import GEMINI
+from ...response import ChatResponse
+from ...schema.dialect import STRUCTURE, Dialect
+from ..base import PDF, Adapter, Request, named_settings, versioned
+from ..fields import mappings, string
+from .request import render
+from .response import join_segments, parse
+
+if TYPE_CHECKING:
+    from ..decoding import Decoder, Sink
+
+_IN_RESULTS = ("image/png", "image/jpeg", "image/webp", PDF, "text/plain")
+_IMAGES = (*_IN_RESULTS[:3], "image/gif", "image/heic", "image/heif", "image/avif", "image/bmp")
+
+
+class GeminiDialect(Dialect):
+    keywords = (*STRUCTURE, "prefixItems", "minItems", "maxItems", "minimum", "maximum", "oneOf", "$anchor")
+    recursion = "optional"
+
+
+class GeminiAdapter(Adapter):
+    protocol = GEMINI
+    setting_fields: ClassVar[Mapping[str, str]] = {
+        "max_tokens": "maxOutputTokens",
+        "temperature": "temperature",
+        "top_p": "topP",
+        "top_k": "topK",
+        "presence_penalty": "presencePenalty",
+        "frequency_penalty": "frequencyPenalty",
+        "seed": "seed",
+        "stop": "stopSequences",
+        "n": "candidateCount",
+    }
+    max_temperature = 2
+    has_parallel_switch = False
+    has_json_mode = True
+    has_blocks_in_results = False
+    has_speaker_names = False
+    dialect = GeminiDialect()
+    tool_names = re.compile(r"[A-Za-z_][A-Za-z0-9_.:-]{0,127}")
+    arguments_as_object = True
+    refused_text = "empty"
+    later_system = "nowhere"
+    opens_with = "no_call"
+
+    def url(self, base_url: str, model: str, stream: bool) -> str:
+        collection = "tunedModels/" if model.startswith("tunedModels/") else "models/"
+        method = "streamGenerateContent?alt=sse" if stream else "generateContent"
+        return f"{_root(base_url)}/{collection}{quote(model.removeprefix(collection), safe='@')}:{method}"
+
+    def key_headers(self, key: str) -> dict[str, str]:
+        return {"x-goog-api-key": key}
+
+    def render(self, request: Request) -> Json:
+        return render(request, named_settings(self, request))
+
+    def parse(self, body: Json) -> ChatResponse[Any]:
+        return parse(body)
+
+    def decoder(self, sink: Sink) -> Decoder:
+        from .stream import GeminiDecoder
+
+        return GeminiDecoder(sink)
+
+    def models_url(self, base_url: str) -> str:
+        return f"{_root(base_url)}/models"
+
+    def parse_models(self, body: Json) -> tuple[list[str], dict[str, str] | None]:
+        ids = [model["name"].removeprefix("models/") for model in (body["models"] if body else ())]
+        return ids, {"pageToken": body["nextPageToken"]} if body.get("nextPageToken") else None
+
+    def carries(self, media: Media, role: str, provider: Provider) -> bool:
+        kind = media.media_type
+        if role == "tool":
+            return media.url is None and kind in _IN_RESULTS
+        if role not in ("user", "assistant") or media.native or kind is None:
+            return role in ("user", "assistant")
+        return (
+            kind in _IMAGES
+            if isinstance(media, Image)
+            else kind == PDF or kind.startswith(("audio/", "video/", "text/"))
+        )
+
+    def continuation(self, body: Json) -> Json | None:
+        for candidate in mappings(body.get("candidates"))[:1]:
+            if candidate.get("finishReason") == "CONTINUATION" and (
+                token := string(candidate.get("continuationToken"))
+            ):
+                return {"continuationToken": token}
+        return None
+
+    def join_segments(self, bodies: Sequence[Json]) -> Json:
+        return join_segments(bodies)
+
+
+def _root(base_url: str) -> str:
+    return base_url if "/publishers/" in base_url else versioned(base_url, "v1")  # Vertex has its version earlier

@@ -1,0 +1,112 @@
+"""A request as a generateContent body."""
+
+from __future__ import annotations
+
+from ...jsontext import Json, without
+from ...media import Image, Media, type_by_name
+from ...messages import ChatMessage
+from ...parts import MINTED_ID_PREFIX, Part, Text, ToolCall, ToolResult
+from ...tools.definition import Tool
+from ...tools.reading import VendorTool
+from ..base import PDF, Request, split_system
+
+# What Google asks for on a call that Gemini did not make: base64 of "skip_thought_signature_validator".
+_NO_SIGNATURE = "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I="
+_MODES = {"auto": "AUTO", "required": "ANY", "none": "NONE"}
+
+
+def render(request: Request, config: Json) -> Json:
+    system, history = split_system(request.messages)
+    body: Json = {"contents": _contents(history)}
+    if system:
+        body["systemInstruction"] = {"parts": [_part(part) for message in system for part in message.parts]}
+    functions = [tool for tool in request.tools if isinstance(tool, Tool)]
+    if request.tools:
+        body["tools"] = [{"functionDeclarations": [_declaration(tool) for tool in functions]}] if functions else []
+        body["tools"] += [tool.fields for tool in request.tools if isinstance(tool, VendorTool)]
+    if functions and (calling := _calling_config(request, functions)):
+        body["toolConfig"] = {"functionCallingConfig": calling}
+    if request.reasoning:
+        config["thinkingConfig"] = _thinking(request)
+    if request.output:
+        config |= without({"responseMimeType": "application/json", "responseJsonSchema": request.output.schema})
+    if config:
+        body["generationConfig"] = config
+    return body
+
+
+def _contents(history: list[ChatMessage]) -> list[Json]:
+    """Neighbours of one role share a content; results get one of their own, in the order of their calls."""
+    contents: list[Json] = []
+    parts: list[Json] = []
+    calls: tuple[ToolCall, ...] = ()
+    last_role = None
+    for message in history:
+        role = message.role
+        if role != last_role:
+            parts = [{}] * len(calls) if role == "tool" else []
+            contents.append({"role": "model" if role == "assistant" else "user", "parts": parts})
+            last_role = role
+        if role == "tool":
+            result = message.result
+            position = 0 if len(calls) == 1 else [call.id for call in calls].index(result.call_id)
+            parts[position] = _response(result, calls[position])
+            continue
+        calls, start = message.calls, len(parts)
+        for part in message.parts:
+            parts.append(_part(part))
+        if calls:
+            first = parts[start] if len(parts) == start + 1 else next(p for p in parts[start:] if "functionCall" in p)
+            first.setdefault("thoughtSignature", _NO_SIGNATURE)
+    return contents
+
+
+def _part(part: Part) -> Json:
+    fields: Json
+    if type(part) is Text:
+        fields = {"text": part.text}
+    elif type(part) is ToolCall:
+        call = {"name": part.name, "args": part.borrow_arguments()}
+        if not part.id.startswith(MINTED_ID_PREFIX):
+            call["id"] = part.id
+        fields = {"functionCall": call}
+    else:
+        fields = _media(part) if isinstance(part, Media) else {}
+    return fields if part.native is None else fields | part.native.fields
+
+
+def _media(media: Media) -> Json:
+    if media.url is None:
+        return {"inlineData": {"mimeType": media.media_type, "data": media.base64}}
+    kind = media.media_type or type_by_name(media.url) or ("image/jpeg" if isinstance(media, Image) else PDF)
+    return {"fileData": {"mimeType": kind, "fileUri": media.url}}
+
+
+def _response(result: ToolResult, call: ToolCall) -> Json:
+    # Always as text: in an object, a `$ref` key would be taken for a reference to media.
+    response: Json = {"name": call.name, "response": {"error" if result.is_error else "output": result.text}}
+    if not call.id.startswith(MINTED_ID_PREFIX):
+        response["id"] = call.id
+    if type(result.content) is tuple and (media := [_media(p) for p in result.content if isinstance(p, Media)]):
+        response["parts"] = media
+    return {"functionResponse": response}
+
+
+def _declaration(tool: Tool) -> Json:
+    fields = {"name": tool.name, "parametersJsonSchema": tool.parameters}
+    return {**fields, "description": tool.description} if tool.description else fields
+
+
+def _calling_config(request: Request, functions: list[Tool]) -> Json | None:
+    choice = request.tool_choice
+    if (choice is None or choice.mode == "auto") and any(tool.strict for tool in functions):
+        return {"mode": "VALIDATED"}
+    if choice is None:
+        return None
+    return without({"mode": _MODES[choice.mode], "allowedFunctionNames": choice.name and [choice.name]})
+
+
+def _thinking(request: Request) -> Json:
+    if request.reasoning == "none":
+        return {"thinkingLevel": "MINIMAL"}
+    return {"thinkingLevel": str(request.reasoning).upper(), "includeThoughts": True}

@@ -1,0 +1,76 @@
+"""Gemini's partial replies, decoded. There is no terminal event: a finish reason lets the stream end."""
+
+from __future__ import annotations
+
+from ...jsontext import Json, dumps, without
+from ..decoding import Decoder, Sink, State
+from ..fields import count, mapping, string
+from .response import block_reason
+
+_SUMMED_COUNTS = ("promptTokenCount", "toolUsePromptTokenCount", "candidatesTokenCount", "thoughtsTokenCount")
+
+
+class GeminiDecoder(Decoder):
+    def __init__(self, sink: Sink) -> None:
+        super().__init__(sink)
+        self._envelope: Json = {}
+        self._usage: Json = {}
+        self._last_usage: Json = {}
+        self._candidate: Json | None = None
+        self._parts: list[tuple[Json, list[str]]] = []  # with the pieces of its text, for a text part
+        self._open_text: list[str] | None = None  # the last part's pieces, while more can join them
+        self._open_is_thought = False
+        self._call_count = 0
+
+    def feed(self, event: Json) -> None:
+        self._envelope.update(event)
+        if usage := event.get("usageMetadata"):
+            self._usage.update(usage)  # totals; a later chunk may leave some out
+            self._last_usage = usage
+        if candidates := event.get("candidates"):
+            candidate = candidates[0]
+            self._candidate = self._candidate or {}
+            self._candidate.update(candidate)
+            if content := candidate.get("content"):
+                for part in content.get("parts") or ():
+                    self._add(part)
+            if candidate.get("finishReason"):
+                self.state = State.MAY_END
+        elif block_reason(event):
+            self.state = State.MAY_END
+
+    def _add(self, part: Json) -> None:
+        text = part.get("text")
+        if text is None or "functionCall" in part:
+            self._parts.append((part, []))
+            self._open_text = None
+            if part.get("functionCall") is not None:
+                call = mapping(part["functionCall"])
+                self.sink.call(self._call_count, string(call.get("id")), string(call.get("name")))
+                self.sink.arguments(self._call_count, dumps(call.get("args") or {}))
+                self._call_count += 1
+            return
+        is_thought = bool(part.get("thought"))
+        (self.sink.reasoning if is_thought else self.sink.text)(text)
+        if self._open_text is None or is_thought != self._open_is_thought:
+            self._open_text, self._open_is_thought = [], is_thought
+            self._parts.append(({}, self._open_text))
+        self._open_text.append(text)
+        if len(part) > 1:
+            self._parts[-1][0].update(part)
+            if "thoughtSignature" in part:  # it closes the text that it signs
+                self._open_text = None
+
+    def _final_usage(self) -> Json:
+        """Counts that the last chunk left out are kept, unless its own add up to its total without them."""
+        last = self._last_usage
+        counts = {name: count(last, name) for name in _SUMMED_COUNTS}
+        is_whole = counts["promptTokenCount"] < sum(counts.values()) == count(last, "totalTokenCount")
+        return without(self._usage, *_SUMMED_COUNTS) | last if is_whole else self._usage
+
+    def body(self) -> Json:
+        body = {**without(self._envelope, "candidates"), "usageMetadata": self._final_usage()}
+        if self._candidate is not None:
+            parts = [{**fields, "text": "".join(pieces)} if pieces else fields for fields, pieces in self._parts]
+            body["candidates"] = [{**self._candidate, "content": {"role": "model", "parts": parts}}]
+        return body

@@ -1,0 +1,26 @@
+"""What OpenAI's two wires share."""
+
+from __future__ import annotations
+
+from ..jsontext import Json, without
+from ..schema.dialect import FORMATS, STRUCTURE, Dialect
+from .base import OutputFormat
+
+ROOT_COMBINATORS = ("oneOf", "anyOf", "allOf", "enum", "const", "not", "$ref")
+
+
+class OpenAIDialect(Dialect):
+    keywords = (
+        *STRUCTURE,
+        *("const", "pattern", "minLength", "maxLength", "minItems", "maxItems"),
+        *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
+    )
+    formats = FORMATS
+    closed = all_required = object_root = has_lenient_mode = True
+    max_depth = 10
+    max_properties = 5000
+
+
+def schema_format(output: OutputFormat) -> Json:
+    fields = {"name": output.name, "description": output.description, "schema": output.schema, "strict": output.strict}
+    return without(fields)

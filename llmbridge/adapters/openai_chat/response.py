@@ -1,0 +1,77 @@
+"""A Chat Completions body as a reply, with every compatible vendor's quirks."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ...dicts.reading import read_message
+from ...jsontext import Json
+from ...messages import ChatMessage, build_message, plain_message
+from ...parts import Reasoning, Text
+from ...response import ChatResponse, Choice, StopReason
+from ...usage import Usage
+from ..fields import count, mapping, mappings, string
+
+STOP_REASONS: dict[str, StopReason] = {
+    **dict.fromkeys(("", "stop", "eos", "eos_token", "end_turn", "stop_sequence"), "stop"),
+    **dict.fromkeys(("tool_calls", "function_call"), "tool_calls"),
+    **dict.fromkeys(("length", "model_length", "max_tokens"), "length"),
+    **dict.fromkeys(("content_filter", "sensitive"), "content_filter"),
+}
+# They describe the reply and are no part of the turn; servers refuse some of them in a request.
+_REPLY_ONLY = ("role", "annotations", "executed_tools", "channel", "index", "token_id", "name", "type", "llmbridge")
+
+
+def parse(body: Json) -> ChatResponse[Any]:
+    choices = [_choice(choice) for choice in mappings(body.get("choices"))]
+    if not choices:
+        raise ValueError("it has no choices")
+    return ChatResponse(choices=choices, usage=_usage(body), id=string(body.get("id")), model=string(body.get("model")))
+
+
+def _choice(choice: Json) -> Choice:
+    if choice.get("error") or choice.get("finish_reason") == "error":
+        from ..failures import error_from_body
+
+        raise error_from_body(200, {"error": choice.get("error") or "the provider failed while writing the reply"})
+    raw = string(choice.get("finish_reason"))
+    stop_reason = STOP_REASONS.get(raw.strip().lower(), "other")
+    if choice.get("message") is None and stop_reason != "content_filter":
+        raise ValueError("a choice has no message")
+    fields = mapping(choice.get("message"))
+    message = read_reply_message(fields)
+    if fields.get("refusal"):
+        stop_reason = "content_filter"
+    return Choice(message, stop_reason, raw or None)
+
+
+def read_reply_message(written: Json) -> ChatMessage:
+    fields = {name: value for name, value in written.items() if value and name not in _REPLY_ONLY}
+    content = fields.get("content")
+    if len(fields) == 1 and type(content) is str and not content.isspace():
+        return plain_message("assistant", (Text(content),))
+    if audio := mapping(fields.pop("audio", None)):
+        content = content or audio.get("transcript")
+        if audio.get("id"):
+            fields["audio"] = {"id": audio["id"]}  # the form in which it goes back
+    [message] = read_message({**fields, "role": "assistant", "content": content})
+    parts = [part for part in message.parts if type(part) is not Text or part.text]
+    has_blocks = any(type(part) is Reasoning and part.native and "type" in part.native.fields for part in parts)
+    return build_message("assistant", parts, native=message.native, shape="list" if has_blocks else None)
+
+
+def _usage(body: Json) -> Usage:
+    groq = body.get("x_groq")
+    usage = body.get("usage") or (groq.get("usage") if isinstance(groq, dict) else None)
+    prompt, total = count(usage, "prompt_tokens"), count(usage, "total_tokens")
+    cached = count(usage, "prompt_tokens_details", "cached_tokens")
+    return Usage(
+        prompt,
+        max(count(usage, "completion_tokens"), total - prompt if prompt else 0),  # some leave reasoning out of it
+        cached
+        or count(usage, "prompt_cache_hit_tokens")
+        or count(usage, "num_cached_tokens")
+        or count(usage, "cached_tokens"),
+        count(usage, "prompt_tokens_details", "cache_write_tokens"),
+        count(usage, "completion_tokens_details", "reasoning_tokens"),
+    )

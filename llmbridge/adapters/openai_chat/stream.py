@@ -1,0 +1,178 @@
+"""Chat Completions chunks, decoded. A finish reason lets the stream end, and `[DONE]` ends it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ...jsontext import Json, dumps, loads, without
+from ..decoding import Decoder, Sink, State
+from ..fields import mapping, mappings, string
+
+_JOINED_FIELDS = ("reasoning_content", "reasoning", "refusal")
+
+
+class _Call:
+    def __init__(self, position: int) -> None:
+        self.position = position
+        self.id = ""
+        self.name = ""
+        self.fragments: list[str] = []
+        self.rest: Json = {}
+        self.announced = False
+
+    def is_whole(self) -> bool:
+        try:
+            return isinstance(loads("".join(self.fragments) or "{}"), dict)
+        except ValueError:
+            return False
+
+    def entry(self) -> Json:
+        function = {"name": self.name, "arguments": "".join(self.fragments)}
+        return {"id": self.id, "type": "function", "function": function, **self.rest}
+
+
+class ChatDecoder(Decoder):
+    def __init__(self, sink: Sink) -> None:
+        super().__init__(sink)
+        self._envelope: Json = {}
+        self._usage: Json = {}
+        self._choice: Json | None = None
+        self._text: list[str] = []
+        self._joined: dict[str, list[str]] = {}
+        self._thinking: list[str] = []
+        self._details: list[tuple[Json, list[str]]] = []
+        self._rest: Json = {}
+        self._calls: list[_Call] = []
+        self._call_at: dict[Any, _Call] = {}
+
+    def feed(self, event: Json) -> None:
+        if event.get("id") or not self._envelope:  # Azure's filter notes have blank ids and models
+            self._envelope.update(event)
+        if event.get("usage"):
+            self._usage |= without(mapping(event["usage"]))
+        for choice in event.get("choices") or ():
+            if self._choice is None:
+                self._choice = {"index": 0, "finish_reason": None}
+            if delta := choice.get("delta"):
+                content = delta.get("content")
+                if type(content) is str and len(delta) == 1:
+                    self._text.append(content)
+                    self.sink.text(content)
+                else:
+                    self._delta(delta)
+            if choice.get("finish_reason") or "error" in choice:
+                self._choice |= without(choice, "delta", "index", "usage")
+                self._usage |= mapping(choice.get("usage"))  # where Moonshot puts it
+                self.state = State.MAY_END
+
+    def sentinel(self) -> None:
+        self.state = State.DONE
+
+    def _delta(self, delta: Json) -> None:
+        if len(delta) > 1 or "tool_calls" not in delta:
+            self._words(delta)
+        for entry in delta.get("tool_calls") or ():
+            self._call_fragment(entry)
+
+    def _words(self, delta: Json) -> None:
+        for name in _JOINED_FIELDS:
+            if delta.get(name):
+                self._joined.setdefault(name, []).append(string(delta[name]))
+        in_details = "".join([self._detail(detail) for detail in mappings(delta.get("reasoning_details"))])
+        self.sink.reasoning(delta.get("reasoning_content") or delta.get("reasoning") or in_details)
+        content = delta.get("content")
+        for block in mappings(content) if isinstance(content, list) else [{"type": "text", "text": content}]:
+            if block.get("type") == "thinking":
+                inner = block.get("thinking")
+                thought = (
+                    inner if isinstance(inner, str) else "".join(string(each.get("text")) for each in mappings(inner))
+                )
+                self._thinking.append(thought)
+                self.sink.reasoning(thought)
+            elif block.get("type") == "text":
+                self._text.append(string(block.get("text")))
+                self.sink.text(self._text[-1])
+        self.sink.text(delta.get("refusal") or "")
+        older_call = mapping(delta.get("function_call"))
+        if any(older_call.values()):
+            self._call_fragment({"function": older_call})
+        for name, value in delta.items():
+            if value and name not in _HANDLED:
+                earlier = self._rest.get(name)
+                self._rest[name] = earlier + value if type(earlier) is type(value) is list else value
+
+    def _detail(self, detail: Json) -> str:
+        """OpenRouter streams one reasoning block as many entries, with the signature on the last."""
+        field = "summary" if "summary" in detail else "text"
+        text = string(detail.get(field))
+        last, pieces = self._details[-1] if self._details else ({}, [])
+        is_same_block = last and all(last.get(name) == detail.get(name) for name in ("type", "index"))
+        if is_same_block and "data" not in detail and not last.get("signature"):
+            last.update({name: value for name, value in detail.items() if value})
+            pieces.append(text)
+        else:
+            self._details.append((dict(detail), [text]))
+        return text
+
+    def _call_fragment(self, entry: Json) -> None:
+        function = entry.get("function") or {}
+        arguments = function.get("arguments")
+        if type(arguments) is not str:
+            arguments = "" if arguments is None else dumps(arguments)
+        call = self._call_at.get(entry.get("index"))
+        if call is None or len(entry) > 2 or "name" in function or "id" in entry:
+            call = self._identify(entry, string(function.get("name")), arguments)
+        call.fragments.append(arguments)
+        if call.announced:
+            self.sink.arguments(call.position, arguments)
+        elif call.id and call.name:
+            call.announced = True
+            self.sink.call(call.position, call.id, call.name)
+            self.sink.arguments(call.position, "".join(call.fragments))
+
+    def _identify(self, entry: Json, name: str, arguments: str) -> _Call:
+        """Servers repeat, omit and reuse both indexes and ids, so a call is told by all that it shows."""
+        index, id = entry.get("index"), string(entry.get("id"))
+        call = self._call_at.get(index)
+        if id and (call is None or call.id != id) and (index is None or call is not None or not name):
+            call = next((each for each in reversed(self._calls) if each.id == id), call)
+        if call is None and not name and not id and self._calls:
+            call = self._calls[-1]
+        if call is None or (name and call.name and self._begins_another(call, id, arguments)):
+            call = _Call(len(self._calls))
+            self._calls.append(call)
+        self._call_at[index] = call
+        call.id = call.id or id
+        if name != call.name and not any(call.fragments):
+            call.name += name
+        call.name = call.name or name
+        call.rest |= {key: value for key, value in entry.items() if value and key not in _CALL_FIELDS}
+        return call
+
+    @staticmethod
+    def _begins_another(call: _Call, id: str, arguments: str) -> bool:
+        if id and call.id and id != call.id:
+            return True
+        return arguments.startswith("{") and any(call.fragments) and call.is_whole()
+
+    def body(self) -> Json:
+        text = "".join(self._text)
+        message: Json = {**self._rest, "role": "assistant", "content": text or None}
+        if self._thinking:
+            thinking = {"type": "thinking", "thinking": [{"type": "text", "text": "".join(self._thinking)}]}
+            message["content"] = [thinking, {"type": "text", "text": text}]
+        message |= {name: "".join(pieces) for name, pieces in self._joined.items()}
+        if self._details:
+            message["reasoning_details"] = [
+                {**detail, "summary" if "summary" in detail else "text": "".join(pieces)} if any(pieces) else detail
+                for detail, pieces in self._details
+            ]
+        if self._calls:
+            message["tool_calls"] = [call.entry() for call in self._calls]
+        choices = [] if self._choice is None else [{**self._choice, "message": message}]
+        envelope = without(self._envelope, "obfuscation")
+        return {**envelope, "object": "chat.completion", "choices": choices, "usage": self._usage or None}
+
+
+_HANDLED = {"role", "content", "tool_calls", "function_call", "reasoning_details", *_JOINED_FIELDS}
+_CALL_FIELDS = {"index", "id", "type", "function"}

@@ -1,0 +1,88 @@
+"""OpenAI Responses, used without server-side storage."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from ...catalog.providers import Provider
+from ...jsontext import Json, without
+from ...media import Media
+from ...messages import ChatMessage
+from ...native import CHAT, RESPONSES, Native
+from ...parts import Opaque, Part, Reasoning, Text, ToolCall, with_native
+from ...response import ChatResponse
+from ..base import Adapter, Request, is_image_or_pdf, named_settings
+from ..openai import ROOT_COMBINATORS, OpenAIDialect
+from .request import render
+from .response import parse
+
+if TYPE_CHECKING:
+    from ..decoding import Decoder, Sink
+
+
+class OpenAIResponsesAdapter(Adapter):
+    protocol = RESPONSES
+    setting_fields: ClassVar[Mapping[str, str]] = {
+        "max_tokens": "max_output_tokens",
+        "temperature": "temperature",
+        "top_p": "top_p",
+    }
+    min_max_tokens = 16
+    max_temperature = 2
+    has_json_mode = has_typed_tool_choice = True
+    has_speaker_names = False
+    dialect = OpenAIDialect()
+    hides_cutoff = names_events = True
+    call_ids = re.compile(r"(?s).{1,64}")
+    ids_unique_in_history = True
+    tool_names = re.compile(r"[A-Za-z0-9_-]{1,128}")
+    refused_at_schema_root = ROOT_COMBINATORS
+
+    def url(self, base_url: str, model: str, stream: bool) -> str:
+        return f"{base_url.removesuffix('/responses')}/responses"
+
+    def render(self, request: Request) -> Json:
+        return render(request, named_settings(self, request))
+
+    def parse(self, body: Json) -> ChatResponse[Any]:
+        return parse(body)
+
+    def decoder(self, sink: Sink) -> Decoder:
+        from .stream import ResponsesDecoder
+
+        return ResponsesDecoder(sink)
+
+    def unfinished(self, body: Json) -> Json:
+        return without(body, "status")
+
+    def carries(self, media: Media, role: str, provider: Provider) -> bool:
+        return role in ("user", "tool") and is_image_or_pdf(media)
+
+    def adopt(self, part: Opaque) -> Opaque | None:
+        stored = part.data.get("file") if part.protocol == CHAT else None
+        if isinstance(stored, dict) and "file_id" in stored:
+            return Opaque(RESPONSES, {"type": "input_file", "file_id": stored["file_id"]})
+        return None
+
+    def replayable(self, message: ChatMessage) -> Sequence[Part]:
+        """Reasoning needs its content and the item that followed it, and an item's id needs its reasoning."""
+        written = message.parts
+        parts = [part for part in written if type(part) is not Reasoning or _has_content(part)]
+        is_whole = len(parts) == len(written)
+        while parts and type(parts[-1]) is Reasoning:
+            parts.pop()
+        if is_whole and (message.origin or any(type(part) is Reasoning for part in parts)):
+            return parts
+        return [_without_item_id(part) for part in parts]
+
+
+def _has_content(part: Reasoning) -> bool:
+    return bool(part.native and (part.native.fields.get("encrypted_content") or part.native.fields.get("content")))
+
+
+def _without_item_id(part: Part) -> Part:
+    if type(part) not in (Text, ToolCall) or part.native is None or "id" not in part.native.fields:
+        return part
+    return with_native(part, Native(RESPONSES, without(part.native.fields, "id", "status"), part.native.issuer))

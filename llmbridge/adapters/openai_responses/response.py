@@ -1,0 +1,93 @@
+"""A Responses body as a reply."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ...jsontext import Json, dumps, without
+from ...messages import ChatMessage, build_message
+from ...native import RESPONSES, Native, native_of
+from ...parts import Opaque, Part, Reasoning, Text, ToolCall, ToolResult
+from ...response import ChatResponse, Choice, StopReason
+from ...usage import Usage
+from ..fields import count, mapping, mappings, string
+
+SUMMARY_SEPARATOR = "\n\n"
+CALL_TYPES = ("function_call", "custom_tool_call")
+_STOP_REASONS: dict[str, StopReason] = {
+    "": "stop",
+    "completed": "stop",
+    "max_output_tokens": "length",
+    "max_tokens": "length",
+    "content_filter": "content_filter",
+}
+
+
+def parse(body: Json) -> ChatResponse[Any]:
+    status = string(body.get("status"))
+    if status == "failed":
+        from ..failures import error_from_body
+
+        raise error_from_body(200, {"error": body.get("error") or "the response failed, and the server gave no reason"})
+    if body.get("output") is None and status != "incomplete":
+        raise ValueError("it has no output")
+    parts = [part for item in mappings(body.get("output")) for part in _read_item(item)]
+    raw = string(mapping(body.get("incomplete_details")).get("reason")) or status
+    stop_reason = "content_filter" if any(map(_is_refusal, parts)) else _STOP_REASONS.get(raw, "other")
+    usage = body.get("usage")
+    return ChatResponse(
+        choices=[Choice(build_message("assistant", parts), stop_reason, raw or None)],
+        usage=Usage(
+            count(usage, "input_tokens"),
+            count(usage, "output_tokens"),
+            count(usage, "input_tokens_details", "cached_tokens"),
+            count(usage, "input_tokens_details", "cache_write_tokens"),
+            count(usage, "output_tokens_details", "reasoning_tokens"),
+        ),
+        id=string(body.get("id")),
+        model=string(body.get("model")),
+    )
+
+
+def read_turn(item: Json) -> ChatMessage:
+    """An item from a caller's history."""
+    if item.get("type") == "function_call_output":
+        return build_message("tool", [ToolResult(string(item.get("call_id")), string(item.get("output")))])
+    return build_message("assistant", _read_item(item))
+
+
+def _read_item(item: Json) -> list[Part]:
+    kind = item.get("type") or ("message" if "content" in item else None)
+    if kind == "message":
+        content, rest = item.get("content"), without(item, "type", "role", "content")
+        pieces = [{"text": content}] if isinstance(content, str) else mappings(content)
+        return [text for piece in pieces if (text := _text(piece, rest)).text]
+    if kind == "reasoning":
+        summary = SUMMARY_SEPARATOR.join(string(each.get("text")) for each in mappings(item.get("summary")))
+        content = "".join(string(each.get("text")) for each in mappings(item.get("content")))
+        return [Reasoning(content + summary, Native(RESPONSES, without(item)))]
+    if kind in CALL_TYPES:
+        return [_call(item)]
+    return [Opaque(RESPONSES, item)] if kind else []
+
+
+def _text(piece: Json, item: Json) -> Text:
+    if piece.get("type") == "refusal":
+        return Text(string(piece.get("refusal")), Native(RESPONSES, {**item, "content": {"type": "refusal"}}))
+    own = {name: value for name, value in piece.items() if value and name not in ("type", "text", "logprobs")}
+    return Text(string(piece.get("text")), native_of(RESPONSES, {**item, "content": own} if own else item))
+
+
+def _call(item: Json) -> ToolCall:
+    is_custom = item["type"] == "custom_tool_call"  # its input is free text
+    arguments = {"input": item.get("input")} if is_custom else item.get("arguments")
+    text = "" if arguments is None else arguments if isinstance(arguments, str) else dumps(arguments)
+    if not (name := string(item.get("name"))):
+        raise ValueError("a call has no name")
+    call = ToolCall(string(item.get("call_id")), name, text)
+    call.native = native_of(RESPONSES, without(item, "call_id", "name", "arguments", "input" if is_custom else "type"))
+    return call
+
+
+def _is_refusal(part: Part) -> bool:
+    return type(part) is Text and part.native is not None and part.native.fields.get("content") == {"type": "refusal"}

@@ -1,0 +1,119 @@
+"""Responses events, decoded. The terminal event holds the whole response; the rest is kept in case it never comes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ...jsontext import Json, without
+from ..decoding import Decoder, Sink, State
+from ..fields import mapping, mappings, string
+from .response import CALL_TYPES, SUMMARY_SEPARATOR
+
+_TERMINAL = ("response.completed", "response.incomplete", "response.failed")
+_OPENING = ("response.created", "response.queued", "response.in_progress")
+
+
+class _Item:
+    def __init__(self, fields: Json, position: int) -> None:
+        self.type = fields.get("type")
+        self.fields = without(fields, "encrypted_content")  # only the finished item's is whole
+        self.position = position  # among the reply's calls, if it is one
+        self.is_done = False
+        self.words: list[str] = []
+        self.refusal: list[str] = []
+        self.summaries: dict[Any, list[str]] = {}
+
+    def whole(self) -> Json:
+        words = "".join(self.words)
+        if self.is_done:
+            return self.fields
+        if self.type == "function_call":
+            return {**self.fields, "arguments": words}
+        if self.type == "reasoning":
+            summary = [{"type": "summary_text", "text": "".join(pieces)} for pieces in self.summaries.values()]
+            content = [{"type": "reasoning_text", "text": words}] if words else None
+            return {**self.fields, "summary": summary, "content": content}
+        if self.type == "message":
+            refusal = [{"type": "refusal", "refusal": "".join(self.refusal)}] if self.refusal else []
+            return {**self.fields, "content": [{"type": "output_text", "text": words}, *refusal]}
+        return self.fields
+
+
+class ResponsesDecoder(Decoder):
+    def __init__(self, sink: Sink) -> None:
+        super().__init__(sink)
+        self._response: Json = {}
+        self._items: list[_Item] = []
+        self._item_at: dict[Any, _Item] = {}  # by output index and by id
+        self._call_count = 0
+
+    def feed(self, event: Json) -> None:
+        kind = event.get("type")
+        if kind == "response.output_text.delta":
+            self.sink.text(event["delta"])
+            self._item(event, "message").words.append(event["delta"])
+        elif kind == "response.function_call_arguments.delta":
+            item = self._item(event, "function_call")
+            item.words.append(event["delta"])
+            if "name" in item.fields:
+                self.sink.arguments(item.position, event["delta"])
+        elif kind == "response.reasoning_summary_text.delta":
+            summaries, index = self._item(event, "reasoning").summaries, event.get("summary_index")
+            if summaries and index not in summaries:
+                self.sink.reasoning(SUMMARY_SEPARATOR)
+            self.sink.reasoning(event["delta"])
+            summaries.setdefault(index, []).append(event["delta"])
+        elif kind == "response.reasoning_text.delta":
+            self.sink.reasoning(event["delta"])
+            self._item(event, "reasoning").words.append(event["delta"])
+        elif kind == "response.refusal.delta":
+            self.sink.text(event["delta"])
+            self._item(event, "message").refusal.append(event["delta"])
+        elif kind == "response.output_item.added":
+            self._open(event.get("output_index"), mapping(event.get("item")))
+        elif kind == "response.output_item.done":
+            self._close(event.get("output_index"), mapping(event.get("item")))
+        elif kind in _OPENING:
+            self._response = mapping(event.get("response"))
+        elif kind in _TERMINAL:
+            self._response = {"status": kind.removeprefix("response."), **without(mapping(event.get("response")))}
+            self.state = State.DONE
+
+    def _find(self, index: Any, id: Any, kind: Any) -> _Item | None:
+        # The index comes first, as Copilot gives one item many ids; llama.cpp sends no index.
+        item = self._item_at.get(index) if index is not None else self._item_at.get(id)
+        if item is None and index is None and self._items and not self._items[-1].is_done:
+            item = self._items[-1]
+        return item if item is not None and item.type == kind else None
+
+    def _item(self, event: Json, kind: str) -> _Item:
+        index, id = event.get("output_index"), event.get("item_id")
+        return self._find(index, id, kind) or self._open(index, {"type": kind, "id": id})
+
+    def _open(self, index: Any, fields: Json) -> _Item:
+        item = _Item(fields, self._call_count)
+        self._items.append(item)
+        for key in (index, fields.get("id"), fields.get("call_id")):
+            if key is not None:
+                self._item_at[key] = item
+        if item.type in CALL_TYPES:
+            self._call_count += 1
+            if "name" in item.fields:
+                self.sink.call(item.position, string(fields.get("call_id")), string(fields["name"]))
+        return item
+
+    def _close(self, index: Any, fields: Json) -> None:
+        id = fields.get("id") or fields.get("call_id")
+        item = self._find(index, id, fields.get("type")) or self._open(index, fields)
+        if item.type == "message" and not item.refusal:  # some servers send an item whole, with no deltas
+            text = "".join(
+                string(piece.get("text") or piece.get("refusal")) for piece in mappings(fields.get("content"))
+            )
+            if not item.words:
+                self.sink.text(text)
+        item.fields, item.is_done = fields, True
+
+    def body(self) -> Json:
+        if self.state is State.DONE and self._response.get("output"):
+            return self._response
+        return {**self._response, "output": [item.whole() for item in self._items]}

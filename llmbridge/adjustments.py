@@ -1,0 +1,52 @@
+"""What was changed so that a provider would accept a request."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+# Every code, with whether it is lossy and what it means. The manual's table is generated from this one.
+CODES: dict[str, tuple[bool, str]] = {
+    "call_id_rewritten": (False, "A call id that the target refuses is rewritten, in the call and in its result."),
+    "name_rewritten": (False, "A tool or argument name that the target refuses is rewritten; replies restore it."),
+    "arguments_wrapped": (False, 'A call\'s broken JSON is sent as `{"invalid_json": text}`.'),
+    "result_added": (False, "An unanswered call gets an error result."),
+    "result_moved": (False, "A result moves up to directly after its call."),
+    "result_as_text": (False, "A result with no call becomes user text."),
+    "vendor_data_omitted": (False, "Reasoning, signatures, blocks or fields that the target can't take are left out."),
+    "blank_removed": (False, "Blank text, an empty turn or a prefill's trailing white space is removed."),
+    "filler_added": (False, "A short turn is added where the order of roles demands one."),
+    "system_as_user": (False, "A later system message is sent in place, as user text."),
+    "media_moved": (False, "Media in a tool result moves to the next user turn."),
+    "file_inlined": (False, "A text file is sent as text."),
+    "text_mended": (False, "Half a surrogate pair, which is not valid text, becomes U+FFFD."),
+    "schema_reshaped": (False, "A schema is rewritten in an equivalent form that the target takes."),
+    "tools_narrowed": (False, "The tool list is narrowed, as the server would ignore the tool choice."),
+    "thinking_dropped": (False, "The provider is told to drop thinking that was bound to a changed prefix."),
+    "option_dropped": (True, "An option that the model refuses or ignores is dropped."),
+    "option_clamped": (True, "An option is moved to the nearest value that the model takes."),
+    "tool_choice_relaxed": (True, "A forced tool choice becomes `auto`."),
+    "tool_dropped": (True, "Another vendor's built-in tool is left out."),
+    "part_replaced": (True, "A part that the wire cannot carry is replaced by a short note."),
+    "speaker_dropped": (True, "A message's `name` is left out on a wire that has none."),
+    "schema_relaxed": (True, "A schema keyword that the vendor refuses moves into the description."),
+    "prefill_continued": (True, "A final assistant turn is followed by a user turn that asks the model to go on."),
+    "reasoning_disabled": (True, "Reasoning is turned off, as the model cannot combine it with the request."),
+    "history_trimmed": (True, "The oldest turns are dropped after a context overflow."),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Adjustment:
+    """One change to a request. `lossy` means that the model does not get something the caller wrote or asked for."""
+
+    code: str
+    path: str
+    message: str
+    lossy: bool
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.message} ({self.code})"
+
+
+class AdjustmentWarning(UserWarning):
+    """A lossy adjustment was made under `on_unsupported="warn"`."""

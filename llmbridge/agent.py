@@ -1,0 +1,121 @@
+"""The agent loop. Its whole state is the list of messages."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from .errors import InvalidRequestError, LlmError
+from .flow import Flow, invoke, together
+from .history.inputs import History
+from .history.pairing import unanswered_calls
+from .jsontext import Json
+from .messages import ChatMessage
+from .options import CALL_OPTIONS
+from .parts import ToolCall
+from .response import ChatResponse, RunResult, RunStatus
+from .tool_run import ToolRun
+from .tools.definition import Tool
+from .tools.functions import Unwrapped
+from .tools.reading import read_tool_choice, read_tools
+
+if TYPE_CHECKING:
+    from .telemetry import Trace
+
+DEFAULT_MAX_STEPS = 10
+_REFUSED = "The user did not approve this call."
+
+# From a history and options to one reply.
+Ask = Callable[[History, Json], Flow[ChatResponse[Any]]]
+
+
+class Agent:
+    def __init__(self, history: History, options: Json, settled: Json, is_async: bool) -> None:
+        """`settled` is `options` with the client's defaults under them."""
+        self._options = options
+        self._messages = list(history.messages)
+        self._replies: list[ChatResponse[Any]] = []
+        self._is_sequential = settled.get("parallel_tool_calls") is False
+        self._is_forced = "tool_choice" in settled and read_tool_choice(settled["tool_choice"]).mode == "required"
+        tools = read_tools(settled.get("tools", ()))
+        self._call_options = {name: value for name, value in options.items() if name in CALL_OPTIONS} | {"tools": tools}
+        self._tools = {tool.name: tool if isinstance(tool, Tool) else Tool(tool.name) for tool in tools}
+        for tool in () if is_async else self._tools.values():
+            if tool.function and Unwrapped(tool.function).is_async:
+                raise InvalidRequestError(f"the tool {tool.name} is async, so it needs `await client.arun(...)`")
+        self._check_approvals(options.get("approvals", {}))
+
+    def _check_approvals(self, approvals: Mapping[str, bool | str]) -> None:
+        pending = {call.id: call for call in unanswered_calls(self._messages)}
+        for id, decision in approvals.items():
+            if id not in pending:
+                raise InvalidRequestError(
+                    f"approvals names {id!r}, which is not a pending call; pending: {list(pending)}"
+                )
+            tool = self._tools.get(pending[id].name)
+            if decision is True and (tool is None or tool.function is None):
+                raise InvalidRequestError(
+                    f"the call {id!r} is approved, and tools has no function for {pending[id].name}",
+                    hint="Pass the function in tools, or append call.result(...) to the messages yourself.",
+                )
+
+    def flow(self, ask: Ask, trace: Trace | None) -> Flow[RunResult[Any]]:
+        status = yield from self._loop(ask, trace)
+        result = RunResult(status, self._messages, unanswered_calls(self._messages), self._replies)
+        if on_done := self._options.get("on_done"):
+            yield from invoke("on_done", on_done, result.stop_reason)
+        return result
+
+    def _loop(self, ask: Ask, trace: Trace | None) -> Flow[RunStatus]:
+        if calls := unanswered_calls(self._messages):
+            if not (yield from self._answer(calls, self._options.get("approvals", {}), trace)):
+                return "needs_approval"
+            self._stop_forcing()  # the forced step was before the pause
+        for _ in range(self._options.get("max_steps", DEFAULT_MAX_STEPS)):
+            try:
+                reply = yield from ask(History(list(self._messages)), self._call_options)
+            except LlmError as error:
+                error.history = list(self._messages)
+                error.usage = sum((each.usage for each in self._replies), error.usage)
+                raise
+            self._replies.append(reply)
+            self._stop_forcing()
+            yield from self._add(reply.message)
+            if reply.stop_reason in ("tool_calls", "pause") and reply.tool_calls:
+                if not (yield from self._answer(reply.tool_calls, None, trace)):
+                    return "needs_approval"
+            elif reply.stop_reason != "pause":
+                return "done"
+        return "max_steps"
+
+    def _stop_forcing(self) -> None:
+        if self._is_forced:
+            self._call_options = self._call_options | {"tool_choice": "auto"}
+
+    def _add(self, message: ChatMessage) -> Flow[None]:
+        self._messages.append(message)
+        if on_message := self._options.get("on_message"):
+            yield from invoke("on_message", on_message, message)
+
+    def _answer(
+        self, calls: list[ToolCall], approvals: Mapping[str, bool | str] | None, trace: Trace | None
+    ) -> Flow[bool]:
+        """Answer the calls that may be answered, and say whether that was all. Without `approvals` they are new."""
+        runs = []
+        for call in calls:
+            run = ToolRun(call, self._tools)
+            if approvals is None:
+                if (yield from run.must_wait()):
+                    continue
+            elif (decision := approvals.get(call.id)) is None:
+                continue
+            elif decision is not True:
+                run.refuse(f"{_REFUSED} {decision or ''}".strip())
+            runs.append(run)
+        for batch in [[run] for run in runs] if self._is_sequential else [runs]:
+            results = yield together([trace.tool(run.flow(), run.call) if trace else run.flow() for run in batch])
+            for run, result in zip(batch, results, strict=True):
+                yield from self._add(result)
+                if on_tool_result := self._options.get("on_tool_result"):
+                    yield from invoke("on_tool_result", on_tool_result, run.call, result)
+        return len(runs) == len(calls)

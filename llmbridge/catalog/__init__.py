@@ -1,0 +1,1 @@
+"""Tables of endpoints and models. Outside this package, no code compares a vendor's or a model's name."""

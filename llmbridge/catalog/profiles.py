@@ -1,0 +1,71 @@
+"""What a model family takes and refuses."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+Permission = Literal["always", "without_reasoning", "never"]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class ModelProfile:
+    """The parameter template of a model family. A field left at None sets no rule."""
+
+    context_window: int | None = None
+    max_output_tokens: int | None = None
+    defaults: Mapping[str, Any] | None = None
+    """Call options that apply unless the client or the call gives its own."""
+    protocol: str | None = None
+    """The wire to use, at a provider that has several."""
+    max_tokens_field: str | None = None
+    """The name of the output limit on Chat; `max_tokens` if unset."""
+    refuses: Collection[str] | None = None
+    """Options that the model rejects or ignores."""
+    while_reasoning: Mapping[str, tuple[float, float] | None] | None = None
+    """Options that are limited while reasoning is on: the range that is left, or None."""
+    one_sampler: bool | None = None
+    """Takes `temperature` or `top_p`, not both."""
+    max_stop_sequences: int | None = None
+    efforts: Collection[str] | None = None
+    """The reasoning levels; with "none" if reasoning can be off, and empty for a model that does not reason."""
+    top_effort_on_chat: str | None = None
+    reasons_by_default: bool | None = None
+    thinking: Literal["adaptive", "budget", "budget_and_effort"] | None = None
+    """How reasoning is asked for on Anthropic's wire; `budget` if unset."""
+    thinking_off: str | None = None
+    """The `thinking.type` that turns reasoning off; unset where leaving it out does."""
+    think_tags: bool | None = None
+    """Wants its earlier reasoning in `<think>` tags."""
+    tool_choice: Literal["any_form", "unnamed", "ignored"] | None = None
+    forced_tool: Permission | None = None
+    tools_on_chat: Permission | None = None
+    strict_tools: bool | None = None
+    inline_refs: bool | None = None
+    """Cannot follow `$ref` in a schema."""
+    schema_output: Literal["native", "native_and_prompt", "prompt"] | None = None
+    schema_with_tools: bool | None = None
+    json_mode: bool | None = None
+    system_role: bool | None = None
+    """Takes a system message in mid-conversation on Anthropic's wire."""
+    prefill: bool | None = None
+    """Takes a final assistant turn."""
+    opt_in_cache: bool | None = None
+    source: str | None = None
+    """Where the rules come from, and when they were read."""
+
+    def _rules(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+    def overridden_by(self, other: ModelProfile | None) -> ModelProfile:
+        return self if other is None else ModelProfile(**self._rules() | other._rules())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ModelProfile) and vars(self) == vars(other)
+
+    def __hash__(self) -> int:
+        return hash((self.context_window, self.max_output_tokens, self.source))
+
+    def __repr__(self) -> str:
+        return f"ModelProfile({', '.join(f'{name}={value!r}' for name, value in self._rules().items())})"

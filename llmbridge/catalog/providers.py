@@ -1,0 +1,94 @@
+"""What an endpoint is: its address, its key, and its dialect of a protocol."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from ..native import CHAT
+from .models import model_profile
+from .profiles import ModelProfile
+
+if TYPE_CHECKING:
+    from ..adapters.base import Adapter
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Provider:
+    """An endpoint. `protocol` is the name of one of the four wires, or an instance of an Adapter subclass."""
+
+    name: str
+    protocol: str | Adapter = CHAT
+    base_url: str | None = None
+    api_key_env: str | tuple[str, ...] | None = None
+    """The variable that holds the key, or several in order of preference. Without one, no key is needed."""
+    _: KW_ONLY
+    default_model: str | None = None
+    key_optional: bool = False
+    key_header: str | None = None
+    """The header that carries the key, where it is not the protocol's."""
+    bearer_env: str | None = None
+    """A variable whose value is sent as a bearer token if there is no key."""
+    base_url_env: str | None = None
+    base_path: str = ""
+    """Added to a base URL that has no path."""
+    header_env: Mapping[str, str] | None = None
+    other_protocols: Collection[str] = ()
+    """Wires that a model's profile may choose instead of `protocol`."""
+    vendor: str | None = None
+    """Providers of one vendor read each other's signatures. Default: the name."""
+    routes_by_prefix: bool = False
+    """Model ids are `vendor/model`, and each vendor signs for itself."""
+    price_list: str | None = None
+    """The provider's id in genai-prices. Default: the vendor."""
+    otel_name: str | None = None
+    """Its `gen_ai.provider.name` in traces. Default: the vendor."""
+    profile: ModelProfile | None = None
+    """Rules for every model that is served here."""
+    model_profiles: Mapping[str, ModelProfile] | None = None
+    """More rules, for model ids that contain the key."""
+
+    # Dialects of Chat
+    developer_role: bool = False
+    one_system_message: bool = False
+    file_parts: bool = True
+    stream_options: bool = True
+    parses_arguments: bool = False
+    """Rejects a history in which a call has broken JSON."""
+    call_id_length: int | None = None
+    """Call ids must be exactly this many letters and digits."""
+    strict_turns: bool = False
+    """Rejects an empty assistant turn, and a user turn directly after a result."""
+    refused_fields: Collection[str] = ()
+    accepted_fields: Collection[str] | None = None
+    """If set, the only vendor fields of a message, part or tool that are sent."""
+    option_fields: Mapping[str, str] | None = None
+    assistant_fields: Mapping[str, Any] | None = None
+    """Filled in on every assistant message."""
+    prefill_fields: Mapping[str, Any] | None = None
+    reasoning_object: bool = False
+    reasoning_on_fields: Mapping[str, Any] | None = None
+    reasoning_off_fields: Mapping[str, Any] | None = None
+    cache_fields: Mapping[str, Any] | None = None
+
+    @property
+    def key_variables(self) -> tuple[str, ...]:
+        return (self.api_key_env,) if isinstance(self.api_key_env, str) else tuple(self.api_key_env or ())
+
+    def profile_for(self, model: str) -> ModelProfile:
+        """The model's own rules, with this endpoint's laid over them."""
+        profile = model_profile(model)
+        particular = [rules for key, rules in (self.model_profiles or {}).items() if key in model.lower()]
+        for rules in filter(None, (self.profile, *particular)):
+            refuses = (*(profile.refuses or ()), *(rules.refuses or ()))
+            profile = profile.overridden_by(replace(rules, refuses=refuses or None))
+        return profile
+
+    def issuer_for(self, model: str) -> str:
+        """Whose signatures and opaque blocks this model reads."""
+        vendor = self.vendor or self.name
+        return f"{vendor}/{model.partition('/')[0].lstrip('~')}" if self.routes_by_prefix else vendor
+
+    def __repr__(self) -> str:
+        return f"Provider({self.name!r}, protocol={self.protocol!r})"  # a base URL may hold a secret

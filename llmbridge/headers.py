@@ -1,0 +1,65 @@
+"""Header values from users: checked so that they stay text, and masked where they are secret."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from .errors import ConfigurationError
+
+MASK = "***"
+_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]")
+_SECRET_WORDS = ("auth", "key", "token", "secret", "cookie", "password", "signature")
+_FRAMING = ("content-length", "transfer-encoding")
+
+
+def clean_headers(headers: Mapping[Any, Any] | None) -> dict[str, str | None]:
+    """Lower-case names and stripped values. None removes a header that we would send."""
+    if headers is not None and not isinstance(headers, Mapping):
+        raise ConfigurationError("headers must be a dict")
+    cleaned: dict[str, str | None] = {}
+    for name, value in (headers or {}).items():
+        if not isinstance(name, str) or not _NAME.fullmatch(name.strip()) or name.strip().lower() in _FRAMING:
+            raise ConfigurationError(f"{name!r} is not a header that can be set")
+        if value is not None and (not isinstance(value, str) or _CONTROL.search(value.strip())):
+            raise ConfigurationError(
+                f"the value of the header {name} must be a string with no line break or control character"
+            )
+        cleaned[name.strip().lower()] = value and value.strip()
+    return cleaned
+
+
+def clean_key(key: object, source: str) -> str:
+    """The key as typed, pasted or read from a file. No error shows it."""
+    if not isinstance(key, str):
+        raise ConfigurationError(f"{source} must be a string, not {type(key).__name__}")
+    key = key.strip().lstrip("\ufeff").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise ConfigurationError(
+            f"{source} has a line break or another character in it that no key has", hint="Copy the key again."
+        )
+    return key
+
+
+def is_secret(name: str) -> bool:
+    return any(word in name.lower() for word in _SECRET_WORDS)
+
+
+def masked(headers: Mapping[str, str]) -> dict[str, str]:
+    return {name: MASK if is_secret(name) else value for name, value in headers.items()}
+
+
+def scrub(value: Any, secrets: list[str]) -> Any:
+    """Text, or parsed JSON, with every secret masked. A very short one is a placeholder, and part of many words."""
+    if isinstance(value, str):
+        for secret in secrets:
+            if len(secret) >= 8:
+                value = value.replace(secret, MASK)
+            elif len(secret) >= 6:
+                value = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", MASK, value)
+        return value
+    if isinstance(value, dict):
+        return {scrub(name, secrets): scrub(item, secrets) for name, item in value.items()}
+    return [scrub(item, secrets) for item in value] if isinstance(value, list) else value

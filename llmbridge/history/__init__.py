@@ -1,0 +1,1 @@
+"""From what a caller holds to a history that one target accepts."""

@@ -1,0 +1,39 @@
+"""The passes that make a history acceptable to a target, in order.
+
+Each takes a history and gives one, changes no message in place, and leaves alone what the target accepts. What a pass
+does to a turn depends on no later complete turn, so a longer history extends a shorter one's request.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from ..messages import ChatMessage
+from ..target import Target
+from .blanks import remove_blanks
+from .handoff import hand_off
+from .media import fit_media
+from .names import fit_calls
+from .order import fit_system_messages, fit_turns
+from .pairing import pair_calls
+from .report import Report
+
+
+def repair(
+    history: list[ChatMessage],
+    target: Target,
+    report: Report,
+    *,
+    argument_names: Mapping[str, Mapping[str, str]],
+    allows_prefill: bool,
+) -> list[ChatMessage]:
+    is_plain = all([message.plain for message in history])  # noqa: C419  (a list is faster)
+    if not is_plain:
+        history = hand_off(history, target, report)
+    history = pair_calls(history, report)
+    if not is_plain:
+        history = fit_media(history, target, report)
+        history = remove_blanks(history, target, report)
+    history = fit_calls(history, target, report, argument_names)
+    history = fit_system_messages(history, target, report)
+    return fit_turns(history, target, report, allows_prefill)

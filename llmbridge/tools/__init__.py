@@ -1,0 +1,1 @@
+"""Tools: what users define, and how functions and vendors' dicts become them."""

@@ -1,0 +1,108 @@
+"""A tool, and the decorator that sets one up."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar, overload
+
+from ..errors import malformed
+from ..jsontext import Json
+from ..native import Native
+from ..value import Value
+
+if TYPE_CHECKING:
+    from .signature import Signature
+
+F = TypeVar("F", bound=Callable[..., Any])
+Approval = bool | Callable[[Json], Any]
+SETTINGS = "__llmbridge_tool__"
+
+
+class ToolError(Exception):
+    """Raise it in a tool to tell the model what went wrong. The text of any other exception stays private."""
+
+
+class Tool(Value):
+    """A tool with a JSON Schema for its arguments. `run` passes them to `function` as keywords."""
+
+    __slots__ = ("description", "function", "name", "native", "needs_approval", "parameters", "signature", "strict")
+    __match_args__ = ("name", "description", "parameters", "function")
+
+    def __init__(
+        self,
+        name: str,
+        description: str | None = None,
+        parameters: Mapping[str, Any] | None = None,
+        function: Callable[..., Any] | None = None,
+        *,
+        strict: bool | None = None,
+        needs_approval: Approval = False,
+    ) -> None:
+        if not isinstance(name, str) or not name:
+            raise malformed("name", "the tool's name", name)
+        if description is not None and not isinstance(description, str):
+            raise malformed("description", "a string", description)
+        if type(parameters) is not dict:
+            if parameters is not None and not isinstance(parameters, Mapping):
+                raise malformed("parameters", "a JSON Schema, as a dict", parameters)
+            parameters = dict(parameters or {"type": "object", "properties": {}})
+        if function is not None and not callable(function):
+            raise malformed("function", "a function", function)
+        self.name = name
+        self.description = description
+        self.parameters: Json = parameters
+        self.function = function
+        self.strict = strict
+        self.needs_approval = needs_approval
+        self.signature: Signature | None = None  # where the tool was made from type hints
+        self.native: Native | None = None  # the whole dict, where it was read from one
+
+
+@overload
+def tool(
+    function: F,
+    /,
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    strict: bool | None = None,
+    needs_approval: Approval = False,
+) -> F: ...
+@overload
+def tool(
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    strict: bool | None = None,
+    needs_approval: Approval = False,
+) -> Callable[[F], F]: ...
+def tool(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    strict: bool | None = None,
+    needs_approval: Approval = False,
+) -> Any:
+    """Set up a function as a tool. It stays callable. `needs_approval` is a bool, or a function of the arguments."""
+    settings = {"name": name, "description": description, "strict": strict, "needs_approval": needs_approval}
+
+    def decorate(original: Callable[..., Any]) -> Callable[..., Any]:
+        if not callable(original):
+            raise TypeError("@tool takes its settings as keywords: @tool(name=...)")
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            return original(*args, **kwargs)
+
+        async def acall(*args: Any, **kwargs: Any) -> Any:
+            return await original(*args, **kwargs)
+
+        # A wrapper, so that one function can be several tools.
+        wrapper = functools.wraps(original)(acall if inspect.iscoroutinefunction(original) else call)
+        setattr(wrapper, SETTINGS, {key: value for key, value in settings.items() if value not in (None, "")})
+        return wrapper
+
+    return decorate if function is None else decorate(function)
