@@ -21,13 +21,13 @@ from .prepare import Prepared
 from .response import Attempt, ChatResponse, PreparedRequest, RunResult, T
 from .route import Route
 from .settings import changed, settle
-from .streams import AsyncStream, Stream
 from .target import Endpoint, Target
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
     from .signatures import ApiKey, ClientArguments, Messages, Options, RunOptions, StreamOptions
+    from .streams import AsyncStream, Stream
     from .telemetry import Trace
 
 
@@ -118,6 +118,8 @@ class Client:
     def stream(self, messages: Messages, **options: Unpack[StreamOptions[T]]) -> ChatResponse[T]: ...
     def stream(self, messages: Messages, **options: Any) -> Any:
         """With a callback keyword, runs to the end and gives the reply. With none, gives a stream of events."""
+        from .streams import Stream
+
         call, flow, callbacks = self._stream(messages, options)
         return Driver(flow).finish(callbacks) if callbacks else Stream(call, flow)
 
@@ -129,6 +131,8 @@ class Client:
     ) -> Coroutine[Any, Any, ChatResponse[T]]: ...
     def astream(self, messages: Messages, **options: Any) -> Any:
         """As `stream`: with a callback keyword a coroutine, and with none a stream for `async with`."""
+        from .streams import AsyncStream
+
         call, flow, callbacks = self._stream(messages, options)
         return AsyncDriver(flow).finish(callbacks) if callbacks else AsyncStream(call, flow)
 

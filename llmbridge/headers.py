@@ -9,8 +9,8 @@ from typing import Any
 from .errors import ConfigurationError
 
 MASK = "***"
-_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
-_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]")
+_NAME = r"[!#$%&'*+.^_`|~0-9A-Za-z-]+"
+_CONTROL = r"[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]"
 _SECRET_WORDS = ("auth", "key", "token", "secret", "cookie", "password", "signature")
 _FRAMING = ("content-length", "transfer-encoding")
 
@@ -21,9 +21,9 @@ def clean_headers(headers: Mapping[Any, Any] | None) -> dict[str, str | None]:
         raise ConfigurationError("headers must be a dict")
     cleaned: dict[str, str | None] = {}
     for name, value in (headers or {}).items():
-        if not isinstance(name, str) or not _NAME.fullmatch(name.strip()) or name.strip().lower() in _FRAMING:
+        if not isinstance(name, str) or not re.fullmatch(_NAME, name.strip()) or name.strip().lower() in _FRAMING:
             raise ConfigurationError(f"{name!r} is not a header that can be set")
-        if value is not None and (not isinstance(value, str) or _CONTROL.search(value.strip())):
+        if value is not None and (not isinstance(value, str) or re.search(_CONTROL, value.strip())):
             raise ConfigurationError(
                 f"the value of the header {name} must be a string with no line break or control character"
             )

@@ -58,6 +58,8 @@ def changed(settings: Json, changes: Mapping[str, Any]) -> Json:
 
 def _read_provider(given: object) -> tuple[Provider, str | None]:
     if isinstance(given, Provider):
+        if not isinstance(getattr(given, "name", None), str):
+            raise ConfigurationError('a Provider needs a name: Provider("acme", base_url=...)')
         return given, None
     if given is None:
         given = os.environ.get("LLMBRIDGE_PROVIDER", "")

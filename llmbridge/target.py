@@ -96,7 +96,9 @@ class Target:
         by_profile = profile.protocol is not None and provider.other_protocols
         adapter = find_adapter(profile.protocol if by_profile and profile.protocol else provider.protocol)
         self._chosen_headers = endpoint.headers | clean_headers(call_headers)
-        self.headers = _present(_OWN_HEADERS | clean_headers(adapter.headers()) | self._chosen_headers)
+        self.headers = _present(
+            _OWN_HEADERS | {name.lower(): value for name, value in adapter.headers().items()} | self._chosen_headers
+        )
         self.adapter = adapter = adapter.under_headers(self.headers)
         self.protocol = adapter.protocol
 

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from typing import Any, Literal
+
+from .row import Row
 
 Permission = Literal["always", "without_reasoning", "never"]
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class ModelProfile:
+class ModelProfile(Row):
     """The parameter template of a model family. A field left at None sets no rule."""
 
     context_window: int | None = None
@@ -59,13 +59,7 @@ class ModelProfile:
         return {name: value for name, value in vars(self).items() if value is not None}
 
     def overridden_by(self, other: ModelProfile | None) -> ModelProfile:
-        return self if other is None else ModelProfile(**self._rules() | other._rules())
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, ModelProfile) and vars(self) == vars(other)
-
-    def __hash__(self) -> int:
-        return hash((self.context_window, self.max_output_tokens, self.source))
+        return self if other is None else self.replace(**other._rules())
 
     def __repr__(self) -> str:
         return f"ModelProfile({', '.join(f'{name}={value!r}' for name, value in self._rules().items())})"

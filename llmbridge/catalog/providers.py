@@ -3,27 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from ..native import CHAT
 from .models import model_profile
 from .profiles import ModelProfile
+from .row import Row
 
 if TYPE_CHECKING:
     from ..adapters.base import Adapter
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Provider:
+class Provider(Row):
     """An endpoint. `protocol` is the name of one of the four wires, or an instance of an Adapter subclass."""
+
+    _positional = ("name", "protocol", "base_url", "api_key_env")
 
     name: str
     protocol: str | Adapter = CHAT
     base_url: str | None = None
     api_key_env: str | tuple[str, ...] | None = None
     """The variable that holds the key, or several in order of preference. Without one, no key is needed."""
-    _: KW_ONLY
     default_model: str | None = None
     key_optional: bool = False
     key_header: str | None = None
@@ -82,7 +82,7 @@ class Provider:
         particular = [rules for key, rules in (self.model_profiles or {}).items() if key in model.lower()]
         for rules in filter(None, (self.profile, *particular)):
             refuses = (*(profile.refuses or ()), *(rules.refuses or ()))
-            profile = profile.overridden_by(replace(rules, refuses=refuses or None))
+            profile = profile.overridden_by(rules.replace(refuses=refuses or None))
         return profile
 
     def issuer_for(self, model: str) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from dataclasses import replace
 from typing import Any
 
 from ..adapters import PROTOCOLS
@@ -85,4 +84,4 @@ def read_protocol(given: object, argument: str, allowed: Collection[str] = PROTO
 
 def pure_target(protocol: str, model: str | None) -> Target:
     """The protocol's own vendor, with nothing read from the environment."""
-    return Target(Endpoint(replace(PRESETS[protocol], base_url_env=None, header_env=None), None, None), model)
+    return Target(Endpoint(PRESETS[protocol].replace(base_url_env=None, header_env=None), None, None), model)

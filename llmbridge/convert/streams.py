@@ -24,7 +24,7 @@ from .replies import (
 
 
 def stream(chunks: Iterable[bytes], *, source: str, to: str) -> Iterator[bytes]:
-    """SSE bytes in, cut anywhere; whole SSE events out. A stream that breaks off raises; an error event is converted."""
+    """SSE bytes in, cut anywhere; SSE events out. An error event is converted; a stream that breaks off raises."""
     converter = _Converter(source, to)
 
     def pieces() -> Iterator[bytes]:
@@ -140,7 +140,7 @@ class _AnthropicWriter:
         self._index = -1
         self._open: object = None  # the class of the open block's deltas, or its call's id
         self._held: dict[object, list[Event]] = {}
-        message = anthropic_body(so_far) | {"content": [], "stop_reason": None}
+        message: Json = anthropic_body(so_far) | {"content": [], "stop_reason": None}
         self.opening = self._named("message_start", message=message)
 
     @staticmethod

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from ..errors import InvalidRequestError, malformed
 from ..messages import ChatMessage
-from ..records import VERSION, check_version, from_record, to_record
 from .inputs import read_history
 
 if TYPE_CHECKING:
@@ -18,6 +17,8 @@ _DAMAGED = "Restore the history from a copy, or correct the place that the messa
 
 def dump_messages(messages: Messages) -> str:
     """The history as JSON that loses nothing. It is ASCII, so any file encoding or text column can hold it."""
+    from ..records import VERSION, to_record
+
     records = [to_record(message) for message in read_history(messages).messages]
     try:
         return json.dumps({"version": VERSION, "messages": records})
@@ -27,6 +28,8 @@ def dump_messages(messages: Messages) -> str:
 
 def load_messages(text_or_bytes: str | bytes) -> list[ChatMessage]:
     """The history that `dump_messages` wrote, or a JSON list of Chat or Anthropic dicts."""
+    from ..records import check_version, from_record
+
     if not isinstance(text_or_bytes, str | bytes | bytearray):
         raise malformed("load_messages()", "given JSON text or bytes", text_or_bytes)
     try:

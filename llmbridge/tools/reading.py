@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
@@ -25,11 +26,7 @@ class VendorTool:
         self.name = str((inner if isinstance(inner, dict) else fields).get("name") or kind or next(iter(fields)))
         if kind is None:
             self.protocols: tuple[str, ...] = (GEMINI,)
-        elif (
-            (str(kind).rpartition("_")[2].isdigit() and len(str(kind).rpartition("_")[2]) == 8)
-            or kind == "mcp_toolset"
-            or str(kind).startswith("tool_search_tool")
-        ):  # a dated type
+        elif re.fullmatch(r"\w+_\d{8}|mcp_toolset|tool_search_tool_\w+", str(kind)):
             self.protocols = (ANTHROPIC,)
         elif kind == "custom":
             self.protocols = (CHAT,) if inner else (RESPONSES,)

@@ -71,7 +71,7 @@ class Signature:
     def _refuse(self, parameter: inspect.Parameter, why: str) -> ConfigurationError:
         return ConfigurationError(
             f"{self._tool_name} cannot be a tool: its parameter {parameter.name!r} {why}",
-            hint="Give it a type that JSON can hold, or bind it with functools.partial so that the model never sees it.",
+            hint="Give it a type that JSON can hold, or hide it from the model by binding it with functools.partial.",
         )
 
     def _hint(self, parameter: inspect.Parameter, function: Any, closure: Json) -> Any:

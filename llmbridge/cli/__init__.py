@@ -1,0 +1,78 @@
+"""The `llmbridge` command."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from ..adapters import PROTOCOLS
+from ..errors import LlmError
+from ..version import __version__
+from .chat import chat
+from .converting import convert
+from .doctor import doctor
+from .listing import models, providers
+from .terminal import UsageError, note, report
+
+FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    arguments = _parser().parse_args(argv)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *place: note(f"warning: {message}")
+            status: int = arguments.command(arguments)
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:  # the reader has all that it wants
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except KeyboardInterrupt:
+        note("")
+        return INTERRUPTED
+    except UsageError as error:
+        note(f"error: {error}")
+        return WRONG_USAGE
+    except LlmError as error:
+        report(error)
+    except OSError as error:
+        note(f"error: {error.strerror}" + (f": {error.filename}" if error.filename else ""))
+    return FAILED
+
+
+def _parser() -> argparse.ArgumentParser:
+    # Suppressed defaults let these stand before the command or after it.
+    target = argparse.ArgumentParser(add_help=False, argument_default=argparse.SUPPRESS)
+    target.add_argument("-p", "--provider", metavar="PROVIDER[/MODEL]", help="default: $LLMBRIDGE_PROVIDER")
+    target.add_argument("--base-url", metavar="URL", help="default: the provider's own")
+    parser = argparse.ArgumentParser("llmbridge", description="One client for every LLM provider.", parents=[target])
+    parser.add_argument("--version", action="version", version=f"llmbridge {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    added = {}
+    for command in (chat, doctor, convert, models, providers):
+        name, summary = command.__name__, command.__doc__
+        added[name] = commands.add_parser(name, help=summary, description=summary, parents=[target])
+        added[name].set_defaults(command=command)
+
+    option = added["chat"].add_argument
+    option("prompt", nargs="*", metavar="PROMPT", help="piped text is added to it; with neither, chat is interactive")
+    option("--system", metavar="TEXT", help="a system message for this command alone")
+    option("--attach", metavar="FILE", action="append", default=[], help="an image, a PDF or a text file; repeatable")
+    option("--history", metavar="FILE", help="continue the conversation in this file, and save it there")
+    option("--json", action="store_true", help="print the whole reply as JSON")
+    option("--dry-run", action="store_true", help="print the request, and send nothing")
+
+    option = added["convert"].add_argument
+    option("file", nargs="?", default="-", metavar="FILE", help="a JSON body; default: standard input")
+    option("--to", required=True, choices=PROTOCOLS, metavar="PROTOCOL", help=", ".join(PROTOCOLS))
+    option("--from", dest="source", choices=PROTOCOLS, metavar="PROTOCOL", help="default: detected")
+    option("--model", help="the model to write a request for; default: the request's own")
+    return parser

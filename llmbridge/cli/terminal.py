@@ -1,0 +1,42 @@
+"""What the commands share: the client that the flags name, and safe output."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import re
+import sys
+
+from ..client import Client
+from ..errors import LlmError
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+class UsageError(Exception):
+    """The command line is wrong."""
+
+
+def client_for(arguments: argparse.Namespace) -> Client:
+    return Client(getattr(arguments, "provider", None), base_url=getattr(arguments, "base_url", None))
+
+
+def harmless(text: str) -> str:
+    """The text with control characters spelt out, so that a server or a model cannot drive the terminal."""
+    return _CONTROL.sub(lambda found: "" if found[0] == "\r" else found[0].encode("unicode_escape").decode(), text)
+
+
+def show(text: str, end: str = "\n") -> None:
+    print(harmless(text), end=end, flush=True)
+
+
+def show_json(value: object) -> None:
+    print(json.dumps(value, indent=2), flush=True)  # ASCII, so no terminal or code page can change it
+
+
+def note(text: str) -> None:
+    print(harmless(text), file=sys.stderr, flush=True)
+
+
+def report(error: LlmError) -> None:
+    note(f"error: {error}\nhint: {error.hint}")
