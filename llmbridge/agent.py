@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,7 @@ from .tool_run import ToolRun
 from .tools.definition import Tool
 from .tools.functions import Unwrapped
 from .tools.reading import read_tool_choice, read_tools
+from .transport import deadline_passed
 
 if TYPE_CHECKING:
     from .telemetry import Trace
@@ -40,10 +42,13 @@ class Agent:
         tools = read_tools(settled.get("tools", ()))
         self._call_options = {name: value for name, value in options.items() if name in CALL_OPTIONS} | {"tools": tools}
         self._tools = {tool.name: tool if isinstance(tool, Tool) else Tool(tool.name) for tool in tools}
-        for tool in () if is_async else self._tools.values():
+        self._is_async = is_async
+        self._deadline = time.monotonic() + settled["deadline"] if "deadline" in settled else None
+
+    def _check_tools(self) -> None:
+        for tool in () if self._is_async else self._tools.values():
             if tool.function and Unwrapped(tool.function).is_async:
                 raise InvalidRequestError(f"the tool {tool.name} is async, so it needs `await client.arun(...)`")
-        self._check_approvals(options.get("approvals", {}))
 
     def _check_approvals(self, approvals: Mapping[str, bool | str]) -> None:
         pending = {call.id: call for call in unanswered_calls(self._messages)}
@@ -60,7 +65,14 @@ class Agent:
                 )
 
     def flow(self, ask: Ask, trace: Trace | None) -> Flow[RunResult[Any]]:
-        status = yield from self._loop(ask, trace)
+        try:
+            self._check_tools()
+            self._check_approvals(self._options.get("approvals", {}))
+            status = yield from self._loop(ask, trace)
+        except LlmError as error:
+            error.history = list(self._messages)
+            error.usage = sum((each.usage for each in self._replies), error.usage)
+            raise
         result = RunResult(status, self._messages, unanswered_calls(self._messages), self._replies)
         if on_done := self._options.get("on_done"):
             yield from invoke("on_done", on_done, result.stop_reason)
@@ -72,12 +84,7 @@ class Agent:
                 return "needs_approval"
             self._stop_forcing()  # the forced step was before the pause
         for _ in range(self._options.get("max_steps", DEFAULT_MAX_STEPS)):
-            try:
-                reply = yield from ask(History(list(self._messages)), self._call_options)
-            except LlmError as error:
-                error.history = list(self._messages)
-                error.usage = sum((each.usage for each in self._replies), error.usage)
-                raise
+            reply = yield from ask(History(list(self._messages)), self._step_options())
             self._replies.append(reply)
             self._stop_forcing()
             yield from self._add(reply.message)
@@ -87,6 +94,13 @@ class Agent:
             elif reply.stop_reason != "pause":
                 return "done"
         return "max_steps"
+
+    def _step_options(self) -> Json:
+        if self._deadline is None:
+            return self._call_options
+        if (seconds := self._deadline - time.monotonic()) <= 0:
+            raise deadline_passed()
+        return self._call_options | {"deadline": seconds}
 
     def _stop_forcing(self) -> None:
         if self._is_forced:

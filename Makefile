@@ -1,0 +1,42 @@
+# Each target builds what it needs in .venv. PYTHON chooses the interpreter: make test PYTHON=python3.13
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+.PHONY: demo test lint docs bench soak
+
+demo: $(VENV)/.local-model
+	@$(BIN)/python -m examples.demo
+
+test: $(VENV)/.test
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(VENV)/.test $(VENV)/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict
+	$(BIN)/lint-imports
+
+docs: $(VENV)/.lint
+	$(BIN)/python -m docs.tables
+	$(BIN)/mkdocs build --strict
+
+bench:
+	$(PYTHON) -m benchmarks $(ARGS)
+
+soak: $(VENV)/.local-model
+	$(BIN)/python -m benchmarks.soak $(ARGS)
+
+$(VENV)/.pip:
+	@echo "Building an environment in $(VENV) ..."
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10) and "Python 3.10 or later is needed: set PYTHON=...")'
+	@$(PYTHON) -m venv $(VENV)
+	@$(INSTALL) 'pip>=25.1'
+	@touch $@
+
+$(VENV)/.test: EXTRAS = [cost,otel]
+$(VENV)/.local-model $(VENV)/.test $(VENV)/.lint: $(VENV)/.%: pyproject.toml $(VENV)/.pip
+	@echo "Installing llmbridge and the $* group ..."
+	@$(INSTALL) --no-compile --editable '.$(EXTRAS)' --group $*
+	@touch $@

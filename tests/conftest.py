@@ -1,0 +1,64 @@
+import os
+import re
+import time
+
+import anyio
+import hypothesis
+import pytest
+
+from .support.modes import Mode
+from .support.server import Server
+from .support.wires import WIRES
+
+pytest.register_assert_rewrite("tests.support.rules")
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+_SETTINGS = re.compile(r"LLMBRIDGE_PROVIDER|\w+_(API_KEY|BASE_URL|PROXY)|(AZURE_)?OPENAI_\w+|ANTHROPIC_\w+", re.I)
+
+
+@pytest.fixture(autouse=True)
+def no_real_providers(monkeypatch):
+    for name in filter(_SETTINGS.fullmatch, list(os.environ)):
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture(params=WIRES)
+def wire(request):
+    return request.param
+
+
+@pytest.fixture(params=["sync", "asyncio"])
+def mode(request):
+    return Mode(request.param)
+
+
+@pytest.fixture(params=["sync", "asyncio", "trio"])
+def any_mode(request):
+    return Mode(request.param)
+
+
+@pytest.fixture
+def server():
+    with Server() as running:
+        yield running
+
+
+@pytest.fixture
+def spare():
+    with Server() as running:
+        yield running
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    """The seconds of each sleep, none of which is slept."""
+    asked = []
+
+    async def sleep(seconds):
+        asked.append(seconds)
+
+    monkeypatch.setattr(time, "sleep", asked.append)
+    monkeypatch.setattr(anyio, "sleep", sleep)
+    return asked

@@ -1,0 +1,1 @@
+"""Stand-ins for providers, written from the vendors' formats and sharing no code with llmbridge."""

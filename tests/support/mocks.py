@@ -1,0 +1,29 @@
+"""Clients with no socket, for tests that make thousands of calls or must control each read."""
+
+import json
+
+import httpx
+
+from llmbridge import Client
+
+from .wires import MODELS
+
+
+def client_given(wire, *chunks):
+    """A client whose every request is answered with 200 and these reads."""
+    transport = httpx.MockTransport(lambda request: httpx.Response(200, content=iter(chunks)))
+    http_client = httpx.Client(transport=transport, trust_env=False)
+    return Client(wire, model=MODELS[wire], api_key="key", max_retries=0, http_client=http_client)
+
+
+def parsed(wire, reply):
+    """The ChatResponse for a Reply, as if that wire's vendor had sent it."""
+    return client_given(wire, json.dumps(reply.body(wire)).encode()).chat("Hello.")
+
+
+def prepared(provider, messages="Hello.", **options):
+    return Client(provider, model=MODELS.get(provider), on_unsupported="adjust").prepare(messages, **options)
+
+
+def codes(request):
+    return [adjustment.code for adjustment in request.adjustments]
