@@ -13,6 +13,7 @@ from .support.wires import WIRES
 pytest.register_assert_rewrite("tests.support.rules")
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.register_profile("thorough", max_examples=3000, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 
 _SETTINGS = re.compile(r"LLMBRIDGE_PROVIDER|\w+_(API_KEY|BASE_URL|PROXY)|(AZURE_)?OPENAI_\w+|ANTHROPIC_\w+", re.I)

@@ -48,6 +48,8 @@ def _items(history: list[ChatMessage]) -> list[Json]:
             for part in parts:
                 _add_assistant_part(items, part)
             if not message.plain:
+                if all(type(part) is Text and not part.text and part.native is None for part in parts):
+                    items.append({"type": "message", "role": "assistant", "content": ""})
                 custom_ids = [call.id for call in message.calls if _is_custom(call)]
         elif len(parts) == 1 and type(first) is Text:
             items.append({"role": role, "content": first.text})

@@ -1,0 +1,101 @@
+"""Connections are freed at once, and one client serves every thread, task, loop and process."""
+
+import asyncio
+import multiprocessing
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import pytest
+import trio
+
+from llmbridge import Client
+
+from .support.server import KEY, PATIENCE, Exchange, events
+from .support.wires import CHAT, Reply
+
+UNFINISHED = events(Reply("One, two.").events_through(CHAT, "One, "), Exchange.hang)
+
+
+def echo(exchange):
+    exchange.answer(exchange.received.body["messages"][0]["content"])
+
+
+async def test_leaving_a_stream_frees_its_connection(server, any_mode):
+    client = server.script(UNFINISHED).client(CHAT)
+    _, stream = await any_mode.read(client, "Hello.", lambda *_: True)
+    assert server.hung_up.wait(PATIENCE) and stream.partial.text == "One, "
+
+
+def test_a_break_frees_the_connection_without_a_with_block(server):
+    stream = server.script(UNFINISHED).client(CHAT).stream("Hello.")
+    for _ in stream:
+        break
+    assert server.hung_up.wait(PATIENCE)
+
+
+@pytest.mark.parametrize("error", [ValueError("mine"), ConnectionError("mine"), httpx.ReadTimeout("mine")])
+async def test_a_callbacks_exception_frees_the_connection_and_comes_out_unchanged(server, any_mode, error):
+    def fail(text):
+        raise error
+
+    client = server.script(UNFINISHED).client(CHAT, max_retries=2)
+    with pytest.raises(type(error)) as caught:
+        await any_mode(client.stream, "Hello.", on_delta=fail)
+    assert caught.value is error and server.hung_up.wait(PATIENCE) and len(server.requests) == 1
+
+
+@pytest.mark.parametrize("answer", [Exchange.hang, UNFINISHED], ids=["before the reply", "in the stream"])
+async def test_cancelling_frees_the_connection(server, answer):
+    client = server.script(answer, "ok").client(CHAT)
+    task = asyncio.create_task(client.astream("Hello.", on_delta=None))
+    await asyncio.to_thread(server.hanging.wait, PATIENCE)
+    task.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await task
+    assert server.hung_up.wait(PATIENCE) and (await client.achat("Hello.")).text == "ok"
+
+
+async def test_calls_and_streams_reuse_one_connection_until_it_is_closed(server, wire, mode):
+    client = server.client(wire)
+    for _ in range(2):
+        await mode(client.stream, "Hello.", on_delta=None)
+        await mode(client.chat, "Hello.")
+        await mode(client.close)
+    ports = [request.port for request in server.requests]
+    assert ports[0] == ports[1] != ports[2] == ports[3]
+
+
+async def test_threads_and_tasks_each_get_their_own_answer(server):
+    client, prompts = server.script(echo).client(CHAT), [f"Prompt {number}" for number in range(32)]
+    with ThreadPoolExecutor(16) as threads:
+        in_threads = threads.map(client.chat, prompts)
+        in_tasks = await asyncio.gather(*map(client.achat, prompts))
+    assert [reply.text for reply in in_threads] == [reply.text for reply in in_tasks] == prompts
+
+
+def test_one_client_serves_successive_event_loops(server):
+    client = server.client(CHAT)
+    replies = [asyncio.run(client.achat("Hi.")), trio.run(client.achat, "Hi."), asyncio.run(client.achat("Hi."))]
+    assert [reply.text for reply in [*replies, client.chat("Hi.")]] == ["ok"] * 4
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_opens_its_own_connection(server):
+    client = server.script(echo).client(CHAT)
+    client.chat("parent")
+    child = multiprocessing.get_context("fork").Process(target=client.chat, args=("child",))
+    child.start()
+    child.join(PATIENCE)
+    assert child.exitcode == 0 and client.chat("parent").text == "parent"
+    first, second, third = (request.port for request in server.requests)
+    assert first == third != second
+
+
+def test_a_used_client_pickles_without_the_environments_key(server, spare, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    client = Client(CHAT, base_url=server.url, fallbacks=[spare.client(CHAT, api_key="spare")])
+    client.chat("Hello.")
+    pickled = pickle.dumps(client)
+    assert KEY.encode() not in pickled and pickle.loads(pickled).chat("Hello.").text == "ok"
+    assert server.requests[1].headers["authorization"] == f"Bearer {KEY}"
