@@ -1,0 +1,43 @@
+"""FakeClient, with which users test their own code."""
+
+import pydantic
+import pytest
+
+from llmbridge import ChatMessage, ChatResponse, Client, RateLimitError, StreamInterruptedError, ToolCall, Usage
+from llmbridge.testing import FakeClient
+
+
+class Port(pydantic.BaseModel):
+    name: str
+
+
+async def test_every_kind_of_reply_is_served_in_order(mode):
+    call, whole = ToolCall("1", "tide"), ChatResponse("Cut", stop_reason="length", usage=Usage(1, 2))
+    client = FakeClient("Hi.", call, [call], Port(name="Brest"), whole, lambda messages: messages[-1].content)
+    replies = [await mode(client.chat, "Echo.") for _ in range(6)]
+    assert [reply.text for reply in replies] == ["Hi.", "", "", '{"name":"Brest"}', "Cut", "Echo."]
+    assert replies[1].tool_calls == replies[2].tool_calls == [call]
+    assert (replies[4].stop_reason, replies[4].usage) == ("length", Usage(1, 2)) and isinstance(client, Client)
+
+
+async def test_calls_are_recorded_until_the_replies_run_out(mode):
+    client = FakeClient(Port(name="Brest"), defaults={"seed": 1})
+    assert (await mode(client.chat, "Go.", response_format=Port)).parsed == Port(name="Brest")
+    [call] = client.calls
+    assert (call.messages, call.options) == ([ChatMessage("user", "Go.")], {"seed": 1, "response_format": Port})
+    with pytest.raises(AssertionError, match="no reply left"):
+        await mode(client.chat, "Go.")
+
+
+async def test_it_streams_and_an_errors_partial_comes_first(mode):
+    client, pieces = FakeClient("One two.", StreamInterruptedError("Cut.", partial=ChatResponse("Three"))), []
+    await mode(client.stream, "Go.", on_delta=pieces.append)
+    with pytest.raises(StreamInterruptedError):
+        await mode(client.stream, "Go.", on_delta=pieces.append)
+    assert pieces == ["One", " two.", "Three"]
+
+
+async def test_it_retries_only_when_told_to(mode, waits):
+    with pytest.raises(RateLimitError):
+        await mode(FakeClient(RateLimitError("Slow down."), "Hi.").chat, "Go.")
+    assert (await mode(FakeClient(RateLimitError("Slow down."), "Hi.", max_retries=1).chat, "Go.")).text == "Hi."
