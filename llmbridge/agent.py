@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from .errors import InvalidRequestError, LlmError
-from .flow import Flow, invoke, together
+from .flow import Flow, invoke, shielded, together
 from .history.inputs import History
 from .history.pairing import unanswered_calls
 from .jsontext import Json
@@ -17,8 +17,8 @@ from .parts import ToolCall
 from .response import ChatResponse, RunResult, RunStatus
 from .tool_run import ToolRun
 from .tools.definition import Tool
-from .tools.functions import Unwrapped
 from .tools.reading import read_tool_choice, read_tools
+from .tools.unwrapping import Unwrapped
 from .transport import deadline_passed
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 DEFAULT_MAX_STEPS = 10
 _REFUSED = "The user did not approve this call."
+_UNFINISHED = "This call was not run: its reply was cut off or refused."
 
 # From a history and options to one reply.
 Ask = Callable[[History, Json], Flow[ChatResponse[Any]]]
@@ -34,18 +35,16 @@ Ask = Callable[[History, Json], Flow[ChatResponse[Any]]]
 class Agent:
     def __init__(self, history: History, options: Json, settled: Json, is_async: bool) -> None:
         """`settled` is `options` with the client's defaults under them."""
-        self._options = options
+        self._options, self._settled, self._is_async = options, settled, is_async
         self._messages = list(history.messages)
         self._replies: list[ChatResponse[Any]] = []
-        self._is_sequential = settled.get("parallel_tool_calls") is False
-        self._is_forced = "tool_choice" in settled and read_tool_choice(settled["tool_choice"]).mode == "required"
-        tools = read_tools(settled.get("tools", ()))
-        self._call_options = {name: value for name, value in options.items() if name in CALL_OPTIONS} | {"tools": tools}
-        self._tools = {tool.name: tool if isinstance(tool, Tool) else Tool(tool.name) for tool in tools}
-        self._is_async = is_async
+        self._tools: dict[str, Tool] = {}
+        self._call_options = {name: value for name, value in options.items() if name in CALL_OPTIONS}
         self._deadline = time.monotonic() + settled["deadline"] if "deadline" in settled else None
 
-    def _check_tools(self) -> None:
+    def _read_tools(self) -> None:
+        tools = self._call_options["tools"] = read_tools(self._settled.get("tools", ()))
+        self._tools = {tool.name: tool if isinstance(tool, Tool) else Tool(tool.name) for tool in tools}
         for tool in () if self._is_async else self._tools.values():
             if tool.function and Unwrapped(tool.function).is_async:
                 raise InvalidRequestError(f"the tool {tool.name} is async, so it needs `await client.arun(...)`")
@@ -66,7 +65,7 @@ class Agent:
 
     def flow(self, ask: Ask, trace: Trace | None) -> Flow[RunResult[Any]]:
         try:
-            self._check_tools()
+            self._read_tools()
             self._check_approvals(self._options.get("approvals", {}))
             status = yield from self._loop(ask, trace)
         except LlmError as error:
@@ -92,6 +91,7 @@ class Agent:
                 if not (yield from self._answer(reply.tool_calls, None, trace)):
                     return "needs_approval"
             elif reply.stop_reason != "pause":
+                yield from self._add(*(call.result(_UNFINISHED, is_error=True) for call in reply.tool_calls))
                 return "done"
         return "max_steps"
 
@@ -103,13 +103,14 @@ class Agent:
         return self._call_options | {"deadline": seconds}
 
     def _stop_forcing(self) -> None:
-        if self._is_forced:
+        if read_tool_choice(self._settled.get("tool_choice", "auto")).mode == "required":
             self._call_options = self._call_options | {"tool_choice": "auto"}
 
-    def _add(self, message: ChatMessage) -> Flow[None]:
-        self._messages.append(message)
+    def _add(self, *messages: ChatMessage) -> Flow[None]:
+        self._messages += messages
         if on_message := self._options.get("on_message"):
-            yield from invoke("on_message", on_message, message)
+            for message in messages:
+                yield from invoke("on_message", on_message, message)
 
     def _answer(
         self, calls: list[ToolCall], approvals: Mapping[str, bool | str] | None, trace: Trace | None
@@ -126,10 +127,20 @@ class Agent:
             elif decision is not True:
                 run.refuse(f"{_REFUSED} {decision or ''}".strip())
             runs.append(run)
-        for batch in [[run] for run in runs] if self._is_sequential else [runs]:
-            results = yield together([trace.tool(run.flow(), run.call) if trace else run.flow() for run in batch])
-            for run, result in zip(batch, results, strict=True):
-                yield from self._add(result)
-                if on_tool_result := self._options.get("on_tool_result"):
-                    yield from invoke("on_tool_result", on_tool_result, run.call, result)
+        for batch in [[run] for run in runs] if self._settled.get("parallel_tool_calls") is False else [runs]:
+            yield from self._run_together(batch, trace)
         return len(runs) == len(calls)
+
+    def _run_together(self, runs: list[ToolRun], trace: Trace | None) -> Flow[None]:
+        try:
+            yield together([trace.tool(run.flow(), run.call) if trace else run.flow() for run in runs])
+        except GeneratorExit:
+            raise
+        except BaseException:  # cancelled; what has run must be on record, or it would run again
+            yield shielded(self._add(*(run.result for run in runs if run.result)))
+            raise
+        results = [run.result or run.failure(RuntimeError("it awaited something that was cancelled")) for run in runs]
+        yield from self._add(*results)
+        if on_tool_result := self._options.get("on_tool_result"):
+            for run, result in zip(runs, results, strict=True):
+                yield from invoke("on_tool_result", on_tool_result, run.call, result)

@@ -94,7 +94,7 @@ class BodyReader:
 def is_error(fields: Json) -> bool:
     """Whether a body or an event that came under status 200 reports a failure."""
     kind = fields.get("type")
-    return kind == "error" or (kind is None and (bool(fields.get("error")) or fields.get("object") == "error"))
+    return "error" in (kind, fields.get("object")) or (kind is None and bool(fields.get("error")))
 
 
 def not_a_reply(why: str, content: bytes) -> ProtocolError:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import sys
 import time
@@ -77,15 +78,19 @@ class Call:
                 break
             if len(self._routes) > 1 and outcome.retryable and not self._has_expired():
                 self._rests[_identity(target)] = time.monotonic() + _REST_SECONDS
-            if not plans or not outcome.falls_back or self._has_delivered() or self._has_expired():
+            # A provider that rests is tried last, and no fault of those that moved ahead of it may skip it.
+            has_moved_ahead = any(plan[0] in self._routes[: self._routes.index(route)] for plan in plans)
+            if not plans or not (outcome.falls_back or has_moved_ahead) or self._has_delivered() or self._has_expired():
                 outcome.failures, outcome.usage = self._failures + outcome.failures, self._usage() + outcome.usage
                 raise outcome
             logger.warning("falling back to %s after %r", plans[0][1].name, str(outcome))
             self._failures.append(outcome)
         if self._rests:
             self._rests.pop(_identity(target), None)
+        if len(self._bills) > 1:
+            outcome = copy.copy(outcome)  # on_attempt may have kept the one with that attempt's own usage
+            outcome.usage = self._usage()
         outcome.failures, outcome.bills = self._failures, self._bills
-        outcome.usage = self._usage() if len(self._bills) > 1 else outcome.usage
         if self._listens is not None:
             yield [*map(ToolCallEnd, outcome.message.calls), Done(outcome)]
         return outcome
@@ -154,10 +159,8 @@ class Call:
             error.partial = reply if reply.message.parts else None
             outcome = describe(error, target, reader, headers)
         if reply is outcome or reply.usage.total_tokens:
-            own = reader.own_usage(reply)
-            self._bills.append(
-                (target.provider.price_list or target.provider.vendor or target.provider.name, reply.model or "", own)
-            )
+            seller = target.provider.price_list or target.provider.vendor or target.provider.name
+            self._bills.append((seller, reply.model or "", reader.own_usage(reply), reply.surcharges))
         seconds = time.monotonic() - started
         logger.debug("%s, attempt %d, %.3f s: %s", target.name, self._attempts, seconds, _summary(outcome))
         if route.on_attempt:
@@ -166,7 +169,7 @@ class Call:
         return outcome
 
     def _usage(self) -> Usage:
-        return sum((usage for _, _, usage in self._bills), Usage())
+        return sum((usage for _, _, usage, _ in self._bills), Usage())
 
     def _has_expired(self) -> bool:
         return self._deadline is not None and time.monotonic() >= self._deadline - 0.005

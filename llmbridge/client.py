@@ -26,7 +26,17 @@ from .target import Endpoint, Target
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
-    from .signatures import ApiKey, ClientArguments, Messages, Options, RunOptions, StreamOptions
+    from .signatures import (
+        ApiKey,
+        ClientArguments,
+        Messages,
+        Options,
+        RunOptions,
+        StreamOptions,
+        TypedOptions,
+        TypedRunOptions,
+        TypedStreamOptions,
+    )
     from .streams import AsyncStream, Stream
     from .telemetry import Trace
 
@@ -104,18 +114,30 @@ class Client:
         twin._set_up(settings, pool, self._rests)
         return twin
 
-    def chat(self, messages: Messages, **options: Unpack[Options[T]]) -> ChatResponse[T]:
+    @overload
+    def chat(self, messages: Messages, **options: Unpack[TypedOptions[T]]) -> ChatResponse[T]: ...
+    @overload
+    def chat(self, messages: Messages, **options: Unpack[Options]) -> ChatResponse[Any]: ...
+    def chat(self, messages: Messages, **options: Any) -> ChatResponse[Any]:
         """One reply. It never runs a tool."""
         return Driver(self._chat(messages, options)).finish()
 
-    async def achat(self, messages: Messages, **options: Unpack[Options[T]]) -> ChatResponse[T]:
+    @overload
+    async def achat(self, messages: Messages, **options: Unpack[TypedOptions[T]]) -> ChatResponse[T]: ...
+    @overload
+    async def achat(self, messages: Messages, **options: Unpack[Options]) -> ChatResponse[Any]: ...
+    async def achat(self, messages: Messages, **options: Any) -> ChatResponse[Any]:
         """As `chat`."""
         return await AsyncDriver(self._chat(messages, options)).finish()
 
     @overload
-    def stream(self, messages: Messages, **options: Unpack[Options[T]]) -> Stream[T]: ...
+    def stream(self, messages: Messages, **options: Unpack[TypedOptions[T]]) -> Stream[T]: ...  # type: ignore[overload-overlap]
     @overload
-    def stream(self, messages: Messages, **options: Unpack[StreamOptions[T]]) -> ChatResponse[T]: ...
+    def stream(self, messages: Messages, **options: Unpack[Options]) -> Stream[Any]: ...
+    @overload
+    def stream(self, messages: Messages, **options: Unpack[TypedStreamOptions[T]]) -> ChatResponse[T]: ...
+    @overload
+    def stream(self, messages: Messages, **options: Unpack[StreamOptions]) -> ChatResponse[Any]: ...
     def stream(self, messages: Messages, **options: Any) -> Any:
         """With a callback keyword, runs to the end and gives the reply. With none, gives a stream of events."""
         from .streams import Stream
@@ -124,11 +146,17 @@ class Client:
         return Driver(flow).finish(callbacks) if callbacks else Stream(call, flow)
 
     @overload
-    def astream(self, messages: Messages, **options: Unpack[Options[T]]) -> AsyncStream[T]: ...
+    def astream(self, messages: Messages, **options: Unpack[TypedOptions[T]]) -> AsyncStream[T]: ...  # type: ignore[overload-overlap]
+    @overload
+    def astream(self, messages: Messages, **options: Unpack[Options]) -> AsyncStream[Any]: ...
     @overload
     def astream(
-        self, messages: Messages, **options: Unpack[StreamOptions[T]]
+        self, messages: Messages, **options: Unpack[TypedStreamOptions[T]]
     ) -> Coroutine[Any, Any, ChatResponse[T]]: ...
+    @overload
+    def astream(
+        self, messages: Messages, **options: Unpack[StreamOptions]
+    ) -> Coroutine[Any, Any, ChatResponse[Any]]: ...
     def astream(self, messages: Messages, **options: Any) -> Any:
         """As `stream`: with a callback keyword a coroutine, and with none a stream for `async with`."""
         from .streams import AsyncStream
@@ -136,17 +164,25 @@ class Client:
         call, flow, callbacks = self._stream(messages, options)
         return AsyncDriver(flow).finish(callbacks) if callbacks else AsyncStream(call, flow)
 
-    def run(self, messages: Messages, **options: Unpack[RunOptions[T]]) -> RunResult[T]:
+    @overload
+    def run(self, messages: Messages, **options: Unpack[TypedRunOptions[T]]) -> RunResult[T]: ...
+    @overload
+    def run(self, messages: Messages, **options: Unpack[RunOptions]) -> RunResult[Any]: ...
+    def run(self, messages: Messages, **options: Any) -> RunResult[Any]:
         """Call the model and run the tools that it asks for, until it answers, needs approval or runs out of steps."""
         flow, callbacks = self._run(messages, options, is_async=False)
         return Driver(flow).finish(callbacks)
 
-    async def arun(self, messages: Messages, **options: Unpack[RunOptions[T]]) -> RunResult[T]:
+    @overload
+    async def arun(self, messages: Messages, **options: Unpack[TypedRunOptions[T]]) -> RunResult[T]: ...
+    @overload
+    async def arun(self, messages: Messages, **options: Unpack[RunOptions]) -> RunResult[Any]: ...
+    async def arun(self, messages: Messages, **options: Any) -> RunResult[Any]:
         """As `run`; tools may be async."""
         flow, callbacks = self._run(messages, options, is_async=True)
         return await AsyncDriver(flow).finish(callbacks)
 
-    def prepare(self, messages: Messages, stream: bool = False, **options: Unpack[Options[Any]]) -> PreparedRequest:
+    def prepare(self, messages: Messages, stream: bool = False, **options: Unpack[Options]) -> PreparedRequest:
         """What would be sent. It does no I/O, needs no key and shows none."""
         route = self._routes[0]
         target, settled = route.resolve(check_options(options, CALL_OPTIONS, "prepare()"))

@@ -150,14 +150,14 @@ def off_the_loop(function: Callable[[], Any]) -> Wait:
     return Wait(function, awaited)
 
 
-def together(flows: Sequence[Flow[T]]) -> Wait:
-    """Run flows at once, in threads or in tasks, each with the caller's context variables. Results keep their order."""
+def together(flows: Sequence[Flow[Any]]) -> Wait:
+    """Run flows at once, in threads or in tasks, each with the caller's context variables."""
 
-    def blocking() -> list[T]:
+    def blocking() -> object:
         contexts = [contextvars.copy_context() for _ in flows]
 
-        def finish(context: contextvars.Context, flow: Flow[T]) -> T:
-            return context.run(Driver(flow).finish)
+        def finish(context: contextvars.Context, flow: Flow[Any]) -> None:
+            context.run(Driver(flow).finish)
 
         if len(flows) < 2:
             return list(map(finish, contexts, flows))
@@ -166,13 +166,23 @@ def together(flows: Sequence[Flow[T]]) -> Wait:
         with ThreadPoolExecutor(min(len(flows), _MAX_THREADS), thread_name_prefix="llmbridge-tool") as threads:
             return list(threads.map(finish, contexts, flows))
 
-    async def awaited() -> list[T]:
+    async def awaited() -> None:
         import anyio
 
-        drivers = [AsyncDriver(flow) for flow in flows]
         async with anyio.create_task_group() as tasks:
-            for driver in drivers:
-                tasks.start_soon(driver.finish)
-        return [driver.result for driver in drivers]
+            for flow in flows:
+                tasks.start_soon(AsyncDriver(flow).finish)
 
     return Wait(blocking, awaited)
+
+
+def shielded(flow: Flow[None]) -> Wait:
+    """Run a flow to its end, even in a task that is being cancelled."""
+
+    async def awaited() -> None:
+        import anyio
+
+        with anyio.CancelScope(shield=True):
+            await AsyncDriver(flow).finish()
+
+    return Wait(Driver(flow).finish, awaited)

@@ -37,6 +37,14 @@ def type_by_name(name: str) -> str | None:
     return guessed and _MISSPELT.get(guessed, guessed)
 
 
+def _type_of_file(name: str | None, data: bytes) -> str:
+    """Logs, settings and source code have no registered type or a misleading one, and are text if they have no NUL."""
+    by_name = type_by_name(name or "") or UNKNOWN_TYPE
+    if not name or by_name.startswith(("text/", "image/", "audio/", "application/pdf")):
+        return by_name
+    return "text/plain" if b"\0" not in data or data.startswith((b"\xff\xfe", b"\xfe\xff")) else by_name
+
+
 class _Content:
     """One content in up to three forms, each made once. Copies of a part share it."""
 
@@ -97,7 +105,7 @@ class Media(Value):
 
     def _set_type(self, stated: str | None) -> None:
         if self.url is None and not stated:
-            stated = _type_by_content(self.data or b"") or type_by_name(self.filename or "") or UNKNOWN_TYPE
+            stated = _type_by_content(self.data or b"") or _type_of_file(self.filename, self.data or b"")
         stated = stated and stated.partition(";")[0].strip().lower()
         self.media_type = _MISSPELT.get(stated, stated) if stated else None
 
@@ -107,9 +115,10 @@ class Media(Value):
         try:
             with open(os.path.expanduser(path), "rb") as file:
                 data = file.read()
-        except OSError as error:
+        except (OSError, ValueError) as error:
             raise InvalidRequestError(
-                f"cannot read {os.fspath(path)}: {error.strerror}", hint="Check the path and its permissions."
+                f"cannot read {os.fspath(path)}: {getattr(error, 'strerror', error)}",
+                hint="Check the path and its permissions.",
             ) from None
         return cls(data, media_type=media_type, filename=os.path.basename(path))
 
@@ -151,7 +160,13 @@ class Media(Value):
     def text(self) -> str:
         """The content of a text file, in the Unicode encoding that it was saved in."""
         data = self.data or b""
-        return data.decode(json.detect_encoding(data), errors="replace")
+        try:
+            return data.decode(json.detect_encoding(data))
+        except UnicodeDecodeError as error:
+            raise InvalidRequestError(
+                f"{self.filename or 'a text file'} is neither UTF-8 nor UTF-16 text: see its byte {error.start}",
+                hint="Save it as UTF-8.",
+            ) from None
 
     @property
     def any_url(self) -> str:

@@ -57,7 +57,9 @@ class Negotiation:
     def answer_output(self, reply: ChatResponse[Any], may_retry: bool) -> bool:
         """Also gives the reply its parsed value, or raises InvalidOutputError."""
         plan = self.prepared.output
-        if plan is None or reply.stop_reason == "pause" or (reply.stop_reason == "tool_calls" and reply.tool_calls):
+        if plan is None or reply.outputs:
+            return False
+        if reply.stop_reason == "pause" or (reply.stop_reason == "tool_calls" and reply.tool_calls):
             return False
         if reply.stop_reason in ("length", "content_filter"):
             why = "was cut off by the token limit" if reply.stop_reason == "length" else "was refused"

@@ -59,7 +59,7 @@ def is_count(value: Any) -> bool:
 
 
 def is_timeout(value: Any) -> bool:
-    return isinstance(value, httpx.Timeout) or (is_number(value) and value > 0)
+    return isinstance(value, httpx.Timeout) or (is_number(value) and 0 < value <= 1e9)  # sockets take no more
 
 
 def _is_stop(value: Any) -> bool:

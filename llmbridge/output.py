@@ -18,13 +18,14 @@ from .parts import Text
 from .schema.check import problems
 from .schema.dialect import Dialect
 from .schema.fit import WRAPPER_KEY, Fitted, InexpressibleError, is_object, without_added_nulls, wrapped
-from .schema.walk import descendants, is_recursive, with_refs_inlined
+from .schema.walk import descendants, followed, is_recursive, with_refs_inlined
 from .target import Target
+from .toolset import Toolset
 
 _FENCED = re.compile(r"```[A-Za-z0-9]*\s*(.*)```", re.DOTALL)
 _ANY_JSON = "Answer with one JSON value and nothing else."
 _BY_SCHEMA = "Give your final answer as one JSON value, and nothing else, that matches this JSON Schema:\n"
-_BROKEN_SCHEMA = (TypeError, AttributeError, ArithmeticError, RecursionError, re.error)
+_BROKEN_SCHEMA = (TypeError, AttributeError, ArithmeticError, RecursionError)
 
 
 class Wanted:
@@ -48,8 +49,8 @@ def read_response_format(given: Any) -> Wanted | None:
         try:
             hash(given)
         except TypeError:
-            return _read_type.__wrapped__(given)
-        return _read_type(given)
+            return _read_type.__wrapped__(given, "")
+        return _read_type(given, repr(given))
     kind = given.get("type")
     if kind in ("text", "json_object"):
         return Wanted(None) if kind == "json_object" else None
@@ -64,7 +65,8 @@ def read_response_format(given: Any) -> Wanted | None:
 
 
 @lru_cache(maxsize=128)
-def _read_type(kind: Any) -> Wanted:
+def _read_type(kind: Any, spelling: str) -> Wanted:
+    """`spelling` keeps `A | B` and `B | A` apart in the cache."""
     import pydantic
 
     from .schema.types import UNSUPPORTED_TYPE, schema_of
@@ -80,11 +82,11 @@ def _read_type(kind: Any) -> Wanted:
 class OutputPlan:
     """The `format` and the `instruction` that ask a target for the value; either may be None."""
 
-    def __init__(self, wanted: Wanted, target: Target, has_tools: bool, report: Report) -> None:
-        self._wanted = wanted
+    def __init__(self, wanted: Wanted, target: Target, toolset: Toolset, report: Report) -> None:
+        self._wanted, self._toolset = wanted, toolset
         self.is_wrapped = self._adds_nulls = False
         adapter, profile = target.adapter, target.profile
-        may_constrain = not has_tools or profile.schema_with_tools is not False
+        may_constrain = not toolset.tools or profile.schema_with_tools is not False
         has_json_mode = may_constrain and adapter.has_json_mode and profile.json_mode is not False
         self.format = OutputFormat() if has_json_mode else None
         self.instruction: str | None = _ANY_JSON  # OpenAI's JSON mode also demands the word
@@ -107,16 +109,18 @@ class OutputPlan:
 
     def _native(self, schema: Json, dialect: Dialect, target: Target, report: Report) -> OutputFormat | None:
         wanted = self._wanted
-        lenient = OutputFormat(schema, wanted.name, False, wanted.description) if dialect.has_lenient_mode else None
+        root = followed(schema, schema)
+        lenient = OutputFormat(root, wanted.name, False, wanted.description) if dialect.has_lenient_mode else None
         if lenient and not wanted.strict:
             return lenient
+        is_usual = not target.profile.inline_refs and not self._toolset.strict_schemas
         try:
-            fitted = None if target.profile.inline_refs else wanted.fits.get(dialect)
-            fitted = fitted or Fitted(schema, dialect)
+            fitted = wanted.fits.get(dialect) if is_usual else None
+            fitted = fitted or Fitted(schema, dialect, self._toolset.strict_schemas)
         except InexpressibleError as why:
             report.add("schema_reshaped", "response_format", f"{target.name} is told it and cannot enforce it: {why}")
             return lenient
-        if not target.profile.inline_refs:
+        if is_usual:
             wanted.fits[dialect] = fitted
         for place in fitted.relaxed:
             report.add(

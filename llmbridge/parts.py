@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from .errors import InvalidOutputError, InvalidRequestError, malformed
@@ -199,6 +199,7 @@ def _arguments_text(arguments: object) -> str:
 def _result_content(value: Any) -> str | list[Part]:
     if isinstance(value, str):
         return value
+    value = list(value) if isinstance(value, Iterator) else value
     items = value if isinstance(value, list | tuple) else [value]
     if not any(isinstance(item, Part) for item in items):
         return _json_text(value, "the tool's result")

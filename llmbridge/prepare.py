@@ -87,7 +87,7 @@ class Prepared:
 
         if (wanted := read_response_format(self.options["response_format"])) is None:
             return None
-        plan = OutputPlan(wanted, self.target, bool(self.request.tools), self.report)
+        plan = OutputPlan(wanted, self.target, self.toolset, self.report)
         self.request.output = plan.format
         return plan
 

@@ -18,12 +18,13 @@ def price(bills: Iterable[Bill]) -> Decimal | None:
             "cost() needs the `cost` extra: pip install 'llmbridge[cost]' (or pip install genai-prices)"
         ) from None
     total = Decimal(0)
-    for seller, model, usage in bills:
+    for seller, model, usage, surcharges in bills:
         counts = genai_prices.Usage(
             input_tokens=usage.input_tokens,
             output_tokens=usage.output_tokens,
             cache_read_tokens=usage.cache_read_tokens,
             cache_write_tokens=usage.cache_write_tokens,
+            **surcharges,
         )
         try:
             total += genai_prices.calc_price(counts, model, provider_id=seller).total_price

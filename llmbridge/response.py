@@ -74,6 +74,7 @@ class ChatResponse(Value, Generic[T]):
         self.adjustments: list[Adjustment] = []
         self.failures: list[LlmError] = []
         self.bills: list[Bill] = []
+        self.surcharges: dict[str, int] = {}  # under their names in genai-prices
         self.outputs: list[T] = []  # holds the parsed value, if there is one; None is a value too
 
     @property
@@ -164,7 +165,9 @@ def _price(replies: Iterable[ChatResponse[Any]]) -> Decimal | None:
     from .pricing import price
 
     return price(
-        bill for reply in replies for bill in reply.bills or [(reply.provider or "", reply.model or "", reply.usage)]
+        bill
+        for reply in replies
+        for bill in reply.bills or [(reply.provider or "", reply.model or "", reply.usage, reply.surcharges)]
     )
 
 

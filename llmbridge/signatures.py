@@ -26,7 +26,7 @@ Messages = str | Sequence[ChatMessage | ChatResponse[Any] | Mapping[str, Any] | 
 ApiKey = str | Callable[[], str | Awaitable[str]]
 
 
-class Options(TypedDict, Generic[T], total=False):
+class CommonOptions(TypedDict, total=False):
     system: str | None
     max_tokens: int | None
     temperature: float | None
@@ -40,7 +40,6 @@ class Options(TypedDict, Generic[T], total=False):
     tools: Sequence[Callable[..., Any] | Tool | Mapping[str, Any]] | None
     tool_choice: Literal["auto", "required", "any", "none"] | Mapping[str, Any] | None
     parallel_tool_calls: bool | None
-    response_format: Literal["json"] | Mapping[str, Any] | TypeForm[T] | None
     output_retries: int | None
     reasoning: Literal["none", "low", "medium", "high", "xhigh", "max"] | None
     cache: bool | None
@@ -51,18 +50,40 @@ class Options(TypedDict, Generic[T], total=False):
     deadline: float | None
 
 
-class StreamOptions(Options[T], total=False):
+class Callbacks(TypedDict, total=False):
     on_delta: Callable[[str], object] | None
     on_tool_call: Callable[[str, dict[str, Any]], object] | None
     on_done: Callable[[StopReason], object] | None
     on_event: Callable[[Event], object] | None
 
 
-class RunOptions(StreamOptions[T], total=False):
+class Running(Callbacks, total=False):
     on_tool_result: Callable[[ToolCall, ChatMessage], object] | None
     on_message: Callable[[ChatMessage], object] | None
     max_steps: int | None
     approvals: Mapping[str, bool | str] | None
+
+
+class Options(CommonOptions, total=False):
+    response_format: Literal["json"] | Mapping[str, Any] | TypeForm[Any] | None
+
+
+class TypedOptions(CommonOptions, Generic[T]):
+    """Apart from the other forms, since mypy reads `A | B` as a type only where nothing else may stand."""
+
+    response_format: TypeForm[T]
+
+
+class StreamOptions(Options, Callbacks): ...
+
+
+class TypedStreamOptions(TypedOptions[T], Callbacks): ...
+
+
+class RunOptions(Options, Running): ...
+
+
+class TypedRunOptions(TypedOptions[T], Running): ...
 
 
 class ClientArguments(TypedDict, total=False):

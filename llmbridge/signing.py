@@ -30,6 +30,7 @@ class Signer:
         self._history, self._toolset, self._unique_in_history = history, toolset, unique_in_history
         self._earlier_ids: set[str] | None = None
         self._positions: dict[str, int] = {}
+        self.salt = b""  # tells replies apart where there is no history to do so
 
     def identify(self, position: int, id: str, name: str) -> tuple[str, str]:
         """The id and the name of the call at this position; the same in its events and in the reply."""
@@ -68,7 +69,7 @@ class Signer:
         """It depends on the history alone, so a streamed reply gets the ids that the plain one would."""
         seed = f"{len(self._history)}:{position}:{self._history[-1].content if self._history else ''}"
         while True:
-            id = f"{MINTED_ID_PREFIX}{zlib.crc32(seed.encode(errors='replace')):08x}"
+            id = f"{MINTED_ID_PREFIX}{zlib.crc32(self.salt + seed.encode(errors='replace')):08x}"
             if id not in self._ids_in_history() and self._positions.get(id, position) == position:
                 return id
             seed += "+"

@@ -7,7 +7,8 @@ import re
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from types import UnionType
+from typing import TYPE_CHECKING, Any, Union, get_args, get_origin
 
 from .catalog.providers import Provider
 from .client import Client
@@ -83,6 +84,8 @@ class _ScriptedRoute(Route):
         scripted = self._replies.popleft()
         if callable(scripted):
             scripted = yield from invoke("a reply function", scripted, list(prepared.messages))
+        if isinstance(scripted, Exception) and not isinstance(scripted, LlmError):
+            raise scripted
         reply = scripted.partial if isinstance(scripted, LlmError) else _as_reply(scripted)
         if reply is not None and prepared.request.stream:
             reader.sink.reasoning(reply.reasoning)
@@ -93,6 +96,10 @@ class _ScriptedRoute(Route):
         if isinstance(scripted, LlmError):
             raise scripted
         assert reply is not None
+        wanted = prepared.options.get("response_format")
+        members = get_args(wanted) if get_origin(wanted) in (Union, UnionType) else (wanted,)
+        if hasattr(scripted, "model_dump") and type(scripted) in members:
+            reply.outputs = [scripted]  # with aliases or computed fields, its JSON would not validate
         return reader.accept(reply)
 
 

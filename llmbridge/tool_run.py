@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from itertools import islice
 
@@ -14,7 +14,7 @@ from .messages import ChatMessage
 from .parts import ToolCall
 from .schema.check import problems
 from .tools.definition import Tool, ToolError
-from .tools.functions import Unwrapped
+from .tools.unwrapping import Unwrapped
 
 logger = logging.getLogger("llmbridge")
 
@@ -25,6 +25,7 @@ class ToolRun:
         self._tool = tools.get(call.name)
         self._arguments: Json = {}
         self._refusal: str | None = None
+        self.result: ChatMessage | None = None
         if self._tool is None:
             self.refuse(f"There is no tool named {call.name!r}. The tools are: {', '.join(tools) or 'none'}.")
             return
@@ -52,6 +53,13 @@ class ToolRun:
             return False
 
     def flow(self) -> Flow[ChatMessage]:
+        self.result = yield from self._run()
+        return self.result
+
+    def failure(self, error: Exception) -> ChatMessage:
+        return self.call.result(self._explain(error), is_error=True)
+
+    def _run(self) -> Flow[ChatMessage]:
         tool = self._tool
         if self._refusal is not None or tool is None or tool.function is None:
             return self.call.result(self._refusal, is_error=True)
@@ -61,11 +69,13 @@ class ToolRun:
             value = job() if Unwrapped(tool.function).is_async else (yield off_the_loop(job))
             if inspect.isawaitable(value):
                 value = yield wait_for(value, f"the tool {tool.name}")
+            if isinstance(value, Iterator):  # a generator's work is still to do
+                value = yield off_the_loop(partial(list, value))
             return self.call.result(value)
         except NeedsAsyncError:
             raise
         except Exception as error:
-            return self.call.result(self._explain(error), is_error=True)
+            return self.failure(error)
 
     def _validate(self, tool: Tool) -> Json:
         if self.call.error:

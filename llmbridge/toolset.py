@@ -25,7 +25,7 @@ class Toolset:
         self.written_names: dict[str, str] = {}  # by the name that is sent
         self.argument_names: dict[str, dict[str, str]] = {}  # for each tool, by the name as written
         self._nullable: dict[str, Json] = {}
-        self._strict_schemas: list[Json] = []
+        self.strict_schemas: list[Json] = []
         self.tools: list[Tool | VendorTool] = []
         for index, tool in enumerate(self._written):
             if isinstance(tool, Tool):
@@ -151,11 +151,11 @@ class Toolset:
         from .schema.fit import Fitted, InexpressibleError
 
         try:
-            fitted = Fitted(schema, dialect, self._strict_schemas)
+            fitted = Fitted({"properties": {}, **schema}, dialect, self.strict_schemas)
         except InexpressibleError as why:
             self._report.add("option_dropped", f"{path}.strict", f"{target.name} cannot enforce this schema: {why}")
             return schema, None
-        self._strict_schemas.append(fitted.schema)
+        self.strict_schemas.append(fitted.schema)
         for place in fitted.relaxed:
             self._report.add("schema_relaxed", path + place, f"{target.name} refuses it, so it is in the description")
         if fitted.adds_nulls:

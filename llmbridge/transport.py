@@ -87,6 +87,9 @@ def _read(connection: _Connection, reader: BodyReader, deadline: float | None) -
                     return None
             if deadline is not None and time.monotonic() >= deadline:
                 return TimeoutError()
+    except httpx.HTTPStatusError as error:  # from a hook on the caller's client
+        reader.start(error.response.status_code, error.response.headers)
+        return error
     except _NETWORK_ERRORS as error:
         return error
     return None

@@ -34,5 +34,6 @@ class Usage:
         return self + Usage() if other == 0 else NotImplemented  # sum() starts at 0
 
 
-# One reply's seller (its name in the price list), model and counts. Prices are tiered per request, so bills stay apart.
-Bill = tuple[str, str, Usage]
+# One reply's seller (its name in the price list), model, counts, and the counts that only prices need.
+# Prices are tiered per request, so bills stay apart.
+Bill = tuple[str, str, Usage, dict[str, int]]

@@ -145,7 +145,7 @@ async def test_a_forced_choice_holds_for_the_first_step_alone(mode, harbour):
 @pytest.mark.parametrize("reason", ["length", "content_filter"])
 async def test_calls_in_an_unfinished_reply_are_never_run(mode, harbour, reason):
     result = await mode(FakeClient(ChatResponse(tool_calls=[TIDE], stop_reason=reason)).run, "Go.", tools=harbour.tools)
-    assert (result.status, result.stop_reason, harbour.log) == ("done", reason, [])
+    assert (result.status, result.stop_reason, result.pending, harbour.log) == ("done", reason, [], [])
 
 
 async def test_a_pause_is_resumed(server, mode):
@@ -230,3 +230,27 @@ async def test_async_tools_need_arun_and_are_cancelled_with_it():
     with pytest.raises(asyncio.CancelledError):
         await task
     assert cancelled == ["Brest"]
+
+
+async def test_a_cancelled_run_still_reports_the_tools_that_finished():
+    stored, booked = [], asyncio.Event()
+
+    async def tide(port: str):
+        await anyio.sleep_forever()
+
+    async def book(berth: int):
+        booked.set()
+
+    task = asyncio.create_task(FakeClient([TIDE, BOOK]).arun("Go.", tools=[tide, book], on_message=stored.append))
+    await booked.wait()
+    task.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await task
+    assert [message.tool_call_id for message in stored] == [None, BOOK.id]
+
+
+async def test_a_tool_that_awaits_something_cancelled_has_failed():
+    async def tide(port: str):
+        raise asyncio.CancelledError
+
+    assert (await FakeClient(TIDE, "Sorry.").arun("Go.", tools=[tide])).messages[2].content == "The tool tide failed."

@@ -9,6 +9,7 @@ import ssl
 import traceback
 import zlib
 
+import httpx
 import pytest
 import trustme
 
@@ -217,3 +218,19 @@ def test_a_line_break_cannot_add_a_header(server, arguments):
 def test_a_model_id_cannot_change_the_url(server):
     server.client(GEMINI).chat("Hello.", model="../files?all#")
     assert server.requests[0].path == "/v1/models/..%2Ffiles%3Fall%23:generateContent"
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_an_error_with_no_wrapper_inside_a_200_is_an_error(server, streamed):
+    error = {"object": "error", "message": "Out of memory.", "type": "InternalServerError", "code": 500}
+    stream = events([*Reply("One, two.").events_through(CHAT, "One, "), json.dumps(error), "[DONE]"])
+    with pytest.raises(ServerError, match="Out of memory"):
+        server.script(stream if streamed else error).client(CHAT).stream("Hello.", on_delta=None)
+
+
+def test_a_hook_that_raises_for_the_status_keeps_the_errors_type(server):
+    with (
+        httpx.Client(event_hooks={"response": [httpx.Response.raise_for_status]}) as own,
+        pytest.raises(RateLimitError),
+    ):
+        server.script(refuse(429)).client(CHAT, http_client=own).chat("Hello.")

@@ -41,3 +41,11 @@ async def test_it_retries_only_when_told_to(mode, waits):
     with pytest.raises(RateLimitError):
         await mode(FakeClient(RateLimitError("Slow down."), "Hi.").chat, "Go.")
     assert (await mode(FakeClient(RateLimitError("Slow down."), "Hi.", max_retries=1).chat, "Go.")).text == "Hi."
+
+
+def test_a_scripted_object_is_the_parsed_value_whatever_its_aliases():
+    class Aliased(pydantic.BaseModel):
+        name: str = pydantic.Field(validation_alias="portName")
+
+    value = Aliased(portName="Brest")
+    assert FakeClient(value).chat("Go.", response_format=Aliased | Port).parsed == value

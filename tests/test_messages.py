@@ -9,7 +9,7 @@ import pydantic
 import pytest
 from google.genai import types as genai
 
-from llmbridge import ChatMessage, File, Image, InvalidRequestError, Text, ToolCall
+from llmbridge import ChatMessage, File, Image, InvalidRequestError, Text, ToolCall, dump_messages, load_messages
 
 from .support.histories import PDF, PNG
 from .support.mocks import codes, parsed, prepared
@@ -97,6 +97,7 @@ def test_the_official_sdks_message_objects_are_messages(wire, source):
         ({"role": "user", "content": [{"type": "text", "text": 3}]}, "messages[4].content[0].text"),
         ({"role": "tool", "content": "Hi."}, "messages[4].tool_call_id"),
         ({"role": "assistant", "tool_calls": [{"id": "1", "function": {}}]}, "messages[4].tool_calls[0].function.name"),
+        ({"role": "assistant", "contnet": "Hi."}, "messages[4].content"),
         (7, "messages[4]"),
     ],
 )
@@ -149,3 +150,40 @@ def test_a_message_pickles_and_is_a_pydantic_field(wire):
         assert loaded == messages and prepared(wire, loaded) == prepared(wire, messages)
     with pytest.raises(pydantic.ValidationError, match="role"):
         Conversation(messages=[{"role": "robot"}])
+
+
+@pytest.mark.parametrize("dumped", [False, True])
+def test_a_gemini_history_without_ids_keeps_its_pairs_and_its_media(wire, dumped):
+    image = genai.FunctionResponsePart.from_bytes(data=PNG + b"\xfb\xff\xfe\xff", mime_type="image/png")
+    calls = [genai.Part.from_function_call(name=name, args={}) for name in ("tide", "clock")]
+    results = [
+        genai.Part.from_function_response(name="clock", response={"error": "Stopped."}),
+        genai.Part.from_function_response(name="tide", response={"output": "High."}, parts=[image]),
+    ]
+    history = [genai.Content(role="model", parts=calls), genai.Content(role="user", parts=results)]
+    history = [content.model_dump(mode="json") for content in history] if dumped else history
+    turn, stopped, high = load_messages(dump_messages(history))
+    assert [high.tool_call_id, stopped.tool_call_id] == [call.id for call in turn.tool_calls]
+    assert (high.content, stopped.content, stopped.parts[0].is_error) == ("High.", "Stopped.", True)
+    assert "APv//v8=" in str(prepared(wire, history).body)
+
+
+def test_the_items_of_a_responses_history_go_back_whole():
+    output = Reply("Checking.", [("call_1", "tide", {})], "Hm.").body(RESPONSES)["output"]
+    output.insert(1, {"type": "web_search_call", "id": "ws_1", "status": "completed"})
+    result = {"type": "function_call_output", "call_id": "call_1", "output": [{"type": "input_text", "text": "High."}]}
+    history = [{"role": "user", "content": [{"type": "input_text", "text": "Tide?"}]}, *output, result]
+    request = prepared(RESPONSES, history)
+    assert request.body["input"] == [AS_CHAT[1], *output, result | {"output": "High."}] and not request.adjustments
+    assert [each.path for each in prepared(ANTHROPIC, [*history, result]).adjustments] == ["messages[1]", "messages[6]"]
+
+
+@pytest.mark.parametrize("name", ["app.log", "main.rs", "Makefile"])
+def test_a_file_of_no_known_type_is_text_if_it_holds_text(name):
+    assert "fn main" in str(prepared(CHAT, [ChatMessage("user", File(b"fn main", filename=name))]).body)
+    assert File(b"\0\1", filename="core").media_type == "application/octet-stream"
+
+
+def test_text_in_a_legacy_encoding_is_refused_and_not_garbled():
+    with pytest.raises(InvalidRequestError, match=r"prices\.csv is neither UTF-8"):
+        prepared(CHAT, [ChatMessage("user", File("café".encode("cp1252"), filename="prices.csv"))])

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from typing import Literal
 
 import pydantic
 import pytest
@@ -161,3 +162,30 @@ async def test_partial_json_grows_with_the_stream(server, wire, mode):
     _, stream = await mode.read(server.script('{"port": "Cherbourg"}').client(wire), "Go.", note, response_format=Tide)
     assert values[2:] == [{"port": "Cherb"}, {"port": "Cherbourg"}, {"port": "Cherbourg"}]
     assert stream.response.parsed == Tide(port="Cherbourg")
+
+
+class Sloop(pydantic.BaseModel):
+    kind: Literal["sloop"] = "sloop"
+
+
+def test_a_unions_tag_is_required_though_it_has_a_default(wire):
+    sent = schema_sent(wire, prepared(wire, response_format=Sloop).body)
+    assert sent["required"] == ["kind"] and "null" not in json.dumps(sent)
+
+
+def test_an_object_with_free_keys_is_never_closed(wire):
+    assert '"additionalProperties": false' not in json.dumps(prepared(wire, response_format={"type": "object"}).body)
+
+
+def test_openai_is_not_asked_to_enforce_a_schema_too_deep_for_it():
+    kind = Buoy
+    for level in range(10):
+        kind = pydantic.create_model(f"Level{level}", inner=(kind, ...))
+    assert prepared(RESPONSES, response_format=kind).body["text"]["format"]["strict"] is False
+
+
+def test_a_pattern_with_unicode_classes_is_checked(server):
+    client, schema = server.script('"Sète"', '"42"').client(GEMINI, on_unsupported="adjust"), {"pattern": r"^\p{L}+$"}
+    assert client.chat("Go.", response_format=schema).parsed == "Sète"
+    with pytest.raises(InvalidOutputError, match="pattern"):
+        client.chat("Go.", response_format=schema)

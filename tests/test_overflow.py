@@ -92,3 +92,9 @@ def test_the_estimate_is_fair_to_chinese_and_to_images():
     assert 700 < estimate_tokens("潮汐" * 500) < 1500
     small, large = (estimate_tokens([ChatMessage("user", Image(PNG * size))]) for size in (1, 100_000))
     assert 500 < small == large < 2000
+
+
+def test_text_beside_a_result_is_not_the_last_user_turn():
+    blocks = [{"type": "tool_result", "tool_use_id": "1", "content": "High."}, {"type": "text", "text": "A reminder."}]
+    history = [LAST, ChatMessage("assistant", tool_calls=[ToolCall("1", "tide")]), {"role": "user", "content": blocks}]
+    assert [message.role for message in trim_messages(history, 1)] == ["user", "assistant", "tool", "user"]

@@ -185,3 +185,17 @@ async def test_thinking_bound_to_a_changed_prefix_is_dropped_on_a_second_request
     assert second.body["thinking"]["block_binding"] == {"prefix_mismatch_behavior": "drop_block"}
     assert second.headers["anthropic-beta"] == "own,thinking-binding-controls-2026-08-01"
     assert codes(reply) == ["thinking_dropped"]
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        {"type": "document", "title": "Vital.", "source": {"type": "url", "url": "https://example.com/a.pdf"}},
+        {"type": "document", "source": {"type": "content", "content": [{"type": "text", "text": "Vital."}]}},
+        {"type": "search_result", "source": "a", "title": "b", "content": [{"type": "text", "text": "Vital."}]},
+        {"type": "compaction", "content": "Vital."},
+    ],
+)
+def test_the_text_in_anthropics_own_blocks_reaches_every_model(wire, block):
+    role = "assistant" if block["type"] == "compaction" else "user"
+    assert str(prepared(wire, [ASK, {"role": role, "content": [block]}, ASK]).body).count("Vital.") == 1

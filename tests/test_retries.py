@@ -136,3 +136,10 @@ async def test_a_provider_that_was_down_rests_for_30_seconds(server, spare, mode
     now = time.monotonic
     monkeypatch.setattr(time, "monotonic", lambda: now() + 31)
     assert (await mode(client.chat, "Hello.")).provider == CHAT
+
+
+async def test_a_broken_fallback_does_not_lock_out_a_provider_that_rests(server, mode):
+    client = server.script(refuse(529), "ok").client(CHAT, fallbacks=[Provider("unset")])
+    with pytest.raises(LlmError, match="no default model"):
+        await mode(client.chat, "Hello.")
+    assert (await mode(client.chat, "Hello.")).provider == CHAT

@@ -140,3 +140,57 @@ def names_no_type(connection: Missing): ...  # noqa: F821
 def test_a_function_that_cannot_be_a_tool_is_refused_by_its_parameter(function):
     with pytest.raises(ConfigurationError, match=f"{function.__name__}.*'connection'"):
         definition(function)
+
+
+@pytest.mark.parametrize(
+    "section", ["Args:\n    port: Where.\n\nReturns:\n    Metres.", ":param port: Where.\n:returns: Metres."]
+)
+def test_prose_after_the_parameters_stays_in_the_description(section):
+    def tide(port: str): ...
+
+    tide.__doc__ = f"The tide.\n\n{section}\n\nNever call this twice.\n: : odd"
+    assert definition(tide)["description"] == "The tide.\n\nNever call this twice.\n: : odd"
+
+
+def test_a_callable_object_and_a_model_are_tools():
+    class Lookup:
+        """Finds a port."""
+
+        def __call__(self, port: str): ...
+
+    class Berth(pydantic.BaseModel):
+        boats: list[str] = pydantic.Field(default_factory=list, description="Who is there.")
+
+    assert definition(tool(Lookup())).items() >= {"name": "Lookup", "description": "Finds a port."}.items()
+    assert definition(Berth)["input_schema"]["properties"]["boats"]["description"] == "Who is there."
+    assert result_of(Berth) == '{"boats":[]}'
+
+
+@pytest.mark.parametrize(
+    "wrap", [tool, lambda gated: tool(functools.partial(gated)), lambda gated: Tool("sink", function=gated)]
+)
+def test_wrapping_a_tool_again_keeps_its_name_and_its_need_for_approval(wrap):
+    @tool(needs_approval=True)
+    def sink(): ...
+
+    assert FakeClient(ToolCall("1", "sink")).run("Go.", tools=[wrap(sink)]).status == "needs_approval"
+
+
+def test_a_generator_gives_a_list_or_fails():
+    def rows(fails: bool):
+        yield 1
+        if fails:
+            raise ConnectionError
+
+    assert [result_of(rows, fails=fails) for fails in (False, True)] == ["[1]", "The tool rows failed."]
+
+
+def test_a_field_as_a_default_gives_its_bounds_its_description_and_its_value():
+    def tide(port: str = pydantic.Field(description="Where."), days: int = pydantic.Field(2, ge=1)):
+        return f"{port} {days}"
+
+    schema = definition(tide)["input_schema"]
+    assert schema["required"] == ["port"]
+    assert schema["properties"]["port"]["description"] == "Where."
+    assert result_of(tide, port="Brest") == "Brest 2"
+    assert "days" in result_of(tide, port="Brest", days=0)

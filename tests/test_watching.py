@@ -14,7 +14,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from llmbridge import ServerError
 
 from .support.server import refuse
-from .support.wires import CHAT, GEMINI, Reply
+from .support.wires import ANTHROPIC, CHAT, GEMINI, Reply
 
 
 async def test_on_attempt_and_the_log_see_every_attempt(server, spare, mode, waits, caplog):
@@ -109,3 +109,17 @@ def test_a_missing_extra_says_what_to_install(missing, call, extra):
     program = f"import sys; sys.modules[{missing!r}] = None; from llmbridge import *; {call}"
     last_line = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr.splitlines()[-1]
     assert "ConfigurationError" in last_line and f"`{extra}` extra" in last_line
+
+
+def test_cost_covers_long_lived_cache_writes_and_searches(server):
+    usage = {"cache_creation_input_tokens": 100_000, "cache_creation": {"ephemeral_1h_input_tokens": 100_000}}
+    usage["server_tool_use"] = {"web_search_requests": 10}
+    server.script(Reply("Hi.").body(ANTHROPIC) | {"model": "claude-sonnet-4-6", "usage": usage})
+    assert server.client(ANTHROPIC).chat("Hello.").cost() == Decimal("0.60") + Decimal("0.10")
+
+
+def test_each_attempt_keeps_its_own_usage(server):
+    attempts = []
+    client = server.script("Not JSON.", "{}").client(CHAT, on_attempt=attempts.append)
+    client.chat("Go.", response_format="json", output_retries=1)
+    assert [attempt.response.usage.input_tokens for attempt in attempts] == [30, 30]

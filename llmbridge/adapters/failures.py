@@ -111,6 +111,8 @@ def _classify(status: int, codes: list[str], message: str) -> str:
         return "context_length"
     if _FILTER_CODES.intersection(codes) or (status == 403 and "flagged" in message):
         return "content_filter"
+    if status == 400 and message.startswith(("incorrect api key", "api key not valid")):
+        return "authentication"
     for code in codes:
         if code in _DECISIVE_CODES:
             return _DECISIVE_CODES[code]

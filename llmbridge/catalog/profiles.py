@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
+from ..errors import ConfigurationError
 from .row import Row
 
 Permission = Literal["always", "without_reasoning", "never"]
@@ -54,6 +55,14 @@ class ModelProfile(Row):
     opt_in_cache: bool | None = None
     source: str | None = None
     """Where the rules come from, and when they were read."""
+
+    if not TYPE_CHECKING:
+
+        def __init__(self, **fields: Any) -> None:
+            for name in ("context_window", "max_output_tokens", "max_stop_sequences"):
+                if type(fields.get(name)) not in (int, type(None)):
+                    raise ConfigurationError(f"{name} must be a whole number; got {fields[name]!r}")
+            super().__init__(**fields)
 
     def _rules(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value is not None}

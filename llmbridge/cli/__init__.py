@@ -45,6 +45,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         report(error)
     except OSError as error:
         note(f"error: {error.strerror}" + (f": {error.filename}" if error.filename else ""))
+    except Exception as error:
+        note(f"error: {type(error).__name__}: {error}")
     return FAILED
 
 
@@ -74,5 +76,4 @@ def _parser() -> argparse.ArgumentParser:
     option("file", nargs="?", default="-", metavar="FILE", help="a JSON body; default: standard input")
     option("--to", required=True, choices=PROTOCOLS, metavar="PROTOCOL", help=", ".join(PROTOCOLS))
     option("--from", dest="source", choices=PROTOCOLS, metavar="PROTOCOL", help="default: detected")
-    option("--model", help="the model to write a request for; default: the request's own")
     return parser

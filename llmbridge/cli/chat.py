@@ -23,7 +23,8 @@ _COMMANDS = "/switch PROVIDER[/MODEL] [URL] changes the provider; /exit or Ctrl-
 def chat(arguments: argparse.Namespace) -> int:
     """Ask a model, and stream its answer."""
     is_terminal = sys.stdin is not None and sys.stdin.isatty()
-    piped = "" if is_terminal or sys.stdin is None else File(sys.stdin.buffer.read()).text.replace("\r\n", "\n")
+    content = b"" if is_terminal or sys.stdin is None else sys.stdin.buffer.read()
+    piped = File(content, filename="standard input").text.replace("\r\n", "\n")
     prompt = "\n\n".join(text.strip("\n") for text in (" ".join(arguments.prompt), piped) if text.strip())
     if not prompt and (not is_terminal or arguments.dry_run):
         raise UsageError("there is no prompt: give one as an argument, or pipe it in")

@@ -14,7 +14,7 @@ from ..messages import ChatMessage
 
 class HistoryFile:
     def __init__(self, name: str) -> None:
-        self._path = Path(name).expanduser().resolve()  # so that a link stays a link
+        self._path = Path(os.path.realpath(os.path.expanduser(name)))  # so that a link stays a link
 
     def load(self) -> list[ChatMessage]:
         """Also fails now, before a reply is paid for, if the file could not be saved."""

@@ -46,7 +46,8 @@ def detect(body: Mapping[str, Any]) -> str:
 
 def _of_request(body: Json) -> str:
     messages = [each for each in body["messages"] if isinstance(each, dict)]
-    tools = [each for each in body.get("tools") or () if isinstance(each, dict) and each]
+    listed = body["tools"] if isinstance(body.get("tools"), list) else []
+    tools = [each for each in listed if isinstance(each, dict) and each]
     blocks = [b for m in messages if isinstance(m.get("content"), list) for b in m["content"] if isinstance(b, dict)]
     wires = set(map(wire_of_block, blocks))
     choice, thinking = body.get("tool_choice"), body.get("thinking")

@@ -11,6 +11,7 @@ from ..body import is_error
 from ..dicts.writing import KEY
 from ..errors import LlmError
 from ..jsontext import Json, encode, mend
+from ..media import Media
 from ..messages import ChatMessage
 from ..native import ANTHROPIC, CHAT
 from ..parts import Part, Reasoning, Text, ToolCall, with_native
@@ -49,8 +50,10 @@ def response(body: Mapping[str, Any], *, to: str, source: str | None = None) -> 
     source = read_protocol(source or detect(written), "source")
     if source == to and (is_error(written) or detect(written) == to) and "messages" not in written:
         return copy.deepcopy(written)
-    reader = new_reader(source, is_stream=False)
-    reader.feed(encode(mend(written)))
+    signer = Signer(pure_target(source, None))
+    signer.salt = content = encode(mend(written))
+    reader = new_reader(signer, is_stream=False)
+    reader.feed(content)
     try:
         reply = reader.finish()
     except LlmError as error:
@@ -60,8 +63,8 @@ def response(body: Mapping[str, Any], *, to: str, source: str | None = None) -> 
     return _chat_body(reply) if to == CHAT else anthropic_body(reply)
 
 
-def new_reader(source: str, is_stream: bool) -> ReplyReader:
-    reader = ReplyReader(Signer(pure_target(source, None)), is_stream)
+def new_reader(signer: Signer, is_stream: bool) -> ReplyReader:
+    reader = ReplyReader(signer, is_stream)
     reader.start(200, {})
     return reader
 
@@ -148,6 +151,8 @@ def _anthropic_block(part: Part) -> Json | None:
         return block | {"input": {"invalid_json": part.raw_arguments}} if part.error else block
     if type(part) is Reasoning and part.text:
         return {"type": "thinking", "thinking": part.text, "signature": ""}
+    if isinstance(part, Media):
+        return {"type": "text", "text": f"[The reply held {part.media_type} data, which this format cannot carry.]"}
     return {"type": "text", "text": part.text} if type(part) is Text and part.text else None
 
 

@@ -41,7 +41,8 @@ def request(body: Mapping[str, Any], *, to: str, source: str | None = None, mode
     if not isinstance(model, str):
         raise malformed("model", "a string", model)
     rest = without(written, "model", "messages", "stream", "stream_options", "system")
-    options = _take_options(rest, source, to)
+    stays = to == source and model == written.get("model")
+    options = _take_options(rest, source, stays)
     is_stream = bool(written.get("stream"))
     if is_stream:
         check_single_choice(options, "a stream")
@@ -55,22 +56,27 @@ def request(body: Mapping[str, Any], *, to: str, source: str | None = None, mode
         if to == source
         else {n: rest[n] for n in _ON_BOTH_OPENAI_WIRES if n in rest and to == RESPONSES and source == CHAT}
     )
+    if to == source:
+        kept |= without({"stream_options": written.get("stream_options")})
+    if written.get("reasoning_effort") == "minimal" and not stays:
+        prepared.report.add("option_clamped", "reasoning_effort", "'minimal' is taken as 'low'")
     for name in without(rest, *kept):
         prepared.report.add("option_dropped", name, f"it has no counterpart on {to}")
     prepared.amend(kept)
     return Converted(loads(prepared.content), prepared.report.adjustments)
 
 
-def _take_options(rest: Json, source: str, to: str) -> Json:
-    """Our options for the fields that have one. Those fields leave `rest`."""
+def _take_options(rest: Json, source: str, stays: bool) -> Json:
+    """Our options for the fields that have one. Those leave `rest`, but for reasoning that stays with its model."""
     options = {name: rest.pop(name) for name in _SAME_NAME if name in rest}
     options |= {ours: rest.pop(theirs) for theirs, ours in _RENAMED.items() if theirs in rest}
     if options.get("reasoning") == "minimal":
         options["reasoning"] = "low"
+        rest |= {"reasoning_effort": "minimal"} if stays else {}
     choice = options.get("tool_choice")
     if isinstance(choice, dict) and choice.get("disable_parallel_tool_use"):
         options["parallel_tool_calls"] = False
-    if source == ANTHROPIC and to != ANTHROPIC:
+    if source == ANTHROPIC and not stays:
         options |= _take_anthropic_options(rest)
     return check_options(options, CALL_OPTIONS, "request()")
 

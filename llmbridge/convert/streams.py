@@ -10,7 +10,9 @@ from ..events import Event, ReasoningDelta, TextDelta, ToolCallDelta, ToolCallSt
 from ..jsontext import Json, encode
 from ..native import ANTHROPIC, CHAT
 from ..response import ChatResponse
-from .detection import HELD_FORMATS, read_protocol
+from ..signing import Signer
+from ..sse import EventParser
+from .detection import HELD_FORMATS, pure_target, read_protocol
 from .replies import (
     anthropic_body,
     anthropic_usage,
@@ -53,13 +55,16 @@ class _Converter:
     def __init__(self, source: str, to: str) -> None:
         source, self._to = read_protocol(source, "source"), read_protocol(to, "to", HELD_FORMATS)
         self._is_unchanged = source == self._to
-        self._reader = new_reader(source, is_stream=True)
+        self._signer, self._opening = Signer(pure_target(source, None)), EventParser()
+        self._reader = new_reader(self._signer, is_stream=True)
         self._writer: _ChatWriter | _AnthropicWriter | None = None
         self._is_finished = False
 
     def feed(self, chunk: bytes) -> Iterator[bytes]:
         if not isinstance(chunk, bytes | bytearray):
             raise malformed("each chunk", "bytes", chunk)
+        if not self._signer.salt:
+            self._signer.salt = next((data for _, data in self._opening.feed(bytes(chunk))), b"")
         if self._is_unchanged:
             yield bytes(chunk)
         if not self._reader.is_done:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from ..errors import InvalidRequestError, malformed
 from ..jsontext import Json, dumps, without
 from ..media import File, Image
-from ..native import ANTHROPIC, CHAT, SHARED, Native, native_of
+from ..native import ANTHROPIC, CHAT, RESPONSES, SHARED, Native, native_of
 from ..parts import Opaque, Part, Reasoning, Text, ToolCall, ToolResult
 
 T = TypeVar("T")
@@ -193,6 +193,17 @@ def _file(block: Json, wire: str) -> Part:
     return file
 
 
+def _input_media(block: Json, wire: str) -> Part:
+    """An image or a file of Responses."""
+    if isinstance(url := block.get("image_url"), str):
+        image = Image(url=url)
+        image.detail = block.get("detail")
+        return image
+    if isinstance(url := block.get("file_url") or block.get("file_data"), str):
+        return File(url=url, filename=block.get("filename"))
+    return Opaque(RESPONSES, block)  # a file that the vendor stores
+
+
 _READERS: dict[str, Callable[[Json, str], Part]] = {
     "text": _text,
     "refusal": _refusal,
@@ -207,4 +218,7 @@ _READERS: dict[str, Callable[[Json, str], Part]] = {
     "video_url": _file_url,
     "input_audio": _input_audio,
     "file": _file,
+    "input_text": lambda block, wire: Text(need(block, "text", str)),
+    "input_image": _input_media,
+    "input_file": _input_media,
 }

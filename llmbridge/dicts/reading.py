@@ -78,6 +78,8 @@ def read_message(fields: Json) -> list[ChatMessage]:
         name = need(rest, "name", str) if "name" in rest else None
         parts = [*_reasoning(rest), *parts, *_refusal(rest), *_calls(rest)]
         native = native_of(wire, {key: value for key, value in without(rest, *_CHAT_FIELDS).items() if value != []})
+    if shape == "omitted" and native and not parts and "audio" not in rest:  # a misspelt key, most likely
+        raise malformed("content", "a string or a list of parts", None)
     if role == "user" and wire == ANTHROPIC and any(type(part) is ToolResult for part in parts):
         return _split_results(parts, name)
     check_parts(role, parts)

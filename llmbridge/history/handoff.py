@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from ..dicts.words import holds_more_than_words, words_of
 from ..jsontext import Json
+from ..media import File
 from ..messages import ChatMessage, build_message
-from ..native import Native
+from ..native import ANTHROPIC, Native
 from ..parts import Opaque, Part, Reasoning, Text, ToolResult, with_native
 from ..target import Target
 from .report import Report
@@ -17,7 +19,7 @@ def hand_off(history: list[ChatMessage], target: Target, report: Report) -> list
 def _hand_off(message: ChatMessage, target: Target, report: Report) -> ChatMessage:
     omitted: list[str] = []
     written = message.parts
-    parts = [kept for part in written if (kept := _own_part(part, message, target, report, omitted))]
+    parts = _own_parts(written, message, target, report, omitted)
     native = _own_data(message.native, target, omitted)
     name = message.name
     if name is not None and not (target.adapter.has_speaker_names and target.takes_field("name")):
@@ -42,9 +44,32 @@ def _differ(parts: list[Part], written: tuple[Part, ...]) -> bool:
     return list(map(id, parts)) != list(map(id, written))
 
 
+def _own_parts(
+    written: tuple[Part, ...], message: ChatMessage, target: Target, report: Report, omitted: list[str]
+) -> list[Part]:
+    parts: list[Part] = []
+    for part in written:
+        if words := _foreign_words(part, target):
+            parts.append(Text(words))
+            if type(part) is Opaque and not holds_more_than_words(part.data):
+                omitted.append(f"all but the text of a {part.data['type']} block")
+                continue
+        if kept := _own_part(part, message, target, report, omitted):
+            parts.append(kept)
+    return parts
+
+
+def _foreign_words(part: Part, target: Target) -> str:
+    """Text that would be lost with the part's vendor data: a document's title, a search result, a summary."""
+    native = part.native
+    if native is None or native.protocol != ANTHROPIC or not isinstance(part, File | Opaque):
+        return ""
+    return "" if native.belongs_to(target.protocol, target.issuer) else words_of(native.fields)
+
+
 def _own_part(part: Part, message: ChatMessage, target: Target, report: Report, omitted: list[str]) -> Part | None:
     if type(part) is ToolResult and not isinstance(part.content, str):
-        inner = [kept for each in part.content if (kept := _own_part(each, message, target, report, omitted))]
+        inner = _own_parts(part.content, message, target, report, omitted)
         part = part.with_content(inner) if _differ(inner, part.content) else part
     if type(part) is Opaque:
         return _own_block(part, message, target, report, omitted)

@@ -60,7 +60,7 @@ def trim_messages(
     if not is_number(max_tokens):
         raise malformed("max_tokens", "a number", max_tokens)
     history = read_history(messages).messages
-    last_user = max((index for index, message in enumerate(history) if message.role == "user"), default=-1)
+    last_user = max((index for index in range(len(history)) if _opens_user_turn(history, index)), default=-1)
     cuts = _cuts(history, last_user)
 
     def from_cut(cut: int) -> list[ChatMessage]:
@@ -68,6 +68,12 @@ def trim_messages(
 
     first_fitting = bisect_left(cuts, True, key=lambda cut: count(from_cut(cut)) <= max_tokens)
     return from_cut(cuts[min(first_fitting, len(cuts) - 1)])
+
+
+def _opens_user_turn(history: list[ChatMessage], index: int) -> bool:
+    """Blocks that follow a result are the rest of that result's Anthropic turn."""
+    message = history[index]
+    return message.role == "user" and not (index and history[index - 1].role == "tool" and message.shape == "list")
 
 
 def _cuts(history: list[ChatMessage], last_user: int) -> list[int]:
@@ -82,6 +88,6 @@ def _cuts(history: list[ChatMessage], last_user: int) -> list[int]:
             results_ahead.clear()  # a result answers only the turn before it
             if index > last_user:
                 cuts.append(index)
-        elif message.role == "user" and not results_ahead and (before.role != "user" or index == last_user):
+        elif _opens_user_turn(history, index) and not results_ahead:
             cuts.append(index)
     return [0, *reversed(cuts)]

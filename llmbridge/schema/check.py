@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator
 from decimal import Decimal
 from typing import Any
 
-from ..jsontext import Json, dumps
+from ..errors import InvalidRequestError
+from ..jsontext import Json, core, dumps
 from .walk import resolve
 
 _TYPES: dict[str, Callable[[Any], bool]] = {
@@ -33,13 +34,23 @@ _LIMITS: tuple[tuple[str, str, Callable[[Any, Any], object]], ...] = (
     ),
     ("minLength", "string", lambda value, least: len(value) >= least),
     ("maxLength", "string", lambda value, most: len(value) <= most),
-    ("pattern", "string", lambda value, pattern: re.search(pattern, value)),
+    ("pattern", "string", lambda value, pattern: _matches(pattern, value)),
     ("minItems", "array", lambda value, least: len(value) >= least),
     ("maxItems", "array", lambda value, most: len(value) <= most),
     ("uniqueItems", "array", lambda value, unique: not unique or len(set(map(_identity, value))) == len(value)),
     ("minProperties", "object", lambda value, least: len(value) >= least),
     ("maxProperties", "object", lambda value, most: len(value) <= most),
 )
+
+
+def _matches(pattern: str, text: str) -> bool:
+    try:
+        return bool(re.search(pattern, text))
+    except re.error:  # such as \p{L}, which pydantic's engine has; that one lacks lookaround
+        try:
+            return bool(core().SchemaValidator({"type": "str", "pattern": pattern}).isinstance_python(text))
+        except core().SchemaError:
+            raise InvalidRequestError(f"the schema's pattern {pattern!r} is not a regular expression") from None
 
 
 def is_valid(value: Any, schema: Any, root: Json) -> bool:
@@ -99,7 +110,7 @@ def _members(value: Json, schema: Json, root: Json, path: str) -> Iterator[str]:
         required += schema.get("dependentRequired", {}).get(name, ())
         yield from problems(value, schema.get("dependentSchemas", {}).get(name), root, path)
         yield from problems(name, schema.get("propertyNames"), root, f"{path}.{name} (its name)")
-        rules = [rule for pattern, rule in schema.get("patternProperties", {}).items() if re.search(pattern, name)]
+        rules = [rule for pattern, rule in schema.get("patternProperties", {}).items() if _matches(pattern, name)]
         rules += [properties[name]] if name in properties else []
         for rule in rules or [schema.get("additionalProperties")]:
             yield from problems(member, rule, root, f"{path}.{name}")

@@ -9,7 +9,7 @@ from typing import Any
 from ..jsontext import Json
 from .check import is_valid
 from .dialect import Dialect
-from .walk import DEFINITIONS, descendants, described, followed, is_recursive, map_children
+from .walk import DEFINITIONS, descendants, described, followed, is_recursive, map_children, object_depth
 
 # They constrain nothing, so leaving them out loses nothing.
 _ANNOTATIONS = {"$schema", "$id", "$comment", "discriminator", "deprecated", "readOnly", "writeOnly"}
@@ -30,28 +30,27 @@ class Fitted:
         self._dialect, self._root = dialect, schema
         self.relaxed: list[str] = []
         self.adds_nulls = False
+        discriminators = (each.get("discriminator") for each in descendants(schema))
+        self._tags = {each.get("propertyName") for each in discriminators if isinstance(each, dict)}
         if dialect.recursion != "any" and is_recursive(schema, optional_too=dialect.recursion == "none"):
             raise InexpressibleError("it is recursive")
-        self.schema: Json = self._fit(followed(schema, schema), "", 0)
+        self.schema: Json = self._fit(followed(schema, schema), "")
         if problem := exceeded_limit([*others, self.schema], dialect):
             raise InexpressibleError(problem)
 
-    def _fit(self, schema: Any, path: str, depth: int) -> Any:
+    def _fit(self, schema: Any, path: str) -> Any:
         dialect = self._dialect
         if not isinstance(schema, dict):
             if dialect.closed:
                 raise InexpressibleError(f"{path[1:]} has no type")
             return schema
-        schema = self._respelt(schema)
-        depth += "properties" in schema
-        if dialect.max_depth and depth > dialect.max_depth:
-            raise InexpressibleError(f"it is more than {dialect.max_depth} objects deep")
+        schema = self._with_tags_required(self._respelt(schema))
         if dialect.closed:
             schema = self._closed(schema, path)
         moved = {key: value for key, value in schema.items() if not self._takes(key, value)}
         self.relaxed += [f"{path}.{key}" for key in moved if key not in _HINTS]
         kept = {key: value for key, value in schema.items() if key not in moved}
-        fitted = map_children(kept, lambda child, step: self._fit(child, path + step, depth))
+        fitted = map_children(kept, lambda child, step: self._fit(child, path + step))
         fitted = described(fitted, {key: value for key, value in moved.items() if value is not None})
         if "$ref" in fitted and len(fitted) > 1:  # a reference takes no siblings
             fitted["anyOf"] = [{"$ref": fitted.pop("$ref")}]
@@ -66,6 +65,17 @@ class Fitted:
         if "const" in schema and "const" not in self._dialect.keywords:
             schema["enum"] = [schema.pop("const")]
         return schema
+
+    def _with_tags_required(self, schema: Json) -> Json:
+        """A tag tells a union's members apart, so the model must write it even though it has a default."""
+        required = schema.get("required", [])
+        tags = [
+            name
+            for name, child in schema.get("properties", {}).items()
+            if name not in required and isinstance(child, dict) and "default" in child
+            if "const" in child or name in self._tags
+        ]
+        return {**schema, "required": [*required, *tags]} if tags else schema
 
     def _takes(self, key: str, value: Any) -> bool:
         dialect = self._dialect
@@ -88,7 +98,7 @@ class Fitted:
             raise InexpressibleError(f"the items of {place} are not all of one type")
         if "object" not in types:
             return schema
-        is_open = schema.get("additionalProperties", "properties" not in schema and bool(path))
+        is_open = schema.get("additionalProperties", "properties" not in schema)
         if is_open is not False or "patternProperties" in schema:
             raise InexpressibleError(f"{place} is an object with free keys")
         return {"type": types, "properties": {}, **schema, "additionalProperties": False}
@@ -117,6 +127,7 @@ def exceeded_limit(schemas: list[Json], dialect: Dialect) -> str | None:
         (len(members), dialect.max_properties, "properties"),
         (sum(not required for required, _ in members), dialect.max_optional, "optional properties"),
         (unions, dialect.max_unions, "unions"),
+        (max(map(object_depth, schemas)) if dialect.max_depth else 0, dialect.max_depth, "levels of objects"),
     ):
         if limit is not None and count > limit:
             return f"there are more than {limit} {what}"

@@ -84,6 +84,22 @@ def is_recursive(root: Json, *, optional_too: bool = True) -> bool:
     return reaches_cycle(root, ())
 
 
+def object_depth(root: Json) -> int:
+    """How many objects lie within one another at most, through references too. A cycle counts once."""
+    depths: dict[str, int] = {}
+
+    def depth(schema: Json) -> int:
+        below = [depth(child) for child in children(without(schema, *DEFINITIONS))]
+        if isinstance(reference := schema.get("$ref"), str):
+            if reference not in depths:
+                depths[reference] = 0
+                depths[reference] = depth({"allOf": [resolve(reference, root)]})
+            below.append(depths[reference])
+        return ("properties" in schema) + max(below, default=0)
+
+    return depth(root)
+
+
 def with_refs_inlined(root: Json) -> Json:
     """An equal schema with no `$ref`. It must not be recursive."""
 

@@ -11,13 +11,13 @@ from ..errors import malformed
 from ..jsontext import Json
 from ..native import Native
 from ..value import Value
+from .unwrapping import SETTINGS, Unwrapped
 
 if TYPE_CHECKING:
     from .signature import Signature
 
 F = TypeVar("F", bound=Callable[..., Any])
 Approval = bool | Callable[[Json], Any]
-SETTINGS = "__llmbridge_tool__"
 
 
 class ToolError(Exception):
@@ -38,7 +38,7 @@ class Tool(Value):
         function: Callable[..., Any] | None = None,
         *,
         strict: bool | None = None,
-        needs_approval: Approval = False,
+        needs_approval: Approval | None = None,
     ) -> None:
         if not isinstance(name, str) or not name:
             raise malformed("name", "the tool's name", name)
@@ -55,7 +55,9 @@ class Tool(Value):
         self.parameters: Json = parameters
         self.function = function
         self.strict = strict
-        self.needs_approval = needs_approval
+        if needs_approval is None:  # wrapping a function again must not open its gate
+            needs_approval = function is not None and Unwrapped(function).settings.get("needs_approval", False)
+        self.needs_approval: Approval = needs_approval
         self.signature: Signature | None = None  # where the tool was made from type hints
         self.native: Native | None = None  # the whole dict, where it was read from one
 
@@ -68,7 +70,7 @@ def tool(
     name: str | None = None,
     description: str | None = None,
     strict: bool | None = None,
-    needs_approval: Approval = False,
+    needs_approval: Approval | None = None,
 ) -> F: ...
 @overload
 def tool(
@@ -76,7 +78,7 @@ def tool(
     name: str | None = None,
     description: str | None = None,
     strict: bool | None = None,
-    needs_approval: Approval = False,
+    needs_approval: Approval | None = None,
 ) -> Callable[[F], F]: ...
 def tool(
     function: Callable[..., Any] | None = None,
@@ -85,7 +87,7 @@ def tool(
     name: str | None = None,
     description: str | None = None,
     strict: bool | None = None,
-    needs_approval: Approval = False,
+    needs_approval: Approval | None = None,
 ) -> Any:
     """Set up a function as a tool. It stays callable. `needs_approval` is a bool, or a function of the arguments."""
     settings = {"name": name, "description": description, "strict": strict, "needs_approval": needs_approval}
@@ -102,6 +104,7 @@ def tool(
 
         # A wrapper, so that one function can be several tools.
         wrapper = functools.wraps(original)(acall if inspect.iscoroutinefunction(original) else call)
+        wrapper.__name__ = Unwrapped(original).name or wrapper.__name__
         setattr(wrapper, SETTINGS, {key: value for key, value in settings.items() if value not in (None, "")})
         return wrapper
 

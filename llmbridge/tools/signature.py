@@ -8,11 +8,9 @@ import inspect
 import re
 import sys
 import typing
-from collections.abc import Collection
 from types import SimpleNamespace
 from typing import Annotated, Any
 
-import docstring_parser
 import pydantic
 from pydantic.fields import FieldInfo
 
@@ -20,6 +18,8 @@ from ..errors import ConfigurationError
 from ..jsontext import Json
 from ..schema.types import UNSUPPORTED_TYPE, explain, schema_of
 from .definition import ToolError
+from .docstrings import read_docstring
+from .unwrapping import Unwrapped
 
 _CONSTANTS = (type(None), bool, int, float, str, enum.Enum, type(...))
 
@@ -27,13 +27,18 @@ _CONSTANTS = (type(None), bool, int, float, str, enum.Enum, type(...))
 class Signature:
     """It keeps no reference to the function, so that caching it keeps no closure alive."""
 
-    def __init__(self, function: Any, tool_name: str, bound_count: int, bound_names: Collection[str]) -> None:
-        self._tool_name = tool_name
+    def __init__(self, inner: Unwrapped, tool_name: str) -> None:
+        self._tool_name, function = tool_name, inner.function
         try:
             parameters = list(inspect.signature(function).parameters.values())
         except ValueError:
             raise ConfigurationError(f"{tool_name} cannot be a tool: it has no signature; wrap it in a def") from None
-        self._parameters = [each for each in parameters[bound_count:] if each.name not in bound_names]
+        fields = getattr(function, "model_fields", {})  # a model's signature lacks its descriptions and factories
+        self._parameters = [
+            each.replace(default=fields.get(each.name, each.default))
+            for each in parameters[inner.bound_count :]
+            if each.name not in inner.bound_names
+        ]
         closure = _closure(function)
         hints = [self._hint(parameter, function, closure) for parameter in self._parameters]
         try:
@@ -41,7 +46,7 @@ class Signature:
         except UNSUPPORTED_TYPE:
             self._blame(hints)
             raise
-        self.description = self._describe(function, hints)
+        self.description = self._describe(inner.doc, hints)
 
         self.written_hints: Json = dict(getattr(function, "__annotations__", {}))
         words = {
@@ -91,18 +96,18 @@ class Signature:
         for parameter, hint in zip(self._parameters, hints, strict=True):
             try:
                 _build([parameter], [hint])
-            except UNSUPPORTED_TYPE:
-                raise self._refuse(parameter, f"has the type {hint!r}, for which there is no JSON Schema") from None
+            except UNSUPPORTED_TYPE as error:
+                why = re.split(r"\n|\. ", str(error))[0]
+                raise self._refuse(parameter, f"has the type {hint!r}, which has no JSON Schema ({why})") from None
 
-    def _describe(self, function: Any, hints: list[Any]) -> str | None:
+    def _describe(self, docstring: str, hints: list[Any]) -> str | None:
         """Put each parameter's description in the schema, and give the function's."""
-        docstring = docstring_parser.parse(inspect.cleandoc(function.__doc__ or ""))
-        notes = {each.arg_name: each.description for each in docstring.params}
+        description, notes = read_docstring(docstring)
         for parameter, hint in zip(self._parameters, hints, strict=True):
             inline = [each for each in getattr(hint, "__metadata__", ()) if isinstance(each, str)]
             if note := (inline[0] if inline else notes.get(parameter.name)):
                 self.schema["properties"].get(parameter.name, {}).setdefault("description", note)
-        return (docstring.description or "").strip() or None
+        return description
 
 
 def _build(parameters: list[inspect.Parameter], hints: list[Any]) -> tuple[type[pydantic.BaseModel], Json]:
@@ -112,6 +117,8 @@ def _build(parameters: list[inspect.Parameter], hints: list[Any]) -> tuple[type[
         name = parameter.name
         alias = pydantic.Field(alias=name, validation_alias=name, serialization_alias=name)
         default = ... if parameter.default is parameter.empty else parameter.default
+        if isinstance(default, FieldInfo):  # as a default it would come last, and overrule the alias
+            hint, default = Annotated[hint, default], ...
         fields[f"field{index}"] = (Annotated[hint, alias], default)
     model = pydantic.create_model("Arguments", __config__=pydantic.ConfigDict(extra="forbid"), **fields)
     schema = schema_of(pydantic.TypeAdapter(model))

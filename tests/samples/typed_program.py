@@ -70,8 +70,8 @@ def histories_may_mix_forms(client: Client) -> None:
 
 
 def mistakes_are_caught(client: Client) -> None:
-    client.chat("Go.", temprature=0.5)  # type: ignore[call-arg]
-    client.chat("Go.", reasoning="lots")  # type: ignore[arg-type]
-    client.run("Go.", max_step=3)  # type: ignore[call-arg]
+    client.chat("Go.", temprature=0.5)  # type: ignore[call-overload]
+    client.chat("Go.", reasoning="lots")  # type: ignore[call-overload]
+    client.run("Go.", max_step=3)  # type: ignore[call-overload]
     client.stream("Go.", on_deltas=print)  # type: ignore[call-overload]
     ModelProfile(max_output=9)  # type: ignore[call-arg]

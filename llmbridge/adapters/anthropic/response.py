@@ -20,6 +20,10 @@ STOP_REASONS: dict[str, StopReason] = {
     "refusal": "content_filter",
     "pause_turn": "pause",
 }
+_SURCHARGES = {
+    "cache_write_1h_tokens": ("cache_creation", "ephemeral_1h_input_tokens"),
+    "web_searches": ("server_tool_use", "web_search_requests"),
+}
 
 
 def parse(body: Json) -> ChatResponse[Any]:
@@ -37,7 +41,7 @@ def parse(body: Json) -> ChatResponse[Any]:
     usage = body.get("usage")
     read, written = count(usage, "cache_read_input_tokens"), count(usage, "cache_creation_input_tokens")
     thinking = count(usage, "output_tokens_details", "thinking_tokens")
-    return ChatResponse(
+    reply: ChatResponse[Any] = ChatResponse(
         choices=[Choice(message, stop_reason, raw or None)],
         usage=Usage(
             count(usage, "input_tokens") + read + written, count(usage, "output_tokens"), read, written, thinking
@@ -45,3 +49,5 @@ def parse(body: Json) -> ChatResponse[Any]:
         id=string(body.get("id")),
         model=string(body.get("model")),
     )
+    reply.surcharges = {name: number for name, path in _SURCHARGES.items() if (number := count(usage, *path))}
+    return reply

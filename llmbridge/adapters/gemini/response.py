@@ -7,9 +7,9 @@ from typing import Any
 
 from ...jsontext import Json, dumps, without
 from ...media import File, Image
-from ...messages import ChatMessage, build_message, check_parts
+from ...messages import build_message
 from ...native import GEMINI, Native, native_of
-from ...parts import Opaque, Part, Reasoning, Text, ToolCall, ToolResult
+from ...parts import Opaque, Part, Reasoning, Text, ToolCall
 from ...response import ChatResponse, Choice, StopReason
 from ...usage import Usage
 from ..fields import count, mapping, mappings, string
@@ -105,17 +105,3 @@ def join_segments(bodies: Sequence[Json]) -> Json:
         "candidates": [{**firsts[-1], "content": content}],
         "usageMetadata": {name: sum(count(usage, name) for usage in usages) for name in names},
     }
-
-
-def read_turn(content: Json) -> list[ChatMessage]:
-    """A Content from a caller's history."""
-    messages, parts = [], []
-    for fields in mappings(content["parts"]):
-        if answer := mapping(fields.get("functionResponse")):
-            result = ToolResult(string(answer.get("id")), dumps(answer.get("response")))
-            messages.append(build_message("tool", [result]))
-        elif part := read_part(fields):
-            parts.append(part)
-    role = "assistant" if content.get("role") == "model" else "user"
-    check_parts(role, parts)
-    return [*messages, build_message(role, parts)] if parts or not messages else messages

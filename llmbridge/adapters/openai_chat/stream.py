@@ -37,6 +37,7 @@ class ChatDecoder(Decoder):
         self._envelope: Json = {}
         self._usage: Json = {}
         self._choice: Json | None = None
+        self._finished: set[object] = set()
         self._text: list[str] = []
         self._joined: dict[str, list[str]] = {}
         self._thinking: list[str] = []
@@ -50,7 +51,12 @@ class ChatDecoder(Decoder):
             self._envelope.update(event)
         if event.get("usage"):
             self._usage |= without(mapping(event["usage"]))
-        for choice in event.get("choices") or ():
+        choices = event.get("choices") or ()
+        if not choices and event.get("object") == "error":  # vLLM's and Mistral's have no wrapper
+            from ..failures import error_from_body
+
+            raise error_from_body(200, event)
+        for choice in choices:
             if self._choice is None:
                 self._choice = {"index": 0, "finish_reason": None}
             if delta := choice.get("delta"):
@@ -61,6 +67,9 @@ class ChatDecoder(Decoder):
                 else:
                     self._delta(delta)
             if choice.get("finish_reason") or "error" in choice:
+                self._finished.add(choice.get("index") or 0)
+                if len(self._finished) > 1:
+                    raise ValueError("the stream holds several choices")
                 self._choice |= without(choice, "delta", "index", "usage")
                 self._usage |= mapping(choice.get("usage"))  # where Moonshot puts it
                 self.state = State.MAY_END

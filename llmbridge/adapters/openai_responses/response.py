@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from ...dicts.blocks import read_content
 from ...jsontext import Json, dumps, without
 from ...messages import ChatMessage, build_message
 from ...native import RESPONSES, Native, native_of
@@ -51,8 +52,10 @@ def parse(body: Json) -> ChatResponse[Any]:
 
 def read_turn(item: Json) -> ChatMessage:
     """An item from a caller's history."""
-    if item.get("type") == "function_call_output":
-        return build_message("tool", [ToolResult(string(item.get("call_id")), string(item.get("output")))])
+    if item.get("type") in ("function_call_output", "custom_tool_call_output"):
+        output = item.get("output")
+        result = ToolResult(string(item.get("call_id")), output if isinstance(output, str) else read_content(output)[0])
+        return build_message("tool", [result])
     return build_message("assistant", _read_item(item))
 
 

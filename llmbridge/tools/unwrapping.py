@@ -1,0 +1,44 @@
+"""Looks through the partials, methods and decorators around a function."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from typing import Any
+
+SETTINGS = "__llmbridge_tool__"  # the attribute in which @tool leaves them
+
+
+class Unwrapped:
+    """The plain function inside a callable, and what the layers around it supply."""
+
+    def __init__(self, function: Any) -> None:
+        self.settings: dict[str, Any] = {}
+        self.bound_count = 0
+        self.bound_names: set[str] = set()
+        self.is_async = False
+        self.name: str | None = None
+        inherited_doc = None
+        while True:
+            own = vars(function) if hasattr(function, "__dict__") and not inspect.ismethod(function) else {}
+            self.settings = own.get(SETTINGS, {}) | self.settings
+            self.is_async |= inspect.iscoroutinefunction(function)
+            self.name = self.name or getattr(function, "__name__", None)
+            if isinstance(function, functools.partial):
+                self.bound_count += len(function.args)
+                self.bound_names |= function.keywords.keys()
+                function = function.func
+            elif inspect.ismethod(function):
+                if not function.__doc__ and function.__name__ != "__call__":
+                    inherited_doc = inspect.getdoc(function)
+                self.bound_count += 1
+                function = function.__func__
+            elif "__wrapped__" in own and "__signature__" not in own:
+                function = function.__wrapped__
+            elif inspect.isroutine(function) or inspect.isclass(function):
+                break
+            else:
+                self.name, inherited_doc = self.name or type(function).__name__, type(function).__doc__
+                function = function.__call__
+        self.function = function
+        self.doc: str = function.__doc__ or inherited_doc or ""
