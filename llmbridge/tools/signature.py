@@ -117,9 +117,8 @@ def _build(parameters: list[inspect.Parameter], hints: list[Any]) -> tuple[type[
         name = parameter.name
         alias = pydantic.Field(alias=name, validation_alias=name, serialization_alias=name)
         default = ... if parameter.default is parameter.empty else parameter.default
-        if isinstance(default, FieldInfo):  # as a default it would come last, and overrule the alias
-            hint, default = Annotated[hint, default], ...
-        fields[f"field{index}"] = (Annotated[hint, alias], default)
+        is_field = isinstance(default, FieldInfo)  # left as the default, it would overrule the alias
+        fields[f"field{index}"] = Annotated[hint, default, alias] if is_field else (Annotated[hint, alias], default)
     model = pydantic.create_model("Arguments", __config__=pydantic.ConfigDict(extra="forbid"), **fields)
     schema = schema_of(pydantic.TypeAdapter(model))
     schema.pop("title", None)
