@@ -7,13 +7,12 @@ import anthropic
 import openai
 import pydantic
 import pytest
-from google.genai import types as genai
 
 from llmbridge import ChatMessage, File, Image, InvalidRequestError, Text, ToolCall, dump_messages, load_messages
 
 from .support.histories import PDF, PNG
 from .support.mocks import codes, parsed, prepared
-from .support.wires import ANTHROPIC, CHAT, GEMINI, RESPONSES, Reply
+from .support.wires import ANTHROPIC, CHAT, GEMINI, RESPONSES, Reply, gemini_sdk_types
 
 CALL = ToolCall("call_1", "tide", {"port": "Brest"})
 AS_VALUES = [
@@ -83,7 +82,7 @@ def test_the_official_sdks_message_objects_are_messages(wire, source):
     turn = {
         CHAT: lambda: openai.types.chat.ChatCompletionMessage(**body["choices"][0]["message"]),
         ANTHROPIC: lambda: anthropic.types.Message(**body),
-        GEMINI: lambda: genai.Content(**body["candidates"][0]["content"]),
+        GEMINI: lambda: gemini_sdk_types().Content(**body["candidates"][0]["content"]),
     }[source]()
     sent = str(prepared(wire, [AS_CHAT[1], turn, AS_CHAT[3]]).body)
     assert all(word in sent for word in ("Checking.", "Brest", "High.")) and "not run" not in sent
@@ -154,6 +153,7 @@ def test_a_message_pickles_and_is_a_pydantic_field(wire):
 
 @pytest.mark.parametrize("dumped", [False, True])
 def test_a_gemini_history_without_ids_keeps_its_pairs_and_its_media(wire, dumped):
+    genai = gemini_sdk_types()
     image = genai.FunctionResponsePart.from_bytes(data=PNG + b"\xfb\xff\xfe\xff", mime_type="image/png")
     calls = [genai.Part.from_function_call(name=name, args={}) for name in ("tide", "clock")]
     results = [

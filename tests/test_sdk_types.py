@@ -11,7 +11,6 @@ import pydantic
 import pytest
 import typing_extensions
 from anthropic.types.message_create_params import MessageCreateParamsStreaming
-from google.genai import types as genai
 from hypothesis import given, settings
 from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming
 from openai.types.responses.response_create_params import ResponseCreateParamsStreaming
@@ -20,7 +19,7 @@ from llmbridge import force_tool, tool
 
 from .support.histories import histories
 from .support.mocks import prepared
-from .support.wires import ANTHROPIC, CHAT, GEMINI, RESPONSES, WIRES
+from .support.wires import ANTHROPIC, CHAT, GEMINI, RESPONSES, WIRES, gemini_sdk_types
 
 REQUEST_TYPES = {
     CHAT: CompletionCreateParamsStreaming,
@@ -31,12 +30,18 @@ WRAPPERS = (typing.Annotated, typing_extensions.Required, typing_extensions.NotR
 hints_of = functools.cache(functools.partial(typing_extensions.get_type_hints, include_extras=True))
 
 
-class GeminiRequest(pydantic.BaseModel, extra="forbid"):
-    contents: list[genai.Content]
-    systemInstruction: genai.Content | None = None
-    tools: list[genai.Tool] = []
-    toolConfig: genai.ToolConfig | None = None
-    generationConfig: genai.GenerationConfig | None = None
+@functools.cache
+def gemini_request():
+    genai = gemini_sdk_types()
+
+    class GeminiRequest(pydantic.BaseModel, extra="forbid"):
+        contents: list[genai.Content]
+        systemInstruction: genai.Content | None = None
+        tools: list[genai.Tool] = []
+        toolConfig: genai.ToolConfig | None = None
+        generationConfig: genai.GenerationConfig | None = None
+
+    return GeminiRequest
 
 
 def fits(value, kind):
@@ -64,7 +69,7 @@ def is_request(wire, body):
     if wire != GEMINI:
         return fits(body, REQUEST_TYPES[wire])
     try:
-        return bool(GeminiRequest.model_validate_json(json.dumps(body)))
+        return bool(gemini_request().model_validate_json(json.dumps(body)))
     except pydantic.ValidationError:
         return False
 

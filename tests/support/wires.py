@@ -3,6 +3,8 @@
 import json
 from dataclasses import dataclass, field
 
+import pytest
+
 CHAT, RESPONSES, ANTHROPIC, GEMINI = WIRES = ("openai-chat", "openai-responses", "anthropic", "gemini")
 MODELS = {CHAT: "gpt-4.1", RESPONSES: "gpt-6.2-sol", ANTHROPIC: "claude-haiku-5-5", GEMINI: "gemini-4-hydrogen"}
 SIGNATURES = {RESPONSES: "c2VhbGVkLW9wZW5haQ==", ANTHROPIC: "c2VhbGVkLWNsYXVkZQ==", GEMINI: "c2VhbGVkLWdlbWluaQ=="}
@@ -33,6 +35,10 @@ class Reply:
         """The events up to the first that holds `piece`."""
         events = self.events(wire)
         return events[: 1 + next(index for index, event in enumerate(events) if piece in json.dumps(event))]
+
+
+def gemini_sdk_types():
+    return pytest.importorskip("google.genai.types", reason="google-genai needs Python 3.11")
 
 
 def sse(events):
