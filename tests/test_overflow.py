@@ -98,3 +98,11 @@ def test_text_beside_a_result_is_not_the_last_user_turn():
     blocks = [{"type": "tool_result", "tool_use_id": "1", "content": "High."}, {"type": "text", "text": "A reminder."}]
     history = [LAST, ChatMessage("assistant", tool_calls=[ToolCall("1", "tide")]), {"role": "user", "content": blocks}]
     assert [message.role for message in trim_messages(history, 1)] == ["user", "assistant", "tool", "user"]
+
+
+def test_a_question_in_a_list_after_a_result_is_kept():
+    first, second = (ToolCall(id, "tide") for id in "12")
+    question = {"role": "user", "content": [{"type": "text", "text": "And in Brest?"}]}
+    history = [LAST, ChatMessage("assistant", [first]), first.result("High."), question]
+    history += [ChatMessage("assistant", [second]), second.result("Low.")]
+    assert [message.content for message in trim_messages(history, 1)] == [LAST.content, "And in Brest?", None, "Low."]

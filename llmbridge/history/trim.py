@@ -61,10 +61,12 @@ def trim_messages(
         raise malformed("max_tokens", "a number", max_tokens)
     history = read_history(messages).messages
     last_user = max((index for index in range(len(history)) if _opens_user_turn(history, index)), default=-1)
-    cuts = _cuts(history, last_user)
+    # A list after a result may be a turn of its own, as in Chat, so the last words of the user stay too.
+    last_words = max((index for index, message in enumerate(history) if message.role == "user"), default=-1)
+    cuts, staying = _cuts(history, last_user), (last_user, last_words)
 
     def from_cut(cut: int) -> list[ChatMessage]:
-        return [m for index, m in enumerate(history) if index >= cut or index == last_user or m.role in SYSTEM_ROLES]
+        return [m for index, m in enumerate(history) if index >= cut or index in staying or m.role in SYSTEM_ROLES]
 
     first_fitting = bisect_left(cuts, True, key=lambda cut: count(from_cut(cut)) <= max_tokens)
     return from_cut(cuts[min(first_fitting, len(cuts) - 1)])
