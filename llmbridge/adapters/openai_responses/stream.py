@@ -87,7 +87,10 @@ class ResponsesDecoder(Decoder):
         return item if item is not None and item.type == kind else None
 
     def _item(self, event: Json, kind: str) -> _Item:
-        index, id = event.get("output_index"), event.get("item_id")
+        index = event.get("output_index")
+        if (item := self._item_at.get(index)) and item.type == kind:
+            return item
+        id = event.get("item_id")
         return self._find(index, id, kind) or self._open(index, {"type": kind, "id": id})
 
     def _open(self, index: Any, fields: Json) -> _Item:
