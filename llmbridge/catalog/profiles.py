@@ -15,7 +15,9 @@ class ModelProfile(Row):
     """The parameter template of a model family. A field left at None sets no rule."""
 
     context_window: int | None = None
+    """Input tokens, for your own use with `trim_messages`; no request is refused by it."""
     max_output_tokens: int | None = None
+    """A larger `max_tokens` is clamped to it."""
     defaults: Mapping[str, Any] | None = None
     """Call options that apply unless the client or the call gives its own."""
     protocol: str | None = None
@@ -29,10 +31,13 @@ class ModelProfile(Row):
     one_sampler: bool | None = None
     """Takes `temperature` or `top_p`, not both."""
     max_stop_sequences: int | None = None
+    """Those beyond it are dropped."""
     efforts: Collection[str] | None = None
     """The reasoning levels; with "none" if reasoning can be off, and empty for a model that does not reason."""
     top_effort_on_chat: str | None = None
+    """The highest reasoning level on Chat Completions."""
     reasons_by_default: bool | None = None
+    """Reasons unless it is told not to."""
     thinking: Literal["adaptive", "budget", "budget_and_effort"] | None = None
     """How reasoning is asked for on Anthropic's wire; `budget` if unset."""
     thinking_off: str | None = None
@@ -40,19 +45,27 @@ class ModelProfile(Row):
     think_tags: bool | None = None
     """Wants its earlier reasoning in `<think>` tags."""
     tool_choice: Literal["any_form", "unnamed", "ignored"] | None = None
+    """Whether the server obeys every tool choice, ignores the name in one, or ignores it all."""
     forced_tool: Permission | None = None
+    """When it can be made to call a tool: `always`, `without_reasoning` or `never`."""
     tools_on_chat: Permission | None = None
+    """When it can call tools on Chat Completions, in the same words."""
     strict_tools: bool | None = None
+    """Takes strict tool schemas."""
     inline_refs: bool | None = None
     """Cannot follow `$ref` in a schema."""
     schema_output: Literal["native", "native_and_prompt", "prompt"] | None = None
+    """How structured output is asked for."""
     schema_with_tools: bool | None = None
+    """Takes an output schema and tools in one request."""
     json_mode: bool | None = None
+    """Has a mode for any JSON."""
     system_role: bool | None = None
     """Takes a system message in mid-conversation on Anthropic's wire."""
     prefill: bool | None = None
     """Takes a final assistant turn."""
     opt_in_cache: bool | None = None
+    """Caches prompts only when asked."""
     source: str | None = None
     """Where the rules come from, and when they were read."""
 

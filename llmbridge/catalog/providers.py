@@ -20,20 +20,27 @@ class Provider(Row):
     _positional = ("name", "protocol", "base_url", "api_key_env")
 
     name: str
+    """What replies, errors and `provider_options` call it."""
     protocol: str | Adapter = CHAT
+    """Its wire."""
     base_url: str | None = None
+    """Its address, as the vendor's SDK takes it."""
     api_key_env: str | tuple[str, ...] | None = None
     """The variable that holds the key, or several in order of preference. Without one, no key is needed."""
     default_model: str | None = None
+    """The model for a client that names none."""
     key_optional: bool = False
+    """Works without a key, though it has a variable for one."""
     key_header: str | None = None
     """The header that carries the key, where it is not the protocol's."""
     bearer_env: str | None = None
     """A variable whose value is sent as a bearer token if there is no key."""
     base_url_env: str | None = None
+    """A variable that overrides `base_url`."""
     base_path: str = ""
     """Added to a base URL that has no path."""
     header_env: Mapping[str, str] | None = None
+    """Headers, each with the variable that holds its value."""
     other_protocols: Collection[str] = ()
     """Wires that a model's profile may choose instead of `protocol`."""
     vendor: str | None = None
@@ -51,9 +58,13 @@ class Provider(Row):
 
     # Dialects of Chat
     developer_role: bool = False
+    """Has the `developer` role; without it, such messages go as `system`."""
     one_system_message: bool = False
+    """Takes a single system message, at the start."""
     file_parts: bool = True
+    """Takes PDFs."""
     stream_options: bool = True
+    """Is asked for a stream's usage with `stream_options`."""
     parses_arguments: bool = False
     """Rejects a history in which a call has broken JSON."""
     call_id_length: int | None = None
@@ -61,16 +72,23 @@ class Provider(Row):
     strict_turns: bool = False
     """Rejects an empty assistant turn, and a user turn directly after a result."""
     refused_fields: Collection[str] = ()
+    """Vendor fields of a message, part or tool that are never sent."""
     accepted_fields: Collection[str] | None = None
     """If set, the only vendor fields of a message, part or tool that are sent."""
     option_fields: Mapping[str, str] | None = None
+    """Its own names for our options."""
     assistant_fields: Mapping[str, Any] | None = None
     """Filled in on every assistant message."""
     prefill_fields: Mapping[str, Any] | None = None
+    """Added to a final assistant turn."""
     reasoning_object: bool = False
+    """Takes the level in a `reasoning` object, and not as `reasoning_effort`."""
     reasoning_on_fields: Mapping[str, Any] | None = None
+    """Sent in place of a reasoning level."""
     reasoning_off_fields: Mapping[str, Any] | None = None
+    """Sent for `reasoning="none"`."""
     cache_fields: Mapping[str, Any] | None = None
+    """Sent for `cache=True`, to a model whose caching is opt-in."""
 
     @property
     def key_variables(self) -> tuple[str, ...]:
