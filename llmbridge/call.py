@@ -23,7 +23,7 @@ from .response import Attempt, ChatResponse
 from .route import Route, describe, logger
 from .signing import Signer
 from .target import Target
-from .transport import deadline_passed
+from .transport import deadline_passed, has_passed
 from .usage import Bill, Usage
 
 _REST_SECONDS = 30.0
@@ -76,11 +76,12 @@ class Call:
             outcome = yield from self._ask(route, target, options)
             if isinstance(outcome, ChatResponse):
                 break
-            if len(self._routes) > 1 and outcome.retryable and not self._has_expired():
+            if len(self._routes) > 1 and outcome.retryable and not has_passed(self._deadline):
                 self._rests[_identity(target)] = time.monotonic() + _REST_SECONDS
             # A provider that rests is tried last, and no fault of those that moved ahead of it may skip it.
             has_moved_ahead = any(plan[0] in self._routes[: self._routes.index(route)] for plan in plans)
-            if not plans or not (outcome.falls_back or has_moved_ahead) or self._has_delivered() or self._has_expired():
+            is_too_late = self._has_delivered() or has_passed(self._deadline)
+            if not plans or not (outcome.falls_back or has_moved_ahead) or is_too_late:
                 outcome.failures, outcome.usage = self._failures + outcome.failures, self._usage() + outcome.usage
                 raise outcome
             logger.warning("falling back to %s after %r", plans[0][1].name, str(outcome))
@@ -132,7 +133,7 @@ class Call:
                     elif not negotiation.answer_output(outcome, not self._has_delivered((TextDelta,))):
                         return outcome
                     continue
-                if self._has_delivered() or self._has_expired():
+                if self._has_delivered() or has_passed(self._deadline):
                     return outcome
                 if negotiation.answer_error(outcome, route.on_overflow == "trim"):
                     continue
@@ -170,9 +171,6 @@ class Call:
 
     def _usage(self) -> Usage:
         return sum((usage for _, _, usage, _ in self._bills), Usage())
-
-    def _has_expired(self) -> bool:
-        return self._deadline is not None and time.monotonic() >= self._deadline - 0.005
 
     def _has_delivered(self, kinds: Collection[type] | None = None) -> bool:
         heard = [kind for kind in self._listens or () if kinds is None or kind in kinds]

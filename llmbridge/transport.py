@@ -43,6 +43,10 @@ def _until(deadline: float, limit: float | None) -> float:
     return left if limit is None else min(left, limit)
 
 
+def has_passed(deadline: float | None) -> bool:
+    return deadline is not None and time.monotonic() >= deadline - 0.005  # a socket's timeout may fire a little early
+
+
 def deadline_passed(message: str = "the call's deadline passed") -> APITimeoutError:
     return APITimeoutError(message, hint="Raise deadline, or ask for less.")
 
@@ -62,19 +66,15 @@ def exchange(pool: Pool, request: httpx.Request, reader: BodyReader, deadline: f
     if failure is not None:
         from .network_errors import explain
 
-        has_expired = deadline is not None and time.monotonic() >= deadline - 0.005
-        raise reader.refusal() or (deadline_passed() if has_expired else explain(failure, request, reader))
+        raise reader.refusal() or (deadline_passed() if has_passed(deadline) else explain(failure, request, reader))
 
 
 def _read(connection: _Connection, reader: BodyReader, deadline: float | None) -> Flow[Exception | None]:
     try:
         response: httpx.Response = yield Wait(connection.open, connection.aopen)
         reader.start(response.status_code, response.headers)
-        is_compressed = not response.is_stream_consumed and response.headers.get("content-encoding") in (
-            "gzip",
-            "deflate",
-        )
-        inflater = Inflater() if is_compressed else None
+        is_compressed = response.headers.get("content-encoding") in ("gzip", "deflate")
+        inflater = Inflater() if is_compressed and not response.is_stream_consumed else None
         if response.status_code < 300:
             yield ()  # a stream's `with` block begins here
         next_chunk = Wait(connection.read, connection.aread)

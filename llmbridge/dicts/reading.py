@@ -13,6 +13,7 @@ from ..native import ANTHROPIC, CHAT, SHARED, Native, native_of
 from ..parts import Part, Reasoning, Text, ToolCall, ToolResult
 from .blocks import as_dict, need, read_content, within
 
+_SPEAKERS = ("user", "assistant", "system", "developer")
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details")
 _CHAT_FIELDS = ("name", "tool_calls", "tool_call_id", "function_call", "refusal", *_REASONING_FIELDS)
 
@@ -45,9 +46,6 @@ def read_common(fields: Json) -> ChatMessage | None:
             return None
         calls += (ToolCall(id, name, arguments),)
     return plain_message(role, calls if content is None else (Text(content), *calls), calls)
-
-
-_SPEAKERS = ("user", "assistant", "system", "developer")
 
 
 def read_message(fields: Json) -> list[ChatMessage]:

@@ -9,6 +9,8 @@ from ..decoding import Decoder, Sink, State
 from ..fields import mapping, mappings, string
 
 _JOINED_FIELDS = ("reasoning_content", "reasoning", "refusal")
+_HANDLED = {"role", "content", "tool_calls", "function_call", "reasoning_details", *_JOINED_FIELDS}
+_CALL_FIELDS = {"index", "id", "type", "function"}
 
 
 class _Call:
@@ -181,7 +183,3 @@ class ChatDecoder(Decoder):
         choices = [] if self._choice is None else [{**self._choice, "message": message}]
         envelope = without(self._envelope, "obfuscation")
         return {**envelope, "object": "chat.completion", "choices": choices, "usage": self._usage or None}
-
-
-_HANDLED = {"role", "content", "tool_calls", "function_call", "reasoning_details", *_JOINED_FIELDS}
-_CALL_FIELDS = {"index", "id", "type", "function"}

@@ -108,12 +108,9 @@ class ResponsesDecoder(Decoder):
     def _close(self, index: Any, fields: Json) -> None:
         id = fields.get("id") or fields.get("call_id")
         item = self._find(index, id, fields.get("type")) or self._open(index, fields)
-        if item.type == "message" and not item.refusal:  # some servers send an item whole, with no deltas
-            text = "".join(
-                string(piece.get("text") or piece.get("refusal")) for piece in mappings(fields.get("content"))
-            )
-            if not item.words:
-                self.sink.text(text)
+        if item.type == "message" and not item.words and not item.refusal:  # it was sent whole, with no deltas
+            pieces = mappings(fields.get("content"))
+            self.sink.text("".join(string(piece.get("text") or piece.get("refusal")) for piece in pieces))
         item.fields, item.is_done = fields, True
 
     def body(self) -> Json:
