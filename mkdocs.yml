@@ -1,0 +1,41 @@
+site_name: llmbridge
+site_description: One Python client for every LLM provider.
+theme:
+  name: readthedocs
+  highlightjs: false # it would be fetched from a third party
+exclude_docs: |
+  *.py
+  __pycache__
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+nav:
+  - index.md
+  - quickstart.md
+  - Guides:
+      - calls.md
+      - switching.md
+      - messages.md
+      - tools.md
+      - structured-output.md
+      - errors.md
+      - fallback.md
+      - long-conversations.md
+      - testing.md
+      - observability.md
+      - scale-out.md
+      - conversion.md
+      - command-line.md
+      - migration.md
+      - troubleshooting.md
+  - Providers:
+      - providers.md
+      - wires.md
+      - extending.md
+  - The project:
+      - reference.md
+      - performance.md
+      - limits.md
+      - compatibility.md
+      - architecture.md

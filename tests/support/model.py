@@ -1,0 +1,43 @@
+"""A mock model for programs that it has never seen: it calls the first tool once, and fills in any output schema."""
+
+import json
+
+import httpx
+
+from .server import Received
+from .wires import Reply, sse
+
+RESULT_MARKS = ("tool_call_id", "function_call_output", "tool_result", "functionResponse")
+SAMPLES = {"string": "Paris", "integer": 30}
+
+
+def answer(request):
+    received = Received(request.url.raw_path.decode(), request.headers, json.loads(request.content), None)
+    reply = reply_to(received.body)
+    if received.is_stream:
+        return httpx.Response(200, content=sse(reply.events(received.wire)))
+    return httpx.Response(200, json=reply.body(received.wire))
+
+
+def reply_to(body):
+    if "tools" in body and not any(mark in json.dumps(body) for mark in RESULT_MARKS):
+        parameters = first(body["tools"], "parameters", "input_schema", "parametersJsonSchema")
+        return Reply(calls=[("call_1", first(body["tools"], "name"), sample(parameters, parameters))], thinking="Hm.")
+    schema = first(body, "schema", "responseJsonSchema")
+    return Reply(json.dumps(sample(schema, schema)) if schema else "Paris.")
+
+
+def first(value, *names):
+    """The first value under one of the names, at any depth."""
+    if isinstance(value, dict) and (found := value.keys() & names):
+        return value[found.pop()]
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return next(filter(None, (first(each, *names) for each in inner)), None)
+
+
+def sample(schema, root):
+    if "$ref" in schema:
+        return sample(root["$defs"][schema["$ref"].rpartition("/")[2]], root)
+    if schema["type"] == "object":
+        return {name: sample(schema["properties"][name], root) for name in schema.get("required", ())}
+    return [sample(schema["items"], root)] if schema["type"] == "array" else SAMPLES[schema["type"]]
