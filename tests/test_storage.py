@@ -74,5 +74,6 @@ def test_a_file_loads_the_same_however_it_was_saved(encoding):
     ids=["cut off", "newer", "role", "text", "unknown field", "bare list", "deep"],
 )
 def test_damage_is_named(damaged, place):
-    with pytest.raises(InvalidRequestError, match=place):
+    with pytest.raises(InvalidRequestError, match=place) as caught:
         load_messages(damaged)
+    assert caught.value.hint.startswith("Upgrade" if place == "version 2" else "Restore")

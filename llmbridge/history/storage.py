@@ -28,14 +28,23 @@ def dump_messages(messages: Messages) -> str:
 
 def load_messages(text_or_bytes: str | bytes) -> list[ChatMessage]:
     """The history that `dump_messages` wrote, or a JSON list of Chat or Anthropic dicts."""
-    from ..records import check_version, from_record
-
     if not isinstance(text_or_bytes, str | bytes | bytearray):
         raise malformed("load_messages()", "given JSON text or bytes", text_or_bytes)
     try:
         stored = json.loads(text_or_bytes.removeprefix("\ufeff") if isinstance(text_or_bytes, str) else text_or_bytes)
     except (ValueError, RecursionError) as error:
         raise InvalidRequestError(f"the history is not valid JSON: {error}", hint=_DAMAGED) from None
+    try:
+        return _read_stored(stored)
+    except InvalidRequestError as error:
+        if error.hint == InvalidRequestError.hint:  # that one speaks of a request
+            error.hint = _DAMAGED
+        raise
+
+
+def _read_stored(stored: object) -> list[ChatMessage]:
+    from ..records import check_version, from_record
+
     if isinstance(stored, list):
         return read_history(stored).messages
     if not isinstance(stored, dict):
@@ -43,7 +52,4 @@ def load_messages(text_or_bytes: str | bytes) -> list[ChatMessage]:
     check_version(stored.get("version"), "version")
     if not isinstance(records := stored.get("messages"), list):
         raise malformed("messages", "a list", records)
-    try:
-        return [from_record(record, f"messages[{index}]") for index, record in enumerate(records)]
-    except InvalidRequestError as error:
-        raise InvalidRequestError(error.message, hint=_DAMAGED) from None
+    return [from_record(record, f"messages[{index}]") for index, record in enumerate(records)]
