@@ -98,12 +98,12 @@ class Call:
 
     def _plans(self) -> list[tuple[Route, Target, Json]]:
         first, *fallbacks = self._routes
-        plans = [(first, *first.resolve(self._options))]
+        plans = [(first, *first.resolve(self._options, self._routes))]
         if seconds := plans[0][2].get("deadline"):
             self._deadline = time.monotonic() + seconds
         if fallbacks:
             inherited, now = without(self._options, "model", "headers"), time.monotonic()
-            plans += [(route, *route.resolve(inherited)) for route in fallbacks]
+            plans += [(route, *route.resolve(inherited, self._routes)) for route in fallbacks]
             plans.sort(key=lambda plan: self._rests.get(_identity(plan[1]), 0) > now)
         return plans
 
@@ -164,9 +164,10 @@ class Call:
             self._bills.append((seller, reply.model or "", reader.own_usage(reply), reply.surcharges))
         seconds = time.monotonic() - started
         logger.debug("%s, attempt %d, %.3f s: %s", target.name, self._attempts, seconds, _summary(outcome))
-        if route.on_attempt:
+        first, own = self._routes[0].on_attempt, route.on_attempt  # a fallback Client may have its own
+        for on_attempt in filter(None, (own,) if own == first else (own, first)):
             attempt = Attempt(target.provider.name, target.model, self._attempts, seconds, prepared.public(), outcome)
-            yield from invoke("on_attempt", route.on_attempt, attempt)
+            yield from invoke("on_attempt", on_attempt, attempt)
         return outcome
 
     def _usage(self) -> Usage:

@@ -185,7 +185,7 @@ class Client:
     def prepare(self, messages: Messages, stream: bool = False, **options: Unpack[Options]) -> PreparedRequest:
         """What would be sent. It does no I/O, needs no key and shows none."""
         route = self._routes[0]
-        target, settled = route.resolve(check_options(options, CALL_OPTIONS, "prepare()"))
+        target, settled = route.resolve(check_options(options, CALL_OPTIONS, "prepare()"), self._routes)
         if stream:
             check_single_choice(settled, "stream()")
         prepared = Prepared(read_history(messages), settled, target, streams(target, stream))

@@ -30,6 +30,9 @@ _VENDOR_WORDS = {
     "output_format": "response_format",
     "response_model": "response_format",
     "cache_control": "cache",
+    "betas": "headers",
+    "input": "messages",
+    "store": "provider_options",
 }
 
 
@@ -135,6 +138,8 @@ def _advice(name: str, known: Mapping[str, _Check]) -> str:
         return f" In llmbridge it is {_VENDOR_WORDS[name]!r}."
     if name == "stream" or name in STREAM_CALLBACKS:
         return " Use client.stream() to stream."
+    if name in ("max_retries", "api_key", "base_url", "fallbacks"):
+        return " It belongs to Client() and client.with_options()."
     if name in RUN_OPTIONS:
         return " It belongs to client.run()."
     return did_you_mean(name, known) or " A vendor's own field goes in provider_options."

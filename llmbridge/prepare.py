@@ -63,7 +63,7 @@ class Prepared:
 
         self.body = target.adapter.render(request)
         if "provider_options" in options:
-            self.body = _with_provider_options(self.body, options["provider_options"], target)
+            self.body = _with_provider_options(self.body, options["provider_options"], target, report)
         self.content = self._encode()
 
     def amend(self, fields: Json, headers: Mapping[str, str] | None = None) -> None:
@@ -119,12 +119,15 @@ class Prepared:
         return content
 
 
-def _with_provider_options(body: Json, options: Mapping[str, Json], target: Target) -> Json:
+def _with_provider_options(body: Json, options: Mapping[str, Json], target: Target, report: Report) -> Json:
     own = dict.fromkeys((target.protocol, target.provider.name.lower()))
     by_name = {name.strip().lower(): fields for name, fields in options.items()}
-    for name in by_name.keys() - own.keys() - PRESETS.keys():  # it may be a fallback's own Provider
+    for name in sorted(by_name.keys() - own.keys() - PRESETS.keys()):
         if advice := did_you_mean(name, (*own, *PRESETS), cutoff=0.85):
             raise InvalidRequestError(f"provider_options names no provider {name!r}.{advice}")
+        # It may be another client's own Provider, but more likely it is a field that lacks its provider's name.
+        why = f"no provider here has that name; a field goes under one, as in {{{target.provider.name!r}: {{...}}}}"
+        report.add("option_dropped", f"provider_options.{name}", why)
     for name in own:
         body = merged(body, dict(by_name.get(name, {})))
     return body

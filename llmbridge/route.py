@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import httpx
 
 from .body import BodyReader
+from .catalog.presets import PRESETS
 from .errors import LlmError, ProtocolError
 from .flow import Flow, invoke, sleep
 from .headers import scrub
@@ -36,9 +37,14 @@ class Route:
         self.on_attempt: Callable[[Attempt], object] | None = settings["on_attempt"]
         self._api_key = settings["api_key"]
 
-    def resolve(self, options: Json) -> tuple[Target, Json]:
-        """The target and the options of a call, with the defaults under them."""
+    def resolve(self, options: Json, routes: Sequence[Route] = ()) -> tuple[Target, Json]:
+        """The target and the options of a call: with the defaults under them, less what is for the other `routes`."""
         options = self.defaults | options if self.defaults else options
+        if by_provider := options.get("provider_options"):
+            others = {route.target.provider.name.lower() for route in routes}
+            others -= {self.target.provider.name.lower(), *PRESETS}
+            own = {name: fields for name, fields in by_provider.items() if name.strip().lower() not in others}
+            options = options | {"provider_options": own}
         target = self.target.for_call(options.get("model"), options.get("headers"))
         return target, {**target.profile.defaults, **options} if target.profile.defaults else options
 

@@ -68,6 +68,6 @@ def _read_provider(given: object) -> tuple[Provider, str | None]:
     if not given.strip():
         raise ConfigurationError(
             'no provider is chosen: write Client("anthropic"), or set LLMBRIDGE_PROVIDER',
-            hint="`llmbridge providers` lists the names.",
+            hint="`llmbridge providers` lists the names. The command takes one with -p.",
         )
     return find_provider(given)

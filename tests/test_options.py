@@ -7,6 +7,7 @@ from llmbridge import (
     Client,
     InvalidRequestError,
     ModelProfile,
+    Provider,
     Tool,
     UnsupportedError,
     force_tool,
@@ -15,6 +16,7 @@ from llmbridge import (
 )
 
 from .support.mocks import codes, prepared
+from .support.server import refuse
 from .support.wires import ANTHROPIC, CHAT, GEMINI, RESPONSES
 
 TIDE = Tool("tide", "The tide in a port.", {"type": "object", "properties": {"port": {"type": "string"}}})
@@ -148,6 +150,20 @@ def test_provider_options_merge_last_and_only_for_their_provider():
     assert (body["thinking"], body["metadata"]) == ({"type": "adaptive"}, {"user_id": "7"}) and "labels" not in body
 
 
+def test_a_field_that_lacks_its_providers_name_is_reported():
+    request = prepared(ANTHROPIC, provider_options={"metadata": {"user_id": "7"}})
+    assert [(each.path, each.lossy) for each in request.adjustments] == [("provider_options.metadata", True)]
+
+
+async def test_provider_options_may_name_a_fallbacks_own_provider(server, spare, mode):
+    acme = spare.client(Provider("Acme"), model="large")
+    client = server.script(refuse(500)).client(CHAT, max_retries=0, fallbacks=[acme], on_unsupported="raise")
+    options = {"acme": {"tier": "gold"}}
+    assert not client.prepare("Hello.", provider_options=options).adjustments
+    await mode(client.chat, "Hello.", provider_options=options)
+    assert [each.requests[0].body.get("tier") for each in (server, spare)] == [None, "gold"]
+
+
 def test_a_profile_overrides_only_the_fields_that_it_sets():
     client = Client("anthropic", profile=ModelProfile(max_output_tokens=500, defaults={"stop": "END"}))
     assert (client.profile.max_output_tokens, client.profile.context_window) == (500, 1_000_000)
@@ -162,6 +178,8 @@ def test_a_profile_overrides_only_the_fields_that_it_sets():
         ("max_completion_tokens", "'max_tokens'"),
         ("reasoning_effort", "'reasoning'"),
         ("extra_body", "'provider_options'"),
+        ("betas", "'headers'"),
+        ("max_retries", "with_options"),
         ("stream", r"client\.stream"),
     ],
 )

@@ -10,6 +10,7 @@ import socket
 import weakref
 from typing import Annotated
 
+import anthropic
 import pydantic
 import pytest
 
@@ -194,3 +195,13 @@ def test_a_field_as_a_default_gives_its_bounds_its_description_and_its_value():
     assert schema["properties"]["port"]["description"] == "Where."
     assert result_of(tide, port="Brest") == "Brest 2"
     assert "days" in result_of(tide, port="Brest", days=0)
+
+
+def test_a_tool_of_the_anthropic_sdk_keeps_its_name():
+    @anthropic.beta_tool
+    def tide(port: str) -> str:
+        """The tide in a port."""
+        return f"High in {port}."
+
+    result = FakeClient(ToolCall("1", "tide", {"port": "Brest"}), "Done.").run("Tide?", tools=[tide])
+    assert result.messages[2].content == "High in Brest."

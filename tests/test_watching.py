@@ -118,6 +118,14 @@ def test_cost_covers_long_lived_cache_writes_and_searches(server):
     assert server.client(ANTHROPIC).chat("Hello.").cost() == Decimal("0.60") + Decimal("0.10")
 
 
+async def test_on_attempt_sees_a_fallback_client_that_has_its_own(server, spare, mode):
+    seen, own = [], []
+    fallback = spare.client(GEMINI, on_attempt=own.append)
+    client = server.script(refuse(500)).client(CHAT, max_retries=0, fallbacks=[fallback], on_attempt=seen.append)
+    await mode(client.chat, "Hello.")
+    assert [each.provider for each in seen] == [CHAT, GEMINI] and own == seen[1:]
+
+
 def test_each_attempt_keeps_its_own_usage(server):
     attempts = []
     client = server.script("Not JSON.", "{}").client(CHAT, on_attempt=attempts.append)

@@ -38,7 +38,9 @@ class Unwrapped:
             elif inspect.isroutine(function) or inspect.isclass(function):
                 break
             else:
-                self.name, inherited_doc = self.name or type(function).__name__, type(function).__doc__
+                # An object that only hands out a function, as the Anthropic SDK's tools do, has that tool's name.
+                name = None if inspect.ismethod(function.__call__) else getattr(function, "name", None)
+                self.name, inherited_doc = self.name or name or type(function).__name__, type(function).__doc__
                 function = function.__call__
         self.function = function
         self.doc: str = function.__doc__ or inherited_doc or ""
