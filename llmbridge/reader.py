@@ -19,6 +19,7 @@ from .usage import Usage
 
 # What reading a vendor's JSON raises when it does not have the shape that it should.
 MISSHAPEN = (TypeError, AttributeError, LookupError, ValueError, RecursionError, InvalidRequestError)
+_DONE = State.DONE  # looking it up on the enum is slow, and it is needed for every event
 _CUT_OFF = "the reply was cut off before its arguments"
 
 
@@ -34,7 +35,7 @@ class ReplyReader(BodyReader):
         self.error: LlmError | None = None  # met while the events before it were being handed out
         self.segment: Json = {}  # this response's own body
         self._decoder = self._adapter.decoder(self.sink) if is_stream else None
-        self._events = EventParser()
+        self._events, self._from_json = EventParser(), core().from_json
         self._opening: bytes | None = b"" if self._decoder else None  # until it shows whether this is a stream
         self._first_bytes = b""
         self._billed: Usage | None = None
@@ -65,13 +66,12 @@ class ReplyReader(BodyReader):
         return self._decode(self._events.finish(), is_stump=True)
 
     def _decode(self, raw_events: list[RawEvent], is_stump: bool = False) -> Iterator[Event]:
-        decoder, events, from_json = self._decoder, self.sink.events, core().from_json
+        decoder, events = self._decoder, self.sink.events
         assert decoder is not None
-        done = State.DONE
         for name, data in raw_events:
             try:
                 try:
-                    event = from_json(data)
+                    event = self._from_json(data)
                 except ValueError:
                     event = self._odd_event(name.strip(), data.strip(), is_stump)
                 kind = event.get("type")
@@ -87,7 +87,7 @@ class ReplyReader(BodyReader):
             if events:
                 yield from events
                 events.clear()
-            if self.error or decoder.state is done:
+            if self.error or decoder.state is _DONE:
                 self.is_done = True
                 return
 

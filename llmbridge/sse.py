@@ -27,15 +27,15 @@ class EventParser:
         events = []
         name, data = self._name, self._data
         for line in self._lines(chunk):
-            if line.startswith(b"data:"):
-                data = line[5:] if data is None else self._extend(data, line[5:])
-            elif not line:
+            if not line:
                 if data is not None:
                     if len(data) > SIZE_LIMIT:
                         raise too_large("one event of the stream")
                     events.append((name, bytes(data) if type(data) is bytearray else data))
                 name, data, self._in_bare_json = b"", None, False
-            elif line.startswith(b"event:"):
+            elif line[:5] == b"data:":  # a slice is faster than startswith
+                data = line[5:] if data is None else self._extend(data, line[5:])
+            elif line[:6] == b"event:":
                 name = line[6:]
             elif self._in_bare_json or (data is None and line.startswith(b"{")):
                 # Gemini writes a late error into the stream as plain JSON.
