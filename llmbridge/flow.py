@@ -78,7 +78,7 @@ class Driver(_Driver[T]):
     def finish(self, listener: Listener | None = None) -> T:
         try:
             while (events := self.advance()) is not None:
-                for wait in listener(events) if listener else _drain(events):
+                for wait in listener(events) if listener else drain(events):
                     wait.blocking()
         finally:
             self.abandon()
@@ -102,14 +102,14 @@ class AsyncDriver(_Driver[T]):
     async def finish(self, listener: Listener | None = None) -> T:
         try:
             while (events := await self.advance()) is not None:
-                for wait in listener(events) if listener else _drain(events):
+                for wait in listener(events) if listener else drain(events):
                     await wait.awaited()
         finally:
             await self.abandon()
         return self.result
 
 
-def _drain(events: Iterable[Event]) -> tuple[Wait, ...]:
+def drain(events: Iterable[Event]) -> tuple[Wait, ...]:
     for _ in events:
         pass
     return ()

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 import httpx
 
 from .body import BodyReader, Inflater
 from .errors import APITimeoutError, LlmError
-from .flow import Flow, Wait
+from .events import Event
+from .flow import Flow, Wait, drain
 from .pool import Lanes, Pool, aclose_all
 
 _CONNECT_SECONDS = 10.0
@@ -74,19 +76,21 @@ def _read(connection: _Connection, reader: BodyReader, deadline: float | None) -
         response: httpx.Response = yield Wait(connection.open, connection.aopen)
         reader.start(response.status_code, response.headers)
         is_compressed = response.headers.get("content-encoding") in ("gzip", "deflate")
-        inflater = Inflater() if is_compressed and not response.is_stream_consumed else None
-        if response.status_code < 300:
+        feeder = _Feeder(connection, reader, is_compressed and not response.is_stream_consumed, deadline)
+        is_reply = response.status_code < 300
+        if is_reply:
             yield ()  # a stream's `with` block begins here
         next_chunk = Wait(connection.read, connection.aread)
         while (chunk := (yield next_chunk)) is not None:
-            for piece in inflater.pieces(chunk) if inflater else (chunk,):
-                if (events := reader.feed(piece)) is not None:
-                    yield events
-                if reader.is_done:
-                    yield from _linger(connection, next_chunk)
-                    return None
-            if deadline is not None and time.monotonic() >= deadline:
-                return TimeoutError()
+            if is_reply:
+                yield feeder.events(connection.onward_from(chunk))
+            else:
+                drain(feeder.events((chunk,)))
+            if feeder.failure is not None:
+                raise feeder.failure
+            if reader.is_done:
+                yield from _linger(connection, next_chunk)
+                break
     except httpx.HTTPStatusError as error:  # from a hook on the caller's client
         reader.start(error.response.status_code, error.response.headers)
         return error
@@ -104,6 +108,31 @@ def _linger(connection: _Connection, next_chunk: Wait) -> Flow[None]:
                     break
 
 
+class _Feeder:
+    """Feeds chunks to a reader as its events are taken. That is outside the flow, so a failure is kept for it."""
+
+    def __init__(self, connection: _Connection, reader: BodyReader, must_inflate: bool, deadline: float | None) -> None:
+        self._connection, self._reader, self._deadline = connection, reader, deadline
+        self._inflater = Inflater() if must_inflate else None
+        self.failure: BaseException | None = None
+
+    def events(self, chunks: Iterable[bytes]) -> Iterator[Event]:
+        reader, inflater = self._reader, self._inflater
+        try:
+            for chunk in chunks:
+                for piece in inflater.pieces(chunk) if inflater else (chunk,):
+                    if (events := reader.feed(piece)) is not None:
+                        yield from events
+                    if reader.is_done or self._connection.is_closed:
+                        return
+                if self._deadline is not None and time.monotonic() >= self._deadline:
+                    raise TimeoutError
+        except GeneratorExit:
+            raise
+        except BaseException as error:
+            self.failure = error
+
+
 class _Connection:
     """The waits of one exchange, each blocking and awaited."""
 
@@ -117,6 +146,7 @@ class _Connection:
         self._socket: Any = None
         self._has_ended = False
         self._is_async = False
+        self.is_closed = False
 
     def open(self) -> httpx.Response:
         self._lanes = None if self._pool.callers else self._pool.lanes(self._request.url)
@@ -154,6 +184,10 @@ class _Connection:
         self._has_ended = chunk is None
         return chunk
 
+    def onward_from(self, chunk: bytes) -> Iterable[bytes]:
+        """The chunk, and all later ones if they need no await. Resuming the flow for each would cost a tenth more."""
+        return chain((chunk,), self._chunks) if self._chunks else (chunk,)
+
     async def _in_time(self, pending: Any) -> Any:
         if self._deadline is None:
             return await pending
@@ -174,7 +208,7 @@ class _Connection:
         return True
 
     def close(self) -> None:
-        self._lift_limit()
+        self._stop_reading()
         if self._is_async:
             return
         if self._response is not None:
@@ -183,7 +217,7 @@ class _Connection:
             transport.close()
 
     async def aclose(self) -> None:
-        self._lift_limit()
+        self._stop_reading()
         if self._has_ended and self._response is not None:
             await self._response.aclose()
             unfinished = []
@@ -192,7 +226,8 @@ class _Connection:
         if unfinished := unfinished + self._release():
             await aclose_all(unfinished)
 
-    def _lift_limit(self) -> None:
+    def _stop_reading(self) -> None:
+        self.is_closed = True
         if self._socket is not None:
             del self._socket.read
             self._socket = None

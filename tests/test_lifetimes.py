@@ -21,6 +21,39 @@ def echo(exchange):
     exchange.answer(exchange.received.body["messages"][0]["content"])
 
 
+class BufferedBody(httpx.SyncByteStream):
+    """Two deltas that have already arrived, and then Ctrl-C while more is awaited."""
+
+    is_closed = False
+
+    def __iter__(self):
+        yield from [b'data: {"choices": [{"delta": {"content": "la "}}]}\n\n'] * 2
+        raise KeyboardInterrupt
+
+    def close(self):
+        self.is_closed = True
+
+    def client(self):
+        transport = httpx.MockTransport(lambda _: httpx.Response(200, stream=self))
+        return Client("openai-chat", model="m", api_key=KEY, http_client=httpx.Client(transport=transport))
+
+
+def test_closing_a_stream_in_its_loop_ends_the_loop():
+    with BufferedBody().client().stream("Hello.") as stream:
+        for _ in stream:
+            stream.close()
+    assert stream.partial.text == "la "
+
+
+def test_ctrl_c_in_a_read_frees_the_connection_and_keeps_the_text():
+    body = BufferedBody()
+    stream = body.client().stream("Hello.")
+    with pytest.raises(KeyboardInterrupt):
+        while True:
+            next(stream)
+    assert body.is_closed and stream.partial.text == "la la "
+
+
 async def test_leaving_a_stream_frees_its_connection(server, any_mode):
     client = server.script(UNFINISHED).client(CHAT)
     _, stream = await any_mode.read(client, "Hello.", lambda *_: True)
