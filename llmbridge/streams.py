@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic
 from .call import Call
 from .errors import InvalidRequestError, LlmError, StreamInterruptedError
 from .events import Done, Event, TextDelta
-from .flow import AsyncDriver, Driver, Flow
+from .flow import AsyncDriver, Driver, Flow, drain
 from .response import ChatResponse, T
 
 if TYPE_CHECKING:
@@ -103,8 +103,7 @@ class Stream(_Stream[T]):
     def response(self) -> ChatResponse[T]:
         """The final reply. Whatever is left of the stream is read first."""
         if self._reply is None:
-            for _ in self:
-                pass
+            drain(self)
         return self._final()
 
 
