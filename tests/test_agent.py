@@ -254,3 +254,15 @@ async def test_a_tool_that_awaits_something_cancelled_has_failed():
         raise asyncio.CancelledError
 
     assert (await FakeClient(TIDE, "Sorry.").arun("Go.", tools=[tide])).messages[2].content == "The tool tide failed."
+
+
+async def test_a_call_whose_approval_check_fails_is_not_run(mode):
+    ran = []
+
+    @tool(needs_approval=lambda arguments: arguments["missing"])
+    def sail() -> None:
+        """Sail."""
+        ran.append(True)
+
+    result = await mode(FakeClient(ToolCall("1", "sail", {}), "Sorry.").run, "Go.", tools=[sail])
+    assert not ran and result.messages[2].parts[0].is_error

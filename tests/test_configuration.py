@@ -215,3 +215,8 @@ async def test_the_callers_httpx_clients_are_used_and_left_open(server, mode):
             await mode(client.close)
             assert not own.is_closed and not own_async.is_closed
     assert server.requests[0].headers["x-own"] == "1"
+
+
+async def test_list_models_retries_and_takes_a_bare_list(server, mode, waits):
+    client = server.script(refuse(500), [{"id": "a"}]).client("together", max_retries=1)
+    assert await mode(client.list_models) == ["a"]

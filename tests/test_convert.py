@@ -172,3 +172,18 @@ def test_a_stream_of_several_choices_is_refused():
 def test_bad_input_is_named(body, named):
     with pytest.raises(InvalidRequestError, match=named):
         convert.request(body, to=GEMINI)
+
+
+def test_an_anthropic_requests_settings_carry_over():
+    schema = {"type": "object", "properties": {}, "required": [], "additionalProperties": False}
+    asked = {
+        "max_tokens": 500,
+        "messages": [{"role": "user", "content": "Hello."}],
+        "tools": [{"name": "tide", "input_schema": schema}],
+        "tool_choice": {"type": "auto", "disable_parallel_tool_use": True},
+        "thinking": {"type": "adaptive"},
+        "output_config": {"effort": "low", "format": {"type": "json_schema", "schema": schema}},
+    }
+    body = convert.request(asked, source=ANTHROPIC, to=CHAT, model="large").body
+    assert (body["reasoning_effort"], body["parallel_tool_calls"]) == ("low", False)
+    assert body["response_format"]["json_schema"]["schema"] == schema

@@ -124,9 +124,10 @@ async def test_a_stream_that_breaks_keeps_its_text_and_is_not_sent_again(server,
     assert (len(server.requests), spare.requests) == (1, [])
 
 
-async def test_silence_is_a_timeout(server, mode):
+@pytest.mark.parametrize("timeout", [0.2, httpx.Timeout(None, read=0.2)], ids=["seconds", "httpx"])
+async def test_silence_is_a_timeout(server, mode, timeout):
     with pytest.raises(APITimeoutError, match="did not answer"):
-        await mode(server.script(Exchange.hang).client(CHAT, timeout=0.2).chat, "Hello.")
+        await mode(server.script(Exchange.hang).client(CHAT, timeout=timeout).chat, "Hello.")
 
 
 async def connection_error(mode, base_url, **arguments):
@@ -234,3 +235,18 @@ def test_a_hook_that_raises_for_the_status_keeps_the_errors_type(server):
         pytest.raises(RateLimitError),
     ):
         server.script(refuse(429)).client(CHAT, http_client=own).chat("Hello.")
+
+
+@pytest.mark.parametrize("start, options", [(b"", {}), (b"data: ", {"on_delta": None})], ids=["body", "event"])
+async def test_a_body_or_event_that_is_nested_too_deeply_is_refused(server, mode, start, options):
+    client = server.script(start + b'{"a":' * 100_000 + b"1" + b"}" * 100_000 + b"\n\n").client(CHAT)
+    with pytest.raises(ProtocolError, match="nested too deeply"):
+        await mode(client.stream if options else client.chat, "Hello.", **options)
+
+
+async def test_a_password_in_the_base_url_is_sent_and_never_shown(server, mode):
+    url = server.script(refuse(401, message="Bad login low-tide-42.")).url.replace("//", "//ann:low-tide-42@")
+    with pytest.raises(LlmError, match="Bad login") as caught:
+        await mode(Client(CHAT, base_url=url).chat, "Hello.")
+    assert server.requests[0].headers["authorization"] == "Basic YW5uOmxvdy10aWRlLTQy"
+    assert "low-tide-42" not in str(caught.value)

@@ -132,3 +132,19 @@ def test_a_used_client_pickles_without_the_environments_key(server, spare, monke
     pickled = pickle.dumps(client)
     assert KEY.encode() not in pickled and pickle.loads(pickled).chat("Hello.").text == "ok"
     assert server.requests[1].headers["authorization"] == f"Bearer {KEY}"
+
+
+async def test_leaving_a_clients_block_closes_its_connections(server):
+    with server.client(CHAT) as client:
+        client.chat("Hello.")
+    client.chat("Hello.")
+    async with client:
+        await client.achat("Hello.")
+    await client.achat("Hello.")
+    assert len({request.port for request in server.requests}) == 4
+
+
+async def test_an_async_stream_starts_at_its_first_iteration_without_a_block(server):
+    stream = server.script("One, two.").client(CHAT).astream("Hello.")
+    assert not server.requests
+    assert "".join([text async for text in stream.text_stream]) == stream.response.text == "One, two."

@@ -10,7 +10,7 @@ import pydantic
 import pytest
 
 from examples import local_model
-from llmbridge import AuthenticationError, ChatMessage, Client, ContextLengthError, NotFoundError
+from llmbridge import APIConnectionError, AuthenticationError, ChatMessage, Client, ContextLengthError, NotFoundError
 
 from .support.command import llmbridge
 from .support.mocks import codes
@@ -147,3 +147,18 @@ def test_the_demo(ollama):
     assert [tour.split()[0] for tour in tours] == [CHAT, RESPONSES, ANTHROPIC]
     assert all("is Paris" in tour and "get_weather('Paris')" in tour and "21" in tour for tour in tours)
     assert "get_weather('Rome')" in moved
+
+
+def test_the_launcher_stops_what_it_started():
+    with started(local_model.ollama) as server:
+        client = client_of(server, CHAT).with_options(max_retries=0)
+        assert client.list_models()
+    with pytest.raises(APIConnectionError):
+        client.list_models()
+
+
+def test_the_launcher_says_what_to_do_about_a_cache_that_it_cannot_write(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "file"))
+    with pytest.raises(local_model.LocalModelError, match="set XDG_CACHE_HOME"), local_model.ollama():
+        pass

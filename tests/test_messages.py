@@ -1,5 +1,6 @@
 """The forms that a history can be written in."""
 
+import base64
 import copy
 import pickle
 
@@ -12,6 +13,7 @@ from llmbridge import ChatMessage, File, Image, InvalidRequestError, Text, ToolC
 
 from .support.histories import PDF, PNG
 from .support.mocks import codes, parsed, prepared
+from .support.server import refuse
 from .support.wires import ANTHROPIC, CHAT, GEMINI, RESPONSES, Reply, gemini_sdk_types
 
 CALL = ToolCall("call_1", "tide", {"port": "Brest"})
@@ -187,3 +189,16 @@ def test_a_file_of_no_known_type_is_text_if_it_holds_text(name):
 def test_text_in_a_legacy_encoding_is_refused_and_not_garbled():
     with pytest.raises(InvalidRequestError, match=r"prices\.csv is neither UTF-8"):
         prepared(CHAT, [ChatMessage("user", File("café".encode("cp1252"), filename="prices.csv"))])
+
+
+async def test_an_attachment_is_encoded_once_for_all_steps_and_retries(server, wire, mode, waits, monkeypatch):
+    def tide() -> str:
+        """The tide."""
+        return "High."
+
+    encoded, encode = [], base64.b64encode
+    monkeypatch.setattr(base64, "b64encode", lambda data: encoded.append(data) or encode(data))
+    client = server.script(refuse(500), Reply(calls=[("call_1", "tide", {})]), "Done.").client(wire, max_retries=1)
+    await mode(client.run, [ChatMessage("user", ["Read it.", File(data=PDF)])], tools=[tide])
+    assert [encode(PDF).decode() in request.text for request in server.requests] == [True] * 3
+    assert encoded.count(PDF) == 1

@@ -4,11 +4,13 @@ import pytest
 
 from llmbridge import (
     AdjustmentWarning,
+    ChatMessage,
     Client,
     InvalidRequestError,
     ModelProfile,
     Provider,
     Tool,
+    ToolCall,
     UnsupportedError,
     force_tool,
     no_tools,
@@ -39,6 +41,8 @@ SAMPLING = {"temperature": 0.5, "top_k": 5, "presence_penalty": 0.1, "seed": 1, 
         ("mistral/large", {"seed": 1}, {"random_seed": 1}),
         (CHAT, {"n": 1}, {"n": None}),
         (ANTHROPIC, {"cache": True}, {"cache_control": {"type": "ephemeral"}}),
+        ("openrouter/anthropic/claude-sonnet-5.5", {"cache": True}, {"cache_control": {"type": "ephemeral"}}),
+        ("openrouter/acme/large", {"reasoning": "high"}, {"reasoning": {"effort": "high"}}),
         (RESPONSES, {"reasoning": "high"}, {"reasoning": {"effort": "high", "summary": "auto"}}),
         ("openai-chat/gpt-6.1-terra", {"reasoning": "none", "top_p": 0.5}, {"reasoning_effort": "none", "top_p": 0.5}),
         (ANTHROPIC, {"reasoning": "low"}, {"thinking": {"type": "adaptive", "display": "summarized"}}),
@@ -69,6 +73,9 @@ def test_translation_is_silent(provider, options, fields):
         (CHAT, {"reasoning": "high"}, "option_dropped", "reasoning"),
         (CHAT, {"max_tokens": 999_999}, "option_clamped", "max_tokens"),
         (RESPONSES, {"reasoning": "none"}, "option_clamped", "reasoning"),
+        ("anthropic/claude-haiku-4-5", {"temperature": 1.5}, "option_clamped", "temperature"),
+        (CHAT, {"stop": list("abcde")}, "option_clamped", "stop"),
+        ("anthropic/claude-haiku-4-5", {"reasoning": "high", "max_tokens": 500}, "reasoning_disabled", "reasoning"),
         (
             "anthropic",
             {"model": "claude-opus-5-6", "tools": [TIDE], "tool_choice": "any"},
@@ -179,6 +186,8 @@ def test_a_profile_overrides_only_the_fields_that_it_sets():
         ("reasoning_effort", "'reasoning'"),
         ("extra_body", "'provider_options'"),
         ("betas", "'headers'"),
+        ("input", "'messages'"),
+        ("store", "'provider_options'"),
         ("max_retries", "with_options"),
         ("stream", r"client\.stream"),
     ],
@@ -213,3 +222,10 @@ async def test_prepare_shows_what_is_sent(server, wire, mode):
     request, [sent] = client.prepare("Hello.", stream=True, **options), server.requests
     assert (request.method, request.url, request.body) == ("POST", server.url + sent.path, sent.body)
     assert request.headers.items() <= sent.headers.items()
+
+
+def test_thinking_does_not_start_in_a_tool_loop_that_began_without_it():
+    call = ToolCall("call_1", "tide", {"port": "Brest"})
+    history = [ChatMessage("user", "Tide?"), ChatMessage("assistant", tool_calls=[call]), call.result("High.")]
+    request = prepared("anthropic/claude-haiku-4-5", history, tools=[TIDE], reasoning="high")
+    assert codes(request) == ["reasoning_disabled"] and "budget_tokens" not in str(request.body)

@@ -9,6 +9,7 @@ import pytest
 from typing_extensions import TypedDict
 
 from llmbridge import InvalidOutputError, TextDelta, Tool
+from llmbridge.testing import FakeClient
 
 from .support.mocks import codes, prepared
 from .support.wires import ANTHROPIC, CHAT, GEMINI, RESPONSES, Reply
@@ -188,4 +189,26 @@ def test_a_pattern_with_unicode_classes_is_checked(server):
     client, schema = server.script('"Sète"', '"42"').client(GEMINI, on_unsupported="adjust"), {"pattern": r"^\p{L}+$"}
     assert client.chat("Go.", response_format=schema).parsed == "Sète"
     with pytest.raises(InvalidOutputError, match="pattern"):
+        client.chat("Go.", response_format=schema)
+
+
+@pytest.mark.parametrize(
+    "rule, good, bad",
+    [
+        ({"enum": [1]}, 1, True),
+        ({"anyOf": [{"type": "string"}, {"type": "null"}]}, None, 1),
+        ({"oneOf": [{"type": "integer"}, {"minimum": 2}]}, 1, 3),
+        ({"allOf": [{"minimum": 1}, {"maximum": 2}]}, 2, 3),
+        ({"not": {"type": "string"}}, 1, "a"),
+        ({"if": {"type": "integer"}, "then": {"minimum": 2}}, 2, 1),
+        ({"prefixItems": [{"type": "string"}], "items": {"type": "integer"}}, ["a", 1], ["a", "b"]),
+        ({"contains": {"const": 2}}, [1, 2], [1]),
+        ({"additionalProperties": False}, {}, {"a": 1}),
+    ],
+)
+def test_a_json_schema_is_checked_in_full(rule, good, bad):
+    client = FakeClient(json.dumps({"a": good}), json.dumps({"a": bad}), on_unsupported="adjust")
+    schema = {"type": "object", "properties": {"a": rule}, "required": ["a"]}
+    assert client.chat("Go.", response_format=schema).parsed == {"a": good}
+    with pytest.raises(InvalidOutputError, match=r"\$\.a"):
         client.chat("Go.", response_format=schema)

@@ -167,3 +167,14 @@ def test_a_delta_opens_its_block(wire):
         event for event in Reply("One, two.").events(wire) if "_start" not in str(event) and ".added" not in str(event)
     ]
     assert client_given(wire, sse(listed)).stream("Hello.").response.text == "One, two."
+
+
+def test_openrouters_reasoning_pieces_become_one_signed_block():
+    piece = {"type": "reasoning.text", "index": 0}
+    details = [piece | {"text": "Let me "}, piece | {"text": "see."}, piece | {"signature": "signed"}]
+    chunks = [{"choices": [{"delta": {"reasoning_details": [detail]}}]} for detail in details]
+    last = {"choices": [{"delta": {"content": "Yes."}, "finish_reason": "stop"}]}
+    reply = client_given(CHAT, sse([*chunks, last])).stream("Hello.", on_delta=None)
+    assert reply.reasoning == "Let me see."
+    whole = piece | {"text": "Let me see.", "signature": "signed"}
+    assert reply.raw["choices"][0]["message"]["reasoning_details"] == [whole]
