@@ -49,6 +49,8 @@ class ReplyReader(BodyReader):
     def feed(self, chunk: bytes) -> Iterator[Event] | None:
         """The chunk's events. They are decoded as they are taken, so `partial` never runs ahead of them."""
         if self.is_streaming:
+            if len(self._first_bytes) <= 2000:  # as much as an error quotes, however the reads are split
+                self._first_bytes += chunk[:2001]
             return self._decode(self._events.feed(chunk))
         if self._opening is None or (self.status or 0) >= 400:
             super().feed(chunk)
@@ -57,7 +59,6 @@ class ReplyReader(BodyReader):
         if codecs.BOM_UTF8.startswith(self._opening):
             return None
         chunk, self._opening = self._opening, None
-        self._first_bytes = chunk[:2001]
         self.is_streaming = not chunk.startswith((b"{", b"["))  # some servers answer a stream with a plain reply
         return self.feed(chunk)
 

@@ -7,6 +7,7 @@ import pytest
 from llmbridge import (
     Done,
     InvalidRequestError,
+    ProtocolError,
     ReasoningDelta,
     StreamInterruptedError,
     TextDelta,
@@ -178,3 +179,11 @@ def test_openrouters_reasoning_pieces_become_one_signed_block():
     assert reply.reasoning == "Let me see."
     whole = piece | {"text": "Let me see.", "signature": "signed"}
     assert reply.raw["choices"][0]["message"]["reasoning_details"] == [whole]
+
+
+@pytest.mark.parametrize("size", [1, 3, 100])
+def test_a_body_that_is_no_stream_is_named_however_it_is_split(wire, size):
+    body = b"database is down"
+    client = client_given(wire, *(body[start : start + size] for start in range(0, len(body), size)))
+    with pytest.raises(ProtocolError, match="database is down"):
+        client.stream("Hello.", on_delta=None)
