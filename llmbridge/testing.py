@@ -17,6 +17,7 @@ from .adapters.embeddings import Vectors
 from .catalog.presets import PRESETS
 from .catalog.providers import Provider
 from .client import Client
+from .client.core import Core, core_of
 from .client.operation import Operation
 from .client.operations.batches.desk import BatchDesk
 from .client.operations.batches.results import Results
@@ -65,7 +66,23 @@ class RecordedCall:
     options: Json
 
 
-class FakeClient(Client):
+class _ScriptedCore(Core):
+    """The core of a FakeClient. Its copies share the replies, the record of calls and the batches."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.replies: deque[Reply] = deque()
+        self.calls: list[RecordedCall] = []
+        self._batches: dict[str, dict[str, Any]] = {}
+        super().__init__(settings)
+
+    def new_sender(self, settings: Settings) -> Sender:
+        return _Script(settings, self.replies, self.calls)
+
+    def batch_desk(self, options: Mapping[str, Any], method: str) -> BatchDesk:
+        return _ScriptedBatches(self.route, options, method, self._batches)
+
+
+class FakeClient(Client, core=_ScriptedCore):
     """A Client that gives each request the next reply. It has no network and, by default, no retries.
 
     A reply is a string, a ToolCall or a list of them, a pydantic object, a ChatResponse, an LlmError to raise, or a
@@ -73,17 +90,12 @@ class FakeClient(Client):
     """
 
     def __init__(self, *replies: Reply, **client_arguments: Unpack[ClientArguments[Client]]) -> None:
-        self.calls: list[RecordedCall] = []
-        self._replies = deque(replies)
-        self._batches: dict[str, dict[str, Any]] = {}
         arguments: Json = {"max_retries": 0, **client_arguments}
         super().__init__(arguments.pop("provider", None) or _FAKE, **arguments)
-
-    def _new_sender(self, settings: Settings) -> Sender:
-        return _Script(settings, self._replies, self.calls)
-
-    def _batch_desk(self, options: Mapping[str, Any], method: str) -> BatchDesk:
-        return _ScriptedBatches(self._route, options, method, self._batches)
+        core = core_of(self)
+        assert isinstance(core, _ScriptedCore)
+        core.replies.extend(replies)
+        self.calls: list[RecordedCall] = core.calls
 
 
 class _Script(Sender):

@@ -1,9 +1,19 @@
-"""The facade."""
+"""`Client`: the public signatures and docstrings, and the choice of a sync or an async driver."""
 
 from __future__ import annotations
 
 import copy
-from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Mapping, Sequence
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterator,
+    Callable,
+    Coroutine,
+    Generator,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 import httpx
@@ -11,37 +21,33 @@ import httpx
 from ..catalog.profiles import ModelProfile
 from ..catalog.providers import Provider
 from ..runtime.auth.keys import ApiKey
-from ..runtime.flow import AsyncDriver, Driver, Flow
-from ..runtime.pool import Pool
-from ..translation.history.inputs import read_history
-from ..translation.options import CALL_OPTIONS, STREAM_CALLBACKS, STREAM_OPTIONS, check_options, without_options
-from ..translation.request.parameters import check_single_choice
-from ..translation.request.prepare import Prepared, Question
-from ..values.errors import LlmError, malformed
+from ..runtime.flow import AsyncDriver, Driver
+from ..runtime.iteration import AsyncIteration, Iteration
+from ..values.errors import LlmError
 from ..values.replies import Attempt, ChatResponse, PreparedRequest, RunResult, T
-from .announce import announce
-from .beyond_chat import BeyondChat
-from .callbacks import EVERY_KIND, Callbacks
-from .fallback import Call, Chain, Rests
-from .inquiry import Inquiry
-from .route import Route
-from .sender import Sender
-from .settings import Settings, settle
+from .callbacks import Callbacks
+from .core import Core
+from .settings import settle
 from .streams import AsyncStream, Stream
 
 if TYPE_CHECKING:
-    from typing_extensions import Self, Unpack
+    from typing_extensions import Self, TypeForm, Unpack
 
     from ..runtime.limits.rate_limit import RateLimit
     from ..translation.history.item_types import Messages
     from ..translation.option_types import Options
+    from ..values.batches import Batch
+    from ..values.embeddings import Embeddings
+    from ..values.token_counts import TokenCount
     from .keywords import ClientArguments, RunOptions, StreamOptions, TypedOptions, TypedRunOptions, TypedStreamOptions
     from .rows import Requests
     from .run_streams import AsyncRunStream, RunStream
     from .runs import Run
 
+    Pair = tuple[str, ChatResponse[T] | LlmError]
 
-class Client(BeyondChat):
+
+class Client:
     """One client for every provider. Threads, tasks, event loops and processes may share it.
 
     Building one does no I/O. Use it in a `with` or `async with` block to close its connections at the end.
@@ -74,6 +80,8 @@ class Client(BeyondChat):
         async_http_client: The same, for the async methods.
     """
 
+    _core_type: type[Core] = Core
+
     def __init__(
         self,
         provider: str | Provider | None = None,
@@ -100,49 +108,37 @@ class Client(BeyondChat):
         async_http_client: httpx.AsyncClient | None = None,
     ) -> None:
         settings = settle({name: value for name, value in locals().items() if name != "self"})
-        self._set_up(settings, self._new_sender(settings), Rests())
+        self._core = self._core_type(settings)
 
-    def _new_sender(self, settings: Settings) -> Sender:
-        return Sender(settings)
-
-    def _set_up(self, settings: Settings, sender: Sender, rests: Rests) -> None:
-        self._route = Route(settings, sender)
-        routes = [self._route]
-        for fallback in settings.fallbacks:
-            if isinstance(fallback, Client):
-                routes += fallback._chain.routes
-            else:
-                routes.append(Route(settings.changed({"provider": fallback or ""}), sender))
-        self._chain: Chain = Chain(routes, rests)
-        self._chain.trace()  # a missing extra shows now, and not at the first call
+    def __init_subclass__(cls, *, core: type[Core] | None = None, **keywords: Any) -> None:
+        """`core` is how FakeClient puts its script in the place of the network."""
+        super().__init_subclass__(**keywords)
+        cls._core_type = core or cls._core_type
 
     @property
     def provider(self) -> str:
         """The provider's name."""
-        return self._route.target.provider.name
+        return self._core.route.target.provider.name
 
     @property
     def model(self) -> str | None:
         """The model that is asked, if there is one."""
-        return self._route.target.model
+        return self._core.route.target.model
 
     @property
     def protocol(self) -> str:
         """The wire that the model is asked on."""
-        return self._route.target.protocol
+        return self._core.route.target.protocol
 
     @property
     def profile(self) -> ModelProfile:
         """The rules that apply to the model."""
-        return self._route.target.profile
+        return self._core.route.target.profile
 
     def with_options(self, **arguments: Unpack[ClientArguments[Client]]) -> Self:
         """A changed copy that shares connections. A new provider inherits no model, key, URL, headers or profile."""
-        settings = self._route.settings.changed(arguments)
-        shares_connections = arguments.keys().isdisjoint(("http_client", "async_http_client"))
-        sender = self._route.sender if shares_connections else self._new_sender(settings)
         twin = copy.copy(self)
-        twin._set_up(settings, sender, self._chain.rests)
+        twin._core = self._core.changed(arguments)
         return twin
 
     @overload
@@ -151,7 +147,7 @@ class Client(BeyondChat):
     def chat(self, messages: Messages, **options: Unpack[Options]) -> ChatResponse[Any]: ...
     def chat(self, messages: Messages, **options: Any) -> ChatResponse[Any]:
         """Ask the model, and give its reply. It never runs a tool. The keywords are in `Options`."""
-        return Driver(self._chat(messages, options)).finish()
+        return Driver(self._core.chat(messages, options)).finish()
 
     @overload
     async def achat(self, messages: Messages, **options: Unpack[TypedOptions[T]]) -> ChatResponse[T]: ...
@@ -159,7 +155,7 @@ class Client(BeyondChat):
     async def achat(self, messages: Messages, **options: Unpack[Options]) -> ChatResponse[Any]: ...
     async def achat(self, messages: Messages, **options: Any) -> ChatResponse[Any]:
         """As `chat`."""
-        return await AsyncDriver(self._chat(messages, options)).finish()
+        return await AsyncDriver(self._core.chat(messages, options)).finish()
 
     @overload
     def stream(self, messages: Messages, **options: Unpack[TypedOptions[T]]) -> Stream[T]: ...  # type: ignore[overload-overlap]
@@ -176,7 +172,7 @@ class Client(BeyondChat):
         and gives the reply. The callbacks are in `Listening`.
         """
         callbacks = Callbacks.among(options)
-        call = self._stream(messages, options, callbacks)
+        call = self._core.stream(messages, options, callbacks)
         return Driver(call.flow()).finish(callbacks) if callbacks else Stream(call)
 
     @overload
@@ -194,7 +190,7 @@ class Client(BeyondChat):
     def astream(self, messages: Messages, **options: Any) -> Any:
         """As `stream`: with a callback keyword a coroutine, and with none a stream for `async with`."""
         callbacks = Callbacks.among(options)
-        call = self._stream(messages, options, callbacks)
+        call = self._core.stream(messages, options, callbacks)
         return AsyncDriver(call.flow()).finish(callbacks) if callbacks else AsyncStream(call)
 
     @overload
@@ -257,7 +253,7 @@ class Client(BeyondChat):
         """
         from .mapping import Map
 
-        return Map(self._chain, requests, concurrency, options).pairs()
+        return Map(self._core.chain, requests, concurrency, options).pairs()
 
     @overload
     def amap(
@@ -271,33 +267,128 @@ class Client(BeyondChat):
         """As `map`, for `async for`."""
         from .mapping import Map
 
-        return Map(self._chain, requests, concurrency, options).apairs()
+        return Map(self._core.chain, requests, concurrency, options).apairs()
 
     def prepare(self, messages: Messages, stream: bool = False, **options: Unpack[Options]) -> PreparedRequest:
         """What would be sent. It never uses the network, needs no key and shows none."""
-        plan = self._route.plan_offline(check_options(options, CALL_OPTIONS, "prepare()"))
-        if stream:
-            check_single_choice(plan.options, "stream()")
-        prepared = Prepared(Question(read_history(messages), plan.options, plan.target, stream, self._chain.providers))
-        announce(prepared.report.adjustments, plan.settings.on_unsupported, set())
-        return prepared.public()
+        return self._core.prepare(messages, stream, options)
+
+    def embed(
+        self,
+        texts: str | Iterable[str],
+        *,
+        model: str | None = None,
+        dimensions: int | None = None,
+        purpose: Literal["query", "document"] | None = None,
+    ) -> Embeddings:
+        """A vector for each text. Any number of texts will do: they are sent in as many requests as it takes.
+
+        Args:
+            texts: One string, or several.
+            model: By default the client's, unless that is a known chat model, and else the provider's default.
+            dimensions: Asks for shorter vectors.
+            purpose: Whether the texts are what is searched for or what is searched in. Some models use it.
+        """
+        return Driver(self._core.embed(texts, model, dimensions, purpose)).finish()
+
+    async def aembed(
+        self,
+        texts: str | Iterable[str],
+        *,
+        model: str | None = None,
+        dimensions: int | None = None,
+        purpose: Literal["query", "document"] | None = None,
+    ) -> Embeddings:
+        """As `embed`."""
+        return await AsyncDriver(self._core.embed(texts, model, dimensions, purpose)).finish()
+
+    def count_tokens(self, messages: Messages, **options: Unpack[Options]) -> TokenCount:
+        """The input tokens of the request that `chat` would send: the provider's count, or else an estimate.
+
+        It counts the history before `on_overflow` shortens it, so it can tell you whether the history fits.
+        """
+        return Driver(self._core.count_tokens(messages, options)).finish()
+
+    async def acount_tokens(self, messages: Messages, **options: Unpack[Options]) -> TokenCount:
+        """As `count_tokens`."""
+        return await AsyncDriver(self._core.count_tokens(messages, options)).finish()
+
+    def submit_batch(self, requests: Requests, **options: Unpack[Options]) -> Batch:
+        """Hand the provider many chats to answer within a day or two, at half price.
+
+        `requests` maps keys to prompts or histories; the keys of any other iterable are its positions. The options
+        are those of `chat`, and apply to every request. A submit that may have arrived is never sent again.
+        """
+        return Driver(self._core.submit_batch(requests, options)).finish()
+
+    async def asubmit_batch(self, requests: Requests, **options: Unpack[Options]) -> Batch:
+        """As `submit_batch`."""
+        return await AsyncDriver(self._core.submit_batch(requests, options)).finish()
+
+    def get_batch(self, id: str) -> Batch:
+        """A batch's status and counts, as they are now."""
+        return Driver(self._core.get_batch(id)).finish()
+
+    async def aget_batch(self, id: str) -> Batch:
+        """As `get_batch`."""
+        return await AsyncDriver(self._core.get_batch(id)).finish()
+
+    def cancel_batch(self, id: str) -> Batch:
+        """Ask the provider to stop a batch. Its status stays `running` until the provider has done so."""
+        return Driver(self._core.cancel_batch(id)).finish()
+
+    async def acancel_batch(self, id: str) -> Batch:
+        """As `cancel_batch`."""
+        return await AsyncDriver(self._core.cancel_batch(id)).finish()
+
+    @overload
+    def batch_results(
+        self, id: str, *, response_format: TypeForm[T], tools: Sequence[Any] | None = None
+    ) -> Iterator[Pair[T]]: ...
+    @overload
+    def batch_results(
+        self, id: str, *, response_format: Any = None, tools: Sequence[Any] | None = None
+    ) -> Iterator[Pair[Any]]: ...
+    def batch_results(
+        self, id: str, *, response_format: Any = None, tools: Sequence[Any] | None = None
+    ) -> Iterator[Pair[Any]]:
+        """Each key of a batch that has ended, as a string, with its reply or its LlmError, as they are downloaded.
+
+        Pass the `response_format` and `tools` that the batch was submitted with. A batch that is still running, or
+        that failed as a whole, raises an LlmError.
+        """
+        return iter(Iteration[Any](self._core.batch_results(id, response_format, tools)))
+
+    @overload
+    def abatch_results(
+        self, id: str, *, response_format: TypeForm[T], tools: Sequence[Any] | None = None
+    ) -> AsyncIterator[Pair[T]]: ...
+    @overload
+    def abatch_results(
+        self, id: str, *, response_format: Any = None, tools: Sequence[Any] | None = None
+    ) -> AsyncIterator[Pair[Any]]: ...
+    def abatch_results(
+        self, id: str, *, response_format: Any = None, tools: Sequence[Any] | None = None
+    ) -> AsyncIterator[Pair[Any]]:
+        """As `batch_results`, for `async for`."""
+        return aiter(AsyncIteration[Any](self._core.batch_results(id, response_format, tools)))
 
     def list_models(self) -> list[str]:
         """The ids of the provider's models."""
-        return Driver(self._list_models()).finish()
+        return Driver(self._core.list_models()).finish()
 
     async def alist_models(self) -> list[str]:
         """As `list_models`."""
-        return await AsyncDriver(self._list_models()).finish()
+        return await AsyncDriver(self._core.list_models()).finish()
 
     def close(self) -> None:
         """Close the idle connections. The client still works afterwards, and opens new ones."""
-        for pool in self._pools():
+        for pool in self._core.pools():
             pool.close()
 
     async def aclose(self) -> None:
         """As `close`, and this event loop's connections too."""
-        for pool in self._pools():
+        for pool in self._core.pools():
             await pool.aclose()
 
     def __enter__(self) -> Self:
@@ -313,33 +404,9 @@ class Client(BeyondChat):
         await self.aclose()
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self._route.target.name!r})"
-
-    def _pools(self) -> set[Pool]:
-        return {route.sender.pool for route in self._chain.routes}
-
-    def _chat(self, messages: Messages, given: Mapping[str, Any]) -> Flow[ChatResponse[Any]]:
-        options = check_options(given, CALL_OPTIONS, "chat()")
-        return Call(self._chain, Inquiry(read_history(messages)), options).flow()
-
-    def _stream(self, messages: Messages, given: Mapping[str, Any], callbacks: Callbacks | None) -> Call:
-        options = without_options(check_options(given, STREAM_OPTIONS, "stream()"), *STREAM_CALLBACKS)
-        check_single_choice(self._route.settings.defaults | options, "stream()")
-        listens = callbacks.listens if callbacks else EVERY_KIND
-        return Call(self._chain, Inquiry(read_history(messages), listens), options)
+        return f"{type(self).__name__}({self._core.route.target.name!r})"
 
     def _run(self, messages: Messages, given: Mapping[str, Any], is_async: bool, is_iterated: bool = False) -> Run:
         from .runs import Run
 
-        return Run(self, _chain_of, messages, given, is_async=is_async, is_iterated=is_iterated)
-
-    def _list_models(self) -> Flow[list[str]]:
-        from .operations.models import list_models
-
-        return list_models(self._route)
-
-
-def _chain_of(client: object) -> Chain:
-    if not isinstance(client, Client):
-        raise malformed("step.client", "a Client", client)
-    return client._chain
+        return Run(self, messages, given, is_async=is_async, is_iterated=is_iterated)

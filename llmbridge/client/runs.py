@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from ..agent.controls import Controls
@@ -16,7 +16,8 @@ from ..translation.request.parameters import check_single_choice
 from ..values.replies import ChatResponse, RunResult
 from ..values.run_events import RunDone
 from .callbacks import EVERY_KIND, Callbacks
-from .fallback import Call, Chain
+from .core import core_of
+from .fallback import Call
 from .inquiry import Inquiry, RunStep
 
 if TYPE_CHECKING:
@@ -26,12 +27,11 @@ _CONTROLS = ("max_steps", "approvals", "before_step", "tool_timeout")
 
 
 class Run:
-    """`chain_of` gives the routes of `client`, and of any other that `before_step` puts in its place."""
+    """One call of `run`. Each step asks `client`, or another that `before_step` puts in its place."""
 
     def __init__(
         self,
         client: object,
-        chain_of: Callable[[object], Chain],
         messages: Messages,
         given: Mapping[str, Any],
         *,
@@ -41,9 +41,9 @@ class Run:
         keywords = check_options(given, RUN_OPTIONS, "run()")
         options = without_options(keywords, *RUN_OPTIONS.keys() - CALL_OPTIONS.keys())
         self._keywords: Mapping[str, Any] = keywords
-        self._chain_of = chain_of
-        self._plan = chain_of(client).first.plan(options)
-        self._trace = chain_of(client).trace()
+        chain = core_of(client).chain
+        self._plan = chain.first.plan(options)
+        self._trace = chain.trace()
         check_single_choice(self._plan.options, "run()")
 
         has_callbacks = not given.keys().isdisjoint((*STREAM_CALLBACKS, "on_tool_result"))
@@ -67,7 +67,7 @@ class Run:
     def _ask(self, plan: StepPlan) -> Flow[ChatResponse[Any]]:
         self.step.number = plan.number
         inquiry = Inquiry(plan.prompt, self._listens, self.step)
-        return Call(self._chain_of(plan.client), inquiry, plan.options).flow(self._trace)
+        return Call(core_of(plan.client, "step.client").chain, inquiry, plan.options).flow(self._trace)
 
     def _call_back(self, notice: Notice) -> Flow[None]:
         if isinstance(notice, MessageAdded):

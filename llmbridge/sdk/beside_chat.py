@@ -8,6 +8,7 @@ from collections.abc import Mapping
 
 from ..client import Client
 from ..client.announce import announce
+from ..client.core import core_of
 from ..client.operations.embeddings import plan_embeddings
 from ..runtime.flow import Flow, Wait
 from ..values.adjustments import adjustment
@@ -26,7 +27,7 @@ def embed(client: Client, body: Json, is_mapped: bool) -> Flow[Answer]:
             hint="Pass strings. In LangChain, set check_embedding_ctx_length=False.",
         )
     model = None if is_mapped else _embedding_model(client, body.get("model"))
-    embeddings = yield from client._embed(texts, model, body.get("dimensions"), None)
+    embeddings = yield from core_of(client).embed(texts, model, body.get("dimensions"), None)
     written = map(_as_base64, embeddings.vectors) if body.get("encoding_format") == "base64" else embeddings.vectors
     data = [{"object": "embedding", "index": index, "embedding": vector} for index, vector in enumerate(written)]
     usage = dict.fromkeys(("prompt_tokens", "total_tokens"), embeddings.usage.input_tokens)
@@ -35,7 +36,7 @@ def embed(client: Client, body: Json, is_mapped: bool) -> Flow[Answer]:
 
 def _embedding_model(client: Client, named: object) -> str | None:
     """Vectors of two models do not compare, so a default that nobody chose never replaces a named model unsaid."""
-    plan = plan_embeddings(client._chain.first, None)
+    plan = plan_embeddings(core_of(client).route, None)
     target = plan.target
     if not isinstance(named, str) or target.model in (named, client.model):
         return None
@@ -52,7 +53,7 @@ def _as_base64(vector: list[float]) -> str:
 
 def count_tokens(client: Client, body: Json, protocol: str) -> Flow[Answer]:
     asked = read_request(body, protocol)
-    count = yield from client._count_tokens(asked.history.messages, asked.options)
+    count = yield from core_of(client).count_tokens(asked.history.messages, asked.options)
     kind = {} if protocol == ANTHROPIC else {"object": "response.input_tokens"}
     return Answer({**kind, "input_tokens": count.tokens})
 

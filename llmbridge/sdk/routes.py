@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from ..client import Client
+from ..client.core import core_of
 from ..runtime.flow import Flow
 from ..values.errors import ConfigurationError, InvalidRequestError, NotFoundError, malformed, shown
 from ..values.jsontext import Json, loads
@@ -61,7 +62,7 @@ class Router:
             return (yield from count_tokens(self._client_for(body), body, protocol))
         if request.method == "POST" and (protocol := _protocol_at(path, _CHATS)):
             body = request.body()
-            relay = Relay(self._client_for(body)._chain, body, protocol, request.timeout)
+            relay = Relay(core_of(self._client_for(body)).chain, body, protocol, request.timeout)
             return relay if relay.is_stream else relay.answer((yield from relay.call.flow()))
         raise NotFoundError(
             f"{request.method} {path} is not served through llmbridge",

@@ -1,0 +1,142 @@
+"""What a client does, as flows. `Client` and the edges choose the driver that runs them."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from ..runtime.flow import Flow
+from ..runtime.pool import Pool
+from ..translation.history.inputs import read_history
+from ..translation.options import CALL_OPTIONS, STREAM_CALLBACKS, STREAM_OPTIONS, check_options, without_options
+from ..translation.request.parameters import check_single_choice
+from ..translation.request.prepare import Prepared, Question
+from ..values.errors import malformed
+from ..values.replies import ChatResponse, PreparedRequest, T
+from .announce import announce
+from .callbacks import EVERY_KIND, Callbacks
+from .fallback import Call, Chain, Rests
+from .inquiry import Inquiry
+from .plan import Plan
+from .route import Route
+from .sender import Sender
+from .settings import Settings
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+    from ..translation.history.item_types import Messages
+    from ..values.batches import Batch
+    from ..values.embeddings import Embeddings
+    from ..values.token_counts import TokenCount
+    from .operations.batches.desk import BatchDesk
+
+
+class Core:
+    """A client's routes, and a flow for each kind of call. Only chats fall back.
+
+    The code of an endpoint other than chat is loaded at its first call.
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        self._set_up(settings, self.new_sender(settings), Rests())
+
+    def new_sender(self, settings: Settings) -> Sender:
+        return Sender(settings)
+
+    def _set_up(self, settings: Settings, sender: Sender, rests: Rests) -> None:
+        self.route = Route(settings, sender)
+        routes = [self.route]
+        for fallback in settings.fallbacks:
+            if core := _find_core(fallback):
+                routes += core.chain.routes
+            else:
+                routes.append(Route(settings.changed({"provider": fallback or ""}), sender))
+        self.chain: Chain = Chain(routes, rests)
+        self.chain.trace()  # a missing extra shows now, and not at the first call
+
+    def changed(self, arguments: Mapping[str, Any]) -> Self:
+        """A copy with other settings, which shares this one's connections unless it is given its own."""
+        settings = self.route.settings.changed(arguments)
+        shares_connections = arguments.keys().isdisjoint(("http_client", "async_http_client"))
+        sender = self.route.sender if shares_connections else self.new_sender(settings)
+        twin = copy.copy(self)
+        twin._set_up(settings, sender, self.chain.rests)
+        return twin
+
+    def pools(self) -> set[Pool]:
+        return {route.sender.pool for route in self.chain.routes}
+
+    def chat(self, messages: Messages, given: Mapping[str, Any]) -> Flow[ChatResponse[Any]]:
+        options = check_options(given, CALL_OPTIONS, "chat()")
+        return Call(self.chain, Inquiry(read_history(messages)), options).flow()
+
+    def stream(self, messages: Messages, given: Mapping[str, Any], callbacks: Callbacks | None) -> Call:
+        options = without_options(check_options(given, STREAM_OPTIONS, "stream()"), *STREAM_CALLBACKS)
+        check_single_choice(self.route.settings.defaults | options, "stream()")
+        listens = callbacks.listens if callbacks else EVERY_KIND
+        return Call(self.chain, Inquiry(read_history(messages), listens), options)
+
+    def prepare(self, messages: Messages, stream: bool, given: Mapping[str, Any]) -> PreparedRequest:
+        plan = self.route.plan_offline(check_options(given, CALL_OPTIONS, "prepare()"))
+        if stream:
+            check_single_choice(plan.options, "stream()")
+        prepared = Prepared(Question(read_history(messages), plan.options, plan.target, stream, self.chain.providers))
+        announce(prepared.report.adjustments, plan.settings.on_unsupported, set())
+        return prepared.public()
+
+    def list_models(self) -> Flow[list[str]]:
+        from .operations.models import list_models
+
+        return list_models(self.route)
+
+    def embed(self, texts: object, model: str | None, dimensions: object, purpose: object) -> Flow[Embeddings]:
+        from .operations.embeddings import embed, plan_embeddings
+
+        plan = plan_embeddings(self.route, model)
+        return self._traced("embeddings", plan, embed(self.route, plan, texts, dimensions, purpose))
+
+    def count_tokens(self, messages: object, options: Mapping[str, Any]) -> Flow[TokenCount]:
+        from .operations.counts import count_tokens
+
+        plan = self.route.plan(check_options(options, CALL_OPTIONS, "count_tokens()"))
+        return self._traced("count_tokens", plan, count_tokens(self.route, plan, messages, self.chain.providers))
+
+    def submit_batch(self, requests: object, options: Mapping[str, Any]) -> Flow[Batch]:
+        desk = self.batch_desk(options, "submit_batch()")
+        return self._traced("submit_batch", desk.plan, desk.submit(requests, self.chain.providers))
+
+    def get_batch(self, id: str) -> Flow[Batch]:
+        desk = self.batch_desk({}, "get_batch()")
+        return self._traced("get_batch", desk.plan, desk.get(id))
+
+    def cancel_batch(self, id: str) -> Flow[Batch]:
+        desk = self.batch_desk({}, "cancel_batch()")
+        return self._traced("cancel_batch", desk.plan, desk.cancel(id))
+
+    def batch_results(self, id: str, response_format: Any, tools: Sequence[Any] | None) -> Flow[None]:
+        desk = self.batch_desk({"response_format": response_format, "tools": tools}, "batch_results()")
+        return self._traced("batch_results", desk.plan, desk.results(id))
+
+    def batch_desk(self, options: Mapping[str, Any], method: str) -> BatchDesk:
+        from .operations.batches.desk import BatchDesk
+
+        return BatchDesk(self.route, options, method)
+
+    def _traced(self, name: str, plan: Plan, flow: Flow[T]) -> Flow[T]:
+        trace = self.chain.trace()
+        return trace.operation(name, flow, plan.target) if trace else flow
+
+
+def core_of(client: object, name: str = "client") -> Core:
+    """The one way into a Client for the rest of the package. `name` is what an error calls the value."""
+    core = _find_core(client)
+    if core is None:
+        raise malformed(name, "a Client", client)
+    return core
+
+
+def _find_core(client: object) -> Core | None:
+    core = getattr(client, "_core", None)
+    return core if isinstance(core, Core) else None
