@@ -6,9 +6,9 @@ import math
 import random
 
 from llmbridge import Usage
-from llmbridge.runtime.limits.pacer import Load, Pacer
+from llmbridge.runtime.limits.pacer import Pacer, RequestSize
 
-LOAD, USAGE = Load("model", 2000, 50), Usage(450, 50)
+SIZE, USAGE = RequestSize("model", 2000, 50), Usage(450, 50)
 
 
 class Provider:
@@ -108,27 +108,27 @@ class Simulation:
 
     def _send(self, pacer):
         while self._waiting[pacer]:
-            if (moment := pacer.ready_at(LOAD)) > self.now:
+            if (moment := pacer.ready_at(SIZE)) > self.now:
                 if not self.now < self._alarms.get(pacer, 0) <= moment:
                     self._alarms[pacer] = moment
                     self._at(moment, self._send, pacer)
                 return
             self._waiting[pacer] -= 1
-            self._at(self.now + self._one_way(), self._arrive, pacer, pacer.send(self.now, LOAD))
+            self._at(self.now + self._one_way(), self._arrive, pacer, pacer.send(self.now, SIZE))
 
-    def _arrive(self, pacer, flight):
+    def _arrive(self, pacer, sent):
         is_admitted, headers, retry_after = self.provider.admit(self.now)
         (self.admitted if is_admitted else self.refused).append(self.now)
         if is_admitted:
             self.provider.running += 1
             seconds = self.reply * self._random.uniform(1 - self.spread, 1 + self.spread)
-            self._at(self.now + seconds, self._finish, pacer, flight, headers)
+            self._at(self.now + seconds, self._finish, pacer, sent, headers)
         else:
-            self._hear_soon(pacer, lambda: pacer.refuse(self.now, flight, headers, retry_after))
+            self._hear_soon(pacer, lambda: pacer.refuse(self.now, sent, headers, retry_after))
 
-    def _finish(self, pacer, flight, headers):
+    def _finish(self, pacer, sent, headers):
         self.provider.running -= 1
-        self._hear_soon(pacer, lambda: pacer.answer(flight, headers, USAGE))
+        self._hear_soon(pacer, lambda: pacer.answer(sent, headers, USAGE))
 
     def _hear_soon(self, pacer, tell):
         self._at(self.now + self._one_way(), self._hear, pacer, tell)

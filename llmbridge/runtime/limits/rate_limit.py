@@ -17,21 +17,25 @@ from ..deadline import deadline_passed
 from ..flow import Flow
 from ..gate import OPEN_GATES, Gate, Passage
 from ..mailbox import Mailbox
-from .pacer import Flight, Load, Pacer
+from .pacer import Pacer, RequestSize, SentRequest
 
-_LONG_BODY = 32_000
+_POLL_SECONDS = 1
+_POLLS_A_SECOND = 100  # by a whole queue, however long
+_LONG_BODY = 32_000  # bytes; a shorter body is not searched for media
 _MEDIA_BYTES = 4000  # an image costs about as much as this much text, however long its base64 is
 _BASE64 = re.compile(rb'[",][A-Za-z0-9+/]{%d,}' % _MEDIA_BYTES)
 
 
 class _Caller:
-    __slots__ = ("answered", "bell", "flight", "load")
-    bell: Mailbox[None]  # only one that has to wait gets one
+    """An attempt that waits for its turn, or has had it."""
 
-    def __init__(self, load: Load, answered: int) -> None:
-        self.load = load
+    __slots__ = ("answered", "sent", "size", "wakeup")
+    wakeup: Mailbox[None]  # only one that has to wait gets one
+
+    def __init__(self, size: RequestSize, answered: int) -> None:
+        self.size = size
         self.answered = answered  # the calls that had got through when it arrived
-        self.flight: Flight | None = None  # set when its turn has come
+        self.sent: SentRequest | None = None  # set when its turn has come
 
 
 class RateLimit(Gate):
@@ -76,20 +80,20 @@ class RateLimit(Gate):
     def enter(self, passage: Passage) -> Flow[None]:
         if self._process != os.getpid():  # a fork has none of the calls that were running
             self._start_afresh()
-        caller = _Caller(_load_of(passage), self._pacer.answered)
+        caller = _Caller(_size_of(passage), self._pacer.answered)
         try:
             with self._lock:
                 self._inside[passage] = caller
-                if not self._queue and self._pacer.ready_at(caller.load) <= (now := time.monotonic()):
-                    caller.flight = self._pacer.send(now, caller.load)
+                if not self._queue and self._pacer.ready_at(caller.size) <= (now := time.monotonic()):
+                    caller.sent = self._pacer.send(now, caller.size)
                     return
-                caller.bell = Mailbox()
+                caller.wakeup = Mailbox()
                 self._queue.append(caller)
                 is_behind = len(self._queue) > 1
             if is_behind:  # admitting others now would send them in a heap, if this event loop is busy starting calls
-                yield caller.bell.arrival(passage.deadline.limit(self._patience))
+                yield caller.wakeup.arrival(passage.deadline.limit(self._poll_seconds))
             while (seconds := self._seconds_to_wait(caller, passage)) is not None:
-                yield caller.bell.arrival(passage.deadline.limit(seconds))
+                yield caller.wakeup.arrival(passage.deadline.limit(seconds))
         except BaseException:
             self.leave(passage)
             raise
@@ -99,12 +103,12 @@ class RateLimit(Gate):
             caller = self._inside.pop(passage, None)
             if caller is None:
                 return
-            if caller.flight is None:
+            if caller.sent is None:
                 with contextlib.suppress(ValueError):  # Ctrl-C came before it had joined
                     self._queue.remove(caller)
             else:
                 passage.is_excused = isinstance(passage.error, RateLimitError) and self._others_get_through(caller)
-                self._learn(passage, caller.flight)
+                self._learn(passage, caller.sent)
             self._admit()
             self._wake_the_first()
 
@@ -115,46 +119,46 @@ class RateLimit(Gate):
     def _seconds_to_wait(self, caller: _Caller, passage: Passage) -> float | None:
         """None once it is the caller's turn."""
         with self._lock:
-            caller.bell.items.clear()
+            caller.wakeup.items.clear()
             first = self._queue[0] if self._queue else None
             seconds = self._admit()
             if self._queue and self._queue[0] is not first:
                 self._wake_the_first()
-            if caller.flight is not None:
+            if caller.sent is not None:
                 return None
             is_first = self._queue[0] is caller
-            closed_until = self._pacer.closed_until(caller.load)
+            closed_until = self._pacer.closed_until(caller.size)
         _check_worth_waiting(passage, closed_until)
-        return min(seconds, self._patience) if is_first else self._patience
+        return min(seconds, self._poll_seconds) if is_first else self._poll_seconds
 
     @property
-    def _patience(self) -> float:
+    def _poll_seconds(self) -> float:
         """The first in the queue keeps the time for all. The others look now and then, as its loop may be blocked."""
-        return 1 + len(self._queue) / 100
+        return _POLL_SECONDS + len(self._queue) / _POLLS_A_SECOND
 
     def _admit(self) -> float:
         """Let in those whose turn has come. Gives the seconds until the next one's."""
         while self._queue:
             now, caller = time.monotonic(), self._queue[0]
-            if (seconds := self._pacer.ready_at(caller.load) - now) > 0:
+            if (seconds := self._pacer.ready_at(caller.size) - now) > 0:
                 return seconds
             self._queue.popleft()
-            caller.flight = self._pacer.send(now, caller.load)
-            caller.bell.put(None)
+            caller.sent = self._pacer.send(now, caller.size)
+            caller.wakeup.put(None)
         return math.inf
 
     def _wake_the_first(self) -> None:
         if self._queue:
-            self._queue[0].bell.put(None)
+            self._queue[0].wakeup.put(None)
 
-    def _learn(self, passage: Passage, flight: Flight) -> None:
+    def _learn(self, passage: Passage, sent: SentRequest) -> None:
         error, usage = passage.error, passage.bill.usage if passage.bill else Usage()
         if isinstance(error, RateLimitError):
-            self._pacer.refuse(time.monotonic(), flight, passage.headers, error.retry_after)
+            self._pacer.refuse(time.monotonic(), sent, passage.headers, error.retry_after)
         elif error is None and (passage.status or passage.bill):
-            self._pacer.answer(flight, passage.headers, usage)
+            self._pacer.answer(sent, passage.headers, usage)
         else:
-            self._pacer.end(flight, passage.headers, usage.total_tokens)
+            self._pacer.end(sent, passage.headers, usage.total_tokens)
 
 
 def _check_worth_waiting(passage: Passage, closed_until: float) -> None:
@@ -170,10 +174,10 @@ def _check_worth_waiting(passage: Passage, closed_until: float) -> None:
         raise deadline_passed("the call's deadline passed while it waited for its turn under the rate limit")
 
 
-def _load_of(passage: Passage) -> Load:
+def _size_of(passage: Passage) -> RequestSize:
     if (quote := passage.quote) is None:
-        return Load()
-    return Load(quote.model, _text_size(passage.request.content), quote.usage.output_tokens)
+        return RequestSize()
+    return RequestSize(quote.model, _text_size(passage.request.content), quote.usage.output_tokens)
 
 
 def _text_size(content: bytes) -> int:

@@ -12,15 +12,17 @@ from typing import NamedTuple
 from ..retry import as_seconds
 
 SLACK = 0.05  # seconds that a late timer may make up for
+WAIT_ROUNDING = 1  # second; providers round a shorter wait up to this
 
 _UNITS = "requests|tokens|input-tokens|output-tokens"
 _REMAINING = re.compile(rf".*ratelimit-(?:remaining-({_UNITS}|req)(?:-minute)?|({_UNITS})-remaining)")
 _DURATION = re.compile(r"(\d+(?:\.\d+)?)(ms|s|m|h)")
 _SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+_LONGEST_RESET = 24 * _SECONDS_IN["h"]  # a larger number is no count of seconds
 
 
 class Spacing:
-    """Spreads what is spent evenly over time."""
+    """A schedule that spreads what is spent evenly over time."""
 
     def __init__(self) -> None:
         self.ready_at = float("-inf")
@@ -29,7 +31,7 @@ class Spacing:
         self.ready_at = max(self.ready_at, now - SLACK) + seconds
 
 
-class Stated(NamedTuple):
+class HeaderLimit(NamedTuple):
     """A provider's bucket of one unit, as it was when a request reached it."""
 
     unit: str
@@ -41,7 +43,7 @@ class Stated(NamedTuple):
         return (amount - self.remaining) / self.refill
 
 
-def stated_limits(headers: Mapping[str, str]) -> Iterator[Stated]:
+def stated_limits(headers: Mapping[str, str]) -> Iterator[HeaderLimit]:
     for name in headers:
         if not (unit := _unit_remaining_in(name)):
             continue
@@ -49,11 +51,12 @@ def stated_limits(headers: Mapping[str, str]) -> Iterator[Stated]:
         remaining = as_seconds(headers[name])
         if not limit or remaining is None:  # Azure says -1 for unknown
             continue
-        refill = limit / 60
+        refill = limit / _SECONDS_IN["m"]
         reset = _seconds_until(headers.get(name.replace("remaining", "reset"), ""), headers)
-        if reset > 1 and remaining < limit:  # no header names the period, but a day's limit is slow to refill
-            refill = min(refill, (limit - remaining) / (reset - 1))  # a second may be rounding
-        yield Stated(unit, limit, remaining, refill)
+        # No header names the period, but a day's limit is slow to refill.
+        if reset > WAIT_ROUNDING and remaining < limit:
+            refill = min(refill, (limit - remaining) / (reset - WAIT_ROUNDING))
+        yield HeaderLimit(unit, limit, remaining, refill)
 
 
 @lru_cache(maxsize=256)
@@ -72,4 +75,4 @@ def _seconds_until(reset: str, headers: Mapping[str, str]) -> float:
         return (instant - parsedate_to_datetime(headers.get("date", ""))).total_seconds()
     except (ValueError, TypeError):
         seconds = as_seconds(reset) or 0
-        return seconds if seconds <= 24 * _SECONDS_IN["h"] else 0
+        return seconds if seconds <= _LONGEST_RESET else 0
