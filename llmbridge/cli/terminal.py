@@ -5,14 +5,11 @@ from __future__ import annotations
 import argparse
 import json
 import os
-import re
 import sys
 from typing import TextIO
 
 from ..client.facade import Client
-from ..values.errors import LlmError
-
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+from ..values.errors import LlmError, harmless
 
 
 class UsageError(Exception):
@@ -22,11 +19,6 @@ class UsageError(Exception):
 def client_for(arguments: argparse.Namespace) -> Client:
     flags = {name: getattr(arguments, name, None) for name in ("base_url", "region", "project", "base_model")}
     return Client(getattr(arguments, "provider", None), **flags)  # type: ignore[arg-type]
-
-
-def harmless(text: str) -> str:
-    """The text with control characters spelt out, so that a server or a model cannot drive the terminal."""
-    return _CONTROL.sub(lambda found: "" if found[0] == "\r" else found[0].encode("unicode_escape").decode(), text)
 
 
 def show(text: str, end: str = "\n") -> None:

@@ -16,6 +16,7 @@ LlmError
 from __future__ import annotations
 
 import difflib
+import re
 import reprlib
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -292,6 +293,12 @@ def shown(value: object) -> str:
         return reprlib.repr(value)
     except ValueError:  # Python refuses to write out a huge whole number
         return f"a huge {type(value).__name__}"
+
+
+def harmless(text: str) -> str:
+    """The text with control characters spelt out, so that a server or a model cannot drive a terminal."""
+    control = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
+    return re.sub(control, lambda found: "" if found[0] == "\r" else found[0].encode("unicode_escape").decode(), text)
 
 
 def did_you_mean(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
