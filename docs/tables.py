@@ -9,8 +9,6 @@ from pathlib import Path
 
 import llmbridge
 from llmbridge import LlmError, ModelProfile, Provider, WebSearch
-from llmbridge.adapters.counts import find_counter
-from llmbridge.adapters.embeddings import find_embedding_format
 from llmbridge.catalog.models import FAMILIES, family_profile
 from llmbridge.catalog.presets import PRESETS
 from llmbridge.translation.endpoint import Endpoint
@@ -69,8 +67,8 @@ def features() -> Rows:
     tests = {
         "Web search": lambda target: search_form(search, target.for_tools([search], None)),
         "Logprobs": lambda target: target.adapter.has_logprobs and "logprobs" not in (target.profile.refuses or ()),
-        "Embeddings": lambda target: target.provider.embedding_limits and find_embedding_format(target.protocol),
-        "Token counts": lambda target: find_counter(target.protocol),
+        "Embeddings": lambda target: target.provider.embedding_limits and target.adapter.embedding_format(),
+        "Token counts": lambda target: target.adapter.count_request(),
         "Batches": lambda target: target.provider.max_batch,
     }
     yield ["Name", *tests]

@@ -1,8 +1,6 @@
 """One Python client for every LLM provider."""
 
 import importlib
-import sys
-from importlib.machinery import ModuleSpec
 from typing import TYPE_CHECKING
 
 from .adapters.base import Adapter, Request
@@ -47,6 +45,7 @@ from .values.usage import Usage
 from .version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from .adapters.embeddings import EmbeddingFormat, Vectors
     from .agent.step import Step
     from .client.run_streams import AsyncRunStream, RunStream
     from .runtime.limits.rate_limit import RateLimit
@@ -83,6 +82,7 @@ __all__ = [
     "ContentFilterError",
     "ContextLengthError",
     "Done",
+    "EmbeddingFormat",
     "Embeddings",
     "Event",
     "File",
@@ -141,6 +141,7 @@ __all__ = [
     "ToolRunStart",
     "UnsupportedError",
     "Usage",
+    "Vectors",
     "WebSearch",
     "dump_messages",
     "estimate_tokens",
@@ -154,6 +155,7 @@ __all__ = [
 
 # These load when they are first named, so that a program pays only for what it uses.
 _LATE_EXPORTS = {
+    ".adapters.embeddings": "EmbeddingFormat Vectors",
     ".agent.step": "Step",
     ".client.run_streams": "AsyncRunStream RunStream",
     ".runtime.limits.rate_limit": "RateLimit",
@@ -170,27 +172,10 @@ _LATE_EXPORTS = {
     ".values.token_counts": "TokenCount",
 }
 
-
-class _FormerModules:
-    """The last finder, which is asked only for a module that no file holds."""
-
-    @staticmethod
-    def find_spec(name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        if not name.startswith("llmbridge."):
-            return None
-        from .former_modules import find_spec
-
-        return find_spec(name)
-
-
-sys.meta_path.append(_FormerModules())
-
 if not TYPE_CHECKING:  # or a type checker would take any misspelt name
 
     def __getattr__(name):
         for module, names in _LATE_EXPORTS.items():
             if name in names.split():
                 return getattr(importlib.import_module(module, __name__), name)
-        if not name.startswith("_") and _FormerModules.find_spec(f"{__name__}.{name}"):
-            return importlib.import_module(f".{name}", __name__)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

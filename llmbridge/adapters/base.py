@@ -22,6 +22,9 @@ from .sse import EventParser, RawEvent
 
 if TYPE_CHECKING:
     from ..tools.search import WebSearch
+    from .batches import BatchFormat
+    from .counts import Counter
+    from .embeddings import EmbeddingFormat
     from .search import SearchForm
 
 COMMON_IMAGES = ("image/jpeg", "image/png", "image/gif", "image/webp")
@@ -161,6 +164,18 @@ class Adapter(ABC):
         """One page of model ids, and the query that asks for the next."""
         ids = [model["id"] for model in body["data"] or ()]
         return ids, {"after": ids[-1]} if body.get("has_more") else None
+
+    def embedding_format(self) -> type[EmbeddingFormat] | None:
+        """The class that writes and reads this wire's requests for embeddings, if it has them."""
+        return None
+
+    def batch_format(self) -> type[BatchFormat] | None:
+        """The same for batches."""
+        return None
+
+    def count_request(self) -> Counter | None:
+        """The function that turns a chat's body into a request for its token count, if the wire has one."""
+        return None
 
     def search_form(self, search: WebSearch, provider: Provider, profile: ModelProfile) -> SearchForm | None:
         """How to turn on the provider's own web search, if it has one."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -10,10 +9,7 @@ from urllib.parse import quote
 
 from ..values.batches import Batch, Status
 from ..values.jsontext import Json
-from ..values.vendor_data import ANTHROPIC, CHAT, GEMINI, RESPONSES
 from .records import Splitter
-
-_FOLDERS = {CHAT: "openai_chat", RESPONSES: "openai_chat", ANTHROPIC: "anthropic", GEMINI: "gemini"}
 
 
 class Post(NamedTuple):
@@ -76,13 +72,6 @@ class BatchFormat(ABC):
 
     @abstractmethod
     def parse_result(self, record: Json, position: int) -> Result: ...
-
-
-def find_batch_format(protocol: str) -> type[BatchFormat] | None:
-    if protocol not in _FOLDERS:
-        return None
-    found: type[BatchFormat] = importlib.import_module(f"..{_FOLDERS[protocol]}.batches", __name__).Batches
-    return found
 
 
 def as_id(value: Any) -> str:

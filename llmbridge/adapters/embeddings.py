@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import math
 import sys
 from abc import ABC, abstractmethod
@@ -13,13 +12,10 @@ from typing import Any, NamedTuple
 
 from ..catalog.providers import Provider
 from ..values.jsontext import Json
-from ..values.vendor_data import CHAT, GEMINI, RESPONSES
-
-_FOLDERS = {CHAT: "openai_chat", RESPONSES: "openai_chat", GEMINI: "gemini"}
 
 
 class Vectors(NamedTuple):
-    """One response."""
+    """What one response for embeddings holds: the vectors, the input tokens that they used, and the model's id."""
 
     vectors: list[list[float]]
     tokens: int = 0
@@ -27,7 +23,9 @@ class Vectors(NamedTuple):
 
 
 class EmbeddingFormat(ABC):
-    has_purpose = False
+    """A wire's requests for embeddings. A subclass needs `url`, `render` and `parse`. One is made for each call."""
+
+    has_purpose = False  # whether `render` sends the purpose
 
     def __init__(self, provider: Provider, model: str, dimensions: int | None) -> None:
         self.provider = provider
@@ -35,21 +33,16 @@ class EmbeddingFormat(ABC):
         self.dimensions = dimensions
 
     @abstractmethod
-    def url(self, base_url: str) -> str: ...
+    def url(self, base_url: str) -> str:
+        """Where to POST. `base_url` has no trailing slash and no query."""
 
     @abstractmethod
-    def render(self, texts: Sequence[str], purpose: str | None) -> Json: ...
+    def render(self, texts: Sequence[str], purpose: str | None) -> Json:
+        """The body of one request."""
 
     @abstractmethod
     def parse(self, body: Json) -> Vectors:
         """The vectors in the order of the texts. A KeyError, TypeError or the like is reported as a ProtocolError."""
-
-
-def find_embedding_format(protocol: str) -> type[EmbeddingFormat] | None:
-    if protocol not in _FOLDERS:
-        return None
-    found: type[EmbeddingFormat] = importlib.import_module(f"..{_FOLDERS[protocol]}.embeddings", __name__).Embeddings
-    return found
 
 
 def as_vector(written: Any) -> list[float]:

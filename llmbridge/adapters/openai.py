@@ -29,6 +29,11 @@ def api_root(base_url: str) -> str:
     return base_url.removesuffix("/chat/completions").removesuffix("/responses")
 
 
+def resource_root(base_url: str) -> str:
+    root, is_deployment, _ = api_root(base_url).partition("/openai/deployments/")
+    return f"{root}/openai" if is_deployment else root  # Azure serves Responses beside its deployments, not in them
+
+
 def note_tier(reply: ChatResponse[Any], body: Json) -> None:
     """The tier that served the request sets the price, and may not be the one that was asked for."""
     if tier := body.get("service_tier"):

@@ -1,7 +1,9 @@
 """embed() gives one vector for each text, in order, or an error."""
 
 import math
+import re
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 
@@ -161,3 +163,33 @@ async def test_meters_count_and_limit_them(server, mode):
 async def test_the_fake_gives_the_same_unit_vector_for_the_same_text(mode):
     first, second, again = (await mode(FakeClient().embed, ["One.", "Two.", "One."])).vectors
     assert first == again != second and math.hypot(*first) == pytest.approx(1)
+
+
+@pytest.fixture
+def manuals_own_wire(server):
+    """The names that the manual's section on a wire of one's own defines, with the test's server as its address."""
+    page = (Path(__file__).parents[2] / "docs/extending.md").read_text(encoding="utf-8")
+    names = {}
+    for block in re.findall(r"```python\n(.*?)```", page, re.S):
+        exec(block.replace("http://localhost:9000", server.url), names)
+    return names
+
+
+async def test_a_wire_from_outside_the_package_has_its_own_embeddings(server, mode, manuals_own_wire, waits):
+    def encode(exchange):
+        texts = exchange.received.body["sentences"]
+        exchange.answer({"encodings": [[float(text.split()[-1]), 1.0] for text in texts], "tokens": len(texts)})
+
+    server.script(refuse(500), encode)
+    embeddings = await mode(manuals_own_wire["encoder"].embed, numbered(100))
+    assert positions(embeddings) == list(range(100)) and embeddings.usage.input_tokens == 100
+    assert [(each.path, len(each.body["sentences"])) for each in server.requests] == [
+        ("/encode", 64),
+        ("/encode", 64),
+        ("/encode", 36),
+    ]
+
+
+def test_a_wire_that_names_no_format_has_no_embeddings(manuals_own_wire):
+    with pytest.raises(UnsupportedError, match="no embeddings on own"):
+        manuals_own_wire["client"].embed("text")

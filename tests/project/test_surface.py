@@ -23,32 +23,12 @@ EXPORTS = """
     Event Stream AsyncStream Attempt Part Message Messages Options Choice Origin StopReason RunStatus Request
     Summary RunStream AsyncRunStream RunEvent StepStart StepRestart ToolRunStart ToolRunProgress ToolRunEnd RunDone
     Step ToolContext Meter Price BudgetError
-    Batch Embeddings TokenCount RateLimit Citation Logprob WebSearch
+    Batch Embeddings TokenCount RateLimit Citation Logprob WebSearch EmbeddingFormat Vectors
 """
 CLIENT_ARGUMENTS = """
     provider model api_key credentials region project base_model base_url headers timeout max_retries defaults
     fallbacks on_unsupported on_overflow profile on_attempt trace rate_limit http_client async_http_client
 """
-FORMER_MODULES = {
-    "adapters.base": "Adapter Request",
-    "adjustments": "Adjustment AdjustmentWarning",
-    "catalog.profiles": "ModelProfile",
-    "catalog.providers": "Provider",
-    "client": "Client",
-    "errors": "LlmError RateLimitError ConfigurationError",
-    "events": "Event TextDelta Done",
-    "history.storage": "dump_messages load_messages",
-    "history.trim": "trim_messages estimate_tokens",
-    "media": "Image File",
-    "messages": "ChatMessage Origin",
-    "options": "use_tools force_tool no_tools",
-    "parts": "Part Text ToolCall",
-    "response": "ChatResponse RunResult PreparedRequest Attempt Choice StopReason",
-    "signatures": "Messages Options",
-    "streams": "Stream AsyncStream",
-    "tools.definition": "Tool ToolError tool",
-    "usage": "Usage",
-}
 HEAVY = "pydantic tenacity docstring_parser opentelemetry genai_prices openai anthropic google.genai"
 
 
@@ -65,13 +45,8 @@ def test_the_constructors_are_pinned():
     assert arguments == ["role", "content", "tool_call_id", "tool_calls", "name"]
 
 
-@pytest.mark.parametrize("module", FORMER_MODULES)
-def test_a_name_still_imports_from_its_former_module(module):
-    program = ["import llmbridge"]
-    for name in FORMER_MODULES[module].split():
-        program += [f"assert llmbridge.{module}.{name} is llmbridge.{name}"] * (module != "signatures")
-        program += [f"from llmbridge.{module} import {name}", f"assert {name} is llmbridge.{name}"]
-    subprocess.run([sys.executable, "-W", "error", "-c", "\n".join(program)], check=True)
+def test_importing_leaves_the_import_system_alone():
+    assert not [finder for finder in sys.meta_path if type(finder).__module__.startswith("llmbridge")]
 
 
 def test_a_module_that_never_was_is_not_found():
@@ -98,4 +73,4 @@ def test_a_plain_call_loads_nothing_heavy_and_no_other_wire(server):
     loaded = modules_loaded_by(f"import llmbridge; assert {client}.chat('Hello.').text == 'ok'")
     assert "llmbridge.adapters.anthropic" in loaded
     assert not loaded & {*HEAVY.split(), "anyio", "asyncio", "llmbridge.adapters.gemini", "llmbridge.agent"}
-    assert not loaded & {"pydantic_core", "llmbridge.former_modules"}
+    assert not loaded & {"pydantic_core", "llmbridge.adapters.embeddings", "llmbridge.adapters.batches"}

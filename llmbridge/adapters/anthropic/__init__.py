@@ -25,6 +25,8 @@ from .stream import AnthropicDecoder
 if TYPE_CHECKING:
     from ...catalog.profiles import ModelProfile
     from ...tools.search import WebSearch
+    from ..batches import BatchFormat
+    from ..counts import Counter
     from ..search import SearchForm
 
 _VERSION = "2023-06-01"  # every server takes it
@@ -94,6 +96,16 @@ class AnthropicAdapter(Adapter):
     def parse_models(self, body: Json) -> tuple[list[str], dict[str, str] | None]:
         ids, more = super().parse_models(body)
         return ids, more and {"after_id": body.get("last_id") or ids[-1]}
+
+    def batch_format(self) -> type[BatchFormat]:
+        from .batches import Batches
+
+        return Batches
+
+    def count_request(self) -> Counter:
+        from .counts import count_request
+
+        return count_request
 
     def search_form(self, search: WebSearch, provider: Provider, profile: ModelProfile) -> SearchForm | None:
         from .search import search_form

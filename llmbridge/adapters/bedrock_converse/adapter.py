@@ -27,6 +27,7 @@ from .stream import ConverseDecoder
 if TYPE_CHECKING:
     from ...catalog.profiles import ModelProfile
     from ...tools.search import WebSearch
+    from ..counts import Counter
     from ..search import SearchForm
 
 
@@ -85,6 +86,11 @@ class ConverseAdapter(Adapter):
 
     def decoder(self, sink: Sink) -> Decoder:
         return ConverseDecoder(sink)
+
+    def count_request(self) -> Counter:
+        from .counts import count_request
+
+        return count_request
 
     def search_form(self, search: WebSearch, provider: Provider, profile: ModelProfile) -> SearchForm | None:
         from .search import search_form

@@ -22,6 +22,9 @@ from .stream import GeminiDecoder
 if TYPE_CHECKING:
     from ...catalog.profiles import ModelProfile
     from ...tools.search import WebSearch
+    from ..batches import BatchFormat
+    from ..counts import Counter
+    from ..embeddings import EmbeddingFormat
     from ..search import SearchForm
 
 _IN_RESULTS = ("image/png", "image/jpeg", "image/webp", PDF, "text/plain")
@@ -79,6 +82,21 @@ class GeminiAdapter(Adapter):
     def parse_models(self, body: Json) -> tuple[list[str], dict[str, str] | None]:
         ids = [model["name"].removeprefix("models/") for model in (body["models"] if body else ())]
         return ids, {"pageToken": body["nextPageToken"]} if body.get("nextPageToken") else None
+
+    def embedding_format(self) -> type[EmbeddingFormat]:
+        from .embeddings import Embeddings
+
+        return Embeddings
+
+    def batch_format(self) -> type[BatchFormat]:
+        from .batches import Batches
+
+        return Batches
+
+    def count_request(self) -> Counter:
+        from .counts import count_request
+
+        return count_request
 
     def search_form(self, search: WebSearch, provider: Provider, profile: ModelProfile) -> SearchForm | None:
         from .search import search_form

@@ -20,6 +20,8 @@ from .stream import ChatDecoder
 if TYPE_CHECKING:
     from ...catalog.profiles import ModelProfile
     from ...tools.search import WebSearch
+    from ..batches import BatchFormat
+    from ..embeddings import EmbeddingFormat
     from ..search import SearchForm
 
 
@@ -56,6 +58,16 @@ class OpenAIChatAdapter(Adapter):
             fields = without({"type": "document_url", "document_name": media.filename})
             return with_native(media, Native(CHAT, fields))
         return media
+
+    def embedding_format(self) -> type[EmbeddingFormat]:
+        from .embeddings import Embeddings
+
+        return Embeddings
+
+    def batch_format(self) -> type[BatchFormat]:
+        from .batches import Batches
+
+        return Batches
 
     def search_form(self, search: WebSearch, provider: Provider, profile: ModelProfile) -> SearchForm | None:
         from .search import search_form

@@ -11,7 +11,7 @@ from ...values.jsontext import Json, standard_dumps
 from ...values.vendor_data import CHAT, RESPONSES
 from ..batches import BatchFormat, BatchState, Post, Result, as_id, path_segment
 from ..fields import count, mapping, mappings, string
-from ..openai_responses import resource_root
+from ..openai import resource_root
 
 _PATHS = {CHAT: "/chat/completions", RESPONSES: "/responses"}
 _STATUSES: dict[str, Status] = {

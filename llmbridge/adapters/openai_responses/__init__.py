@@ -14,7 +14,7 @@ from ...values.parts import Opaque, Part, Reasoning, Text, ToolCall, with_native
 from ...values.vendor_data import CHAT, RESPONSES, Native
 from ..base import Adapter, Request, is_image_or_pdf, named_settings
 from ..decoding import Decoder, Sink
-from ..openai import ROOT_COMBINATORS, OpenAIDialect, api_root
+from ..openai import ROOT_COMBINATORS, OpenAIDialect, resource_root
 from .request import render
 from .response import parse
 from .stream import ResponsesDecoder
@@ -22,6 +22,9 @@ from .stream import ResponsesDecoder
 if TYPE_CHECKING:
     from ...catalog.profiles import ModelProfile
     from ...tools.search import WebSearch
+    from ..batches import BatchFormat
+    from ..counts import Counter
+    from ..embeddings import EmbeddingFormat
     from ..search import SearchForm
 
 
@@ -60,6 +63,21 @@ class OpenAIResponsesAdapter(Adapter):
     def unfinished(self, body: Json) -> Json:
         return without(body, "status")
 
+    def embedding_format(self) -> type[EmbeddingFormat]:
+        from ..openai_chat.embeddings import Embeddings
+
+        return Embeddings
+
+    def batch_format(self) -> type[BatchFormat]:
+        from ..openai_chat.batches import Batches
+
+        return Batches
+
+    def count_request(self) -> Counter:
+        from .counts import count_request
+
+        return count_request
+
     def search_form(self, search: WebSearch, provider: Provider, profile: ModelProfile) -> SearchForm | None:
         from .search import search_form
 
@@ -87,11 +105,6 @@ class OpenAIResponsesAdapter(Adapter):
         if is_whole and (message.origin or any(type(part) is Reasoning for part in parts)):
             return parts
         return [_without_item_id(part) for part in parts]
-
-
-def resource_root(base_url: str) -> str:
-    root, is_deployment, _ = api_root(base_url).partition("/openai/deployments/")
-    return f"{root}/openai" if is_deployment else root  # Azure serves Responses beside its deployments, not in them
 
 
 def _has_content(part: Reasoning) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ...values.jsontext import Json
 from ..counts import CountRequest, only
-from . import resource_root
+from ..openai import resource_root
 
 _FIELDS = (
     *("model", "input", "instructions", "tools", "tool_choice", "parallel_tool_calls", "reasoning", "text"),

@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection
 from functools import cached_property
 
-from ...adapters.counts import Counter, CountRequest, find_counter
+from ...adapters.counts import Counter, CountRequest
 from ...runtime.flow import Flow
 from ...runtime.request import HttpRequest
 from ...translation.history.inputs import read_history
@@ -85,6 +85,6 @@ def estimate(prepared: Prepared) -> TokenCount:
 
 def count_tokens(route: Route, plan: Plan, messages: object, providers: Collection[str]) -> Flow[TokenCount]:
     question = Question(read_history(messages), plan.options, plan.target, False, providers)
-    if (counter := find_counter(plan.target.protocol)) is None:
+    if (counter := plan.target.adapter.count_request()) is None:
         return estimate(_prepare(plan, question))
     return (yield from perform(route, Count(plan, question, counter)))

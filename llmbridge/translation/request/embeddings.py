@@ -8,7 +8,6 @@ from typing import Any
 
 import httpx
 
-from ...adapters.embeddings import find_embedding_format
 from ...catalog.embedding_models import embedding_rules
 from ...values.errors import UnsupportedError, malformed
 from ...values.jsontext import encode, mend
@@ -22,7 +21,7 @@ _SAFE_SHARE = 0.8  # of a limit on tokens, since ours are estimates
 
 
 def require_embeddings(target: Target) -> None:
-    if target.provider.embedding_limits is None or find_embedding_format(target.protocol) is None:
+    if target.provider.embedding_limits is None or target.adapter.embedding_format() is None:
         raise UnsupportedError(
             f"llmbridge has no embeddings on {target.provider.name}",
             provider=target.provider.name,
@@ -38,7 +37,7 @@ class EmbeddingRequests:
             raise malformed("dimensions", "a whole number above 0", dimensions)
         if purpose not in (None, "query", "document"):
             raise malformed("purpose", '"query" or "document"', purpose)
-        kind, limits = find_embedding_format(target.protocol), target.provider.embedding_limits
+        kind, limits = target.adapter.embedding_format(), target.provider.embedding_limits
         assert kind is not None and limits is not None
         model = target.require_model()
         self.format = kind(target.provider, model, dimensions)

@@ -6,7 +6,7 @@ import copy
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from ....adapters.batches import BatchState, find_batch_format
+from ....adapters.batches import BatchState
 from ....runtime.flow import Flow, sleep
 from ....translation.options import CALL_OPTIONS, check_options
 from ....translation.reply.batch import never_run
@@ -34,7 +34,7 @@ class BatchDesk:
         self._unpaced.gates = ()
         self.plan = route.plan(check_options(options, CALL_OPTIONS, method))
         target = self.plan.target
-        kind = find_batch_format(target.protocol) if target.provider.max_batch else None
+        kind = target.adapter.batch_format() if target.provider.max_batch else None
         if kind is None:
             name = target.provider.name
             raise UnsupportedError(f"{name} has no batches", provider=name, hint="client.map() works on any provider.")
