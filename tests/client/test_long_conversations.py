@@ -238,6 +238,29 @@ async def test_every_wire_takes_the_request_for_a_summary_and_what_follows(serve
         assert_accepted(wire, request.body)
 
 
+@pytest.mark.parametrize(
+    "options, field",
+    [
+        ({"max_tokens": 20}, "max_completion_tokens"),
+        ({"stop": ["."]}, "stop"),
+        ({"n": 2}, "n"),
+        ({"response_format": {"type": "object"}}, "response_format"),
+        ({"response_format": {"type": "object"}, "output_retries": 1}, "response_format"),
+        ({"tool_choice": "required"}, "tool_choice"),
+        ({"logprobs": 2}, "logprobs"),
+    ],
+)
+async def test_an_option_that_shapes_the_answer_does_not_reach_the_request_for_a_summary(server, mode, options, field):
+    call = Reply(calls=[("call_1", "read", {"port": 1})])
+    server.script(*[call, "The notes.", call] * 2)  # a summary that calls a tool is asked for again, with no tools
+    client = server.client(CHAT, model="gpt-4.1", on_overflow="compact", on_unsupported="adjust")
+    for given in ({}, options):
+        await mode(client.chat, talk(6), tools=[read], max_context_tokens=1500, **given)
+    plain, shaped = ([request.body for request in part] for part in (server.requests[:3], server.requests[3:]))
+    assert shaped[:2] == plain[:2] and all(asks_for_notes(json.dumps(body)) for body in shaped[:2])
+    assert field in shaped[2] and field not in plain[2]
+
+
 async def test_a_summary_makes_no_deltas(mode):
     pieces, client = [], FakeClient("The notes.", "The answer.", on_overflow="compact", on_unsupported="adjust")
     reply = await mode(client.stream, talk(6), max_context_tokens=1500, on_delta=pieces.append)

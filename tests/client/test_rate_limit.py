@@ -1,6 +1,7 @@
 """`RateLimit` on a client. How well it finds a limit is tested on a simulated clock, in runtime/test_pacing.py."""
 
 import asyncio
+import contextlib
 import pickle
 import threading
 import time
@@ -9,7 +10,7 @@ import pytest
 
 from llmbridge import APITimeoutError, BudgetError, ConfigurationError, Meter, QuotaError, RateLimit, RateLimitError
 from tests.support.server import PATIENCE, refuse
-from tests.support.wires import CHAT, Reply
+from tests.support.wires import CHAT, Reply, sse
 
 SOON = 0.1
 
@@ -45,11 +46,25 @@ async def test_calls_go_in_order_of_arrival_and_a_cancelled_one_gives_up_its_pla
     client = one_at_a_time(server)
     async with client.astream("first") as stream:
         await anext(aiter(stream))
-        calls = [asyncio.create_task(client.achat(prompt)) for prompt in "abcd"]
+        calls = [asyncio.create_task(client.achat(prompt, deadline=PATIENCE)) for prompt in "abcd"]
         await asyncio.sleep(0.01)
         calls.pop(0).cancel()
     await asyncio.gather(*calls)
     assert [request.body["messages"][0]["content"] for request in server.requests] == ["first", "b", "c", "d"]
+
+
+@pytest.mark.parametrize("cancelled", ["a", "b", "c", "abc"])
+async def test_a_call_cancelled_anywhere_in_the_queue_takes_no_turn(server, cancelled):
+    client = one_at_a_time(server)
+    async with client.astream("first") as stream:
+        await anext(aiter(stream))
+        calls = {prompt: asyncio.create_task(client.achat(prompt, deadline=PATIENCE)) for prompt in "abc"}
+        await asyncio.sleep(0)
+        for prompt in cancelled:
+            calls[prompt].cancel()
+        await asyncio.wait([calls.pop(prompt) for prompt in cancelled])
+    await asyncio.gather(*calls.values(), client.achat("last", deadline=PATIENCE))
+    assert [request.body["messages"][0]["content"] for request in server.requests] == ["first", *calls, "last"]
 
 
 @pytest.mark.parametrize("ceiling", [{"requests_per_minute": 1}, {"tokens_per_minute": 30}])
@@ -96,6 +111,25 @@ async def test_headers_that_leave_no_room_hold_the_next_call(server, mode, heade
     with pytest.raises(APITimeoutError):
         await mode(client.chat, "Hi.", deadline=SOON)
     assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize("older, newer", [(49, 0), (0, 49)])
+async def test_an_older_answer_that_ends_last_does_not_overwrite_a_newer_ones_headers(server, mode, older, newer):
+    def with_room(remaining, kind, content):
+        stated = {"limit": 50, "remaining": remaining, "reset": "23h"}
+        headers = {f"x-ratelimit-{name}-requests": value for name, value in stated.items()}
+        return lambda exchange: exchange.send(200, content, headers | {"content-type": kind})
+
+    slow = with_room(older, "text/event-stream", sse(Reply("ok").events(CHAT)))
+    quick = with_room(newer, "application/json", Reply("ok").body(CHAT))
+    client = server.script(slow, quick, "ok").client(CHAT, rate_limit=RateLimit(), defaults={"deadline": PATIENCE})
+    async with mode.block(client, "Older.") as stream:
+        await mode.take(stream, 1)
+        await mode(client.chat, "Newer.")
+        await mode.take(stream)
+    with contextlib.nullcontext() if newer else pytest.raises(QuotaError):
+        await mode(client.chat, "Hi.")
+    assert len(server.requests) == (3 if newer else 2)
 
 
 @pytest.mark.parametrize("value", ["-1", "", "nan", "many"])

@@ -8,8 +8,9 @@ from examples import local_model
 from llmbridge import Client
 from tests.support.wires import CHAT
 
-from .test_local_model import FRANCE, started
+from .test_local_model import FRANCE, TIME_TO_DOWNLOAD, started
 
+pytestmark = TIME_TO_DOWNLOAD
 LAUNCHERS = {"ollama": local_model.ollama, "llamacpp": local_model.llama_server}
 
 

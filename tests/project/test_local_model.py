@@ -26,6 +26,7 @@ from tests.support.command import llmbridge
 from tests.support.mocks import codes
 from tests.support.wires import ANTHROPIC, CHAT, RESPONSES
 
+pytestmark = TIME_TO_DOWNLOAD = pytest.mark.timeout(1800)  # the first test fetches the servers and the model
 FRANCE, WEATHER = "What is the capital of France?", "What is the weather in Paris?"
 
 

@@ -38,6 +38,18 @@ async def test_a_provider_gets_the_turn_as_it_wrote_it_from_text_and_calls_alone
     assert server.requests[1].body[field] == server.requests[3].body[field]
 
 
+async def test_the_calls_of_every_choice_go_back_under_the_providers_ids(server):
+    first, second = (Reply(calls=[(id, "tide", {"port": "Brest"})]).body(CHAT) for id in ("call_a", "call_b"))
+    first["choices"].append(second["choices"][0] | {"index": 1})
+    app = ChatApp(server.script(first, "High.").client(CHAT))
+    reply = (await app.ask([ASK], tools=app.tools, n=2)).reply
+    for choice, own_id in zip(reply.choices, ("call_a", "call_b"), strict=True):
+        result = {"role": "tool", "tool_call_id": choice.message.tool_calls[0].id, "content": "6 m"}
+        await app.ask([ASK, choice.message, result], tools=app.tools)
+        _, turn, sent_result = server.requests[-1].body["messages"]
+        assert turn["tool_calls"][0]["id"] == sent_result["tool_call_id"] == own_id
+
+
 @on_signers
 async def test_a_whole_turn_keeps_its_signature_in_another_process(server, wire, app_on, forget, caplog):
     app = app_on(server.script(CALLS, "High.").client(wire))
