@@ -10,9 +10,9 @@ PEERS = $(filter --peers,$(ARGS))
 demo: $(VENV)/.local-model
 	@$(BIN)/python -m examples.demo
 
-# A file's tests stay on one worker, so that each local server starts once.
+# worksteal keeps neighbouring tests on one worker, so that the local servers seldom start twice.
 test: $(VENV)/.test
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 # The frameworks get an environment of their own, so that what they pin cannot change the suite's.
 frameworks: $(VENV)/.pip
