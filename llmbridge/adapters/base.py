@@ -104,6 +104,7 @@ class Adapter(ABC):
     framer: Callable[[], Framer] = EventParser  # a host may set another on its own instance
     names_events = False  # an event's `type` is its name
     hides_cutoff = False  # some of its servers report a reply that hit the limit as complete
+    has_urls_under_list = False  # of models: where that list answers, a refusal of an unlisted id is about the model
     model_rules: ModelProfile | None = None  # what it takes away from its model's profile, or adds
 
     # What it refuses in a history

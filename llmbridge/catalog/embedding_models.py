@@ -43,3 +43,8 @@ def is_chat_model(provider: Provider, model: str) -> bool:
     name = model.lower()
     has_rules = identify(name) is not None or any(key in name for key in provider.model_profiles or ())
     return has_rules and "embed" not in name
+
+
+def serves_sdk_models(provider: Provider) -> bool:
+    """Whether it has the embedding models that code for the `openai` package names."""
+    return provider.vendor == "openai"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 
+from ..client.core import core_of
 from ..client.facade import Client
 from ..runtime.place import NO_PROJECT
 from ..values.errors import LlmError, UnsupportedError, did_you_mean
@@ -112,7 +113,7 @@ def _diagnosis(error: LlmError, client: Client, listed: list[str] | None, is_lis
     if (
         kind in ("not_found", "invalid_request")
         and not is_listed
-        and (names_model or (client.protocol == "gemini" and listed))
+        and (names_model or (core_of(client).route.target.adapter.has_urls_under_list and listed))
     ):
         nearest = did_you_mean(client.model or "", listed or ())
         return _Failure("model", problem, f"`llmbridge models` lists the ids.{nearest}")

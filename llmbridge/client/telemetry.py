@@ -115,7 +115,6 @@ def _of_usage(usage: Usage) -> Json:
         "gen_ai.usage.output_tokens": usage.output_tokens,
         "gen_ai.usage.cache_read.input_tokens": usage.cache_read_tokens or None,
         "gen_ai.usage.cache_write.input_tokens": usage.cache_write_tokens or None,
-        "gen_ai.usage.cache_creation.input_tokens": usage.cache_write_tokens or None,  # its former name
     }
 
 

@@ -6,6 +6,7 @@ import base64
 import struct
 from collections.abc import Mapping
 
+from ..catalog.embedding_models import serves_sdk_models
 from ..client import Client
 from ..client.announce import announce
 from ..client.core import core_of
@@ -40,7 +41,7 @@ def _embedding_model(client: Client, named: object) -> str | None:
     target = plan.target
     if not isinstance(named, str) or target.model in (named, client.model):
         return None
-    if target.provider.vendor == "openai":
+    if serves_sdk_models(target.provider):
         return named
     why = f"{target.name} answers in place of {named}; choose a model with Client(model=...) or models="
     announce([adjustment("option_dropped", "model", why)], plan.settings.on_unsupported, set())

@@ -51,7 +51,7 @@ class GeminiAdapter(Adapter):
     }
     max_temperature = 2
     has_parallel_switch = False
-    has_json_mode = has_logprobs = True
+    has_json_mode = has_logprobs = has_urls_under_list = True
     has_blocks_in_results = False
     has_speaker_names = False
     dialect = GeminiDialect()
