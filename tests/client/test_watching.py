@@ -88,11 +88,13 @@ async def test_a_span_ends_with_a_failed_call_or_an_abandoned_stream(server, mod
     assert "Secret" not in failed.to_json()
 
 
-def test_cache_writes_go_out_under_their_old_name_and_their_new_one(server, spans):
+def test_cache_writes_go_out_under_one_name(server, spans):
     server.script(Reply("Hi.").body(ANTHROPIC) | {"usage": {"cache_creation_input_tokens": 40}})
     server.client(ANTHROPIC, trace=True).chat("Hello.")
     [span] = spans()
-    assert [span.attributes[f"gen_ai.usage.cache_{name}.input_tokens"] for name in ("creation", "write")] == [40, 40]
+    assert {name: value for name, value in span.attributes.items() if "cache" in name} == {
+        "gen_ai.usage.cache_write.input_tokens": 40
+    }
 
 
 def test_cost_prices_cached_tokens_as_such(server):
