@@ -106,6 +106,7 @@ _ROWS = (
         ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
         default_model="gemini-4-hydrogen",
         base_url_env="GOOGLE_GEMINI_BASE_URL",
+        domains=("googleapis.com",),
         price_list="google",
         otel_name="gcp.gemini",
         embedding_model="gemini-embedding-2",
@@ -264,6 +265,7 @@ _ROWS = (
         CHAT,
         "https://api.together.xyz/v1",
         "TOGETHER_API_KEY",
+        domains=("together.ai",),
         model_profiles={**_GPT_OSS, "deepseek-v4": ModelProfile(forced_tool="never")},
         file_parts=False,
         refused_parts=("document_url",),
@@ -333,6 +335,7 @@ _ROWS = (
         CHAT,
         "https://dashscope-intl.aliyuncs.com/compatible-mode/v1",
         "DASHSCOPE_API_KEY",
+        domains=("dashscope.aliyuncs.com", "dashscope-us.aliyuncs.com"),
         # Only some of its models enforce an output schema, so all of them are also told it.
         profile=ModelProfile(max_temperature=1.99, forced_tool="without_reasoning", schema_output="native_and_prompt"),
         model_profiles={
@@ -355,6 +358,7 @@ _ROWS = (
         CHAT,
         "https://api.moonshot.ai/v1",
         ("MOONSHOT_API_KEY", "MOONSHOTAI_API_KEY"),
+        domains=("moonshot.cn",),
         default_model="kimi-k3",
         price_list="moonshotai",
         embedding_limits=None,
@@ -380,6 +384,7 @@ _ROWS = (
         CHAT,
         "https://api.z.ai/api/paas/v4",
         "ZAI_API_KEY",
+        domains=("bigmodel.cn",),
         default_model="glm-5.3",
         profile=ModelProfile(
             refuses=("top_k", "n"),
@@ -398,6 +403,7 @@ _ROWS = (
         CHAT,
         "http://localhost:11434/v1",
         "OLLAMA_API_KEY",
+        domains=("ollama.com",),
         profile=ModelProfile(
             max_tokens_field="max_tokens",
             refuses=("top_k", "n"),

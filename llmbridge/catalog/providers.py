@@ -43,6 +43,8 @@ class Provider(Row):
     """A variable whose value is sent as a bearer token if there is no key."""
     base_url_env: str | tuple[str, ...] | None = None
     """A variable that overrides `base_url`, or several in order of preference."""
+    domains: Collection[str] = ()
+    """Its domains beside that of `base_url`. A key from the environment goes to these too."""
     base_path: str = ""
     """Added to a base URL that has no path."""
     header_env: Mapping[str, str] | None = None

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterable
 from typing import Generic
 
+from ..runtime.auth.base import Auth
 from ..runtime.deadline import deadline_passed
 from ..runtime.flow import Flow, sleep
 from ..runtime.gate import OPEN_GATES, Gate, Passage
@@ -36,6 +37,7 @@ class Attempts(Generic[T]):
 
     _passage: Passage | None = None  # of the latest attempt, if there are gates
     _excuses = 0
+    _renewed: Auth | None = None  # signs the one attempt after a renewal
 
     def __init__(self, route: Route, operation: Operation[T]) -> None:
         self._route = route
@@ -70,9 +72,9 @@ class Attempts(Generic[T]):
 
     def _attempt(self) -> Flow[T | LlmError]:
         route, operation = self._route, self._operation
-        if (place := operation.plan.target.host.place).is_open:
+        if operation.plan.target.host.place.is_open:
             try:
-                yield from route.auth.locate(place, self._deadline)
+                yield from route.locate(operation.plan)
             except _OUTAGES as error:
                 return self._completed(error)
         yield from operation.get_ready()
@@ -81,8 +83,9 @@ class Attempts(Generic[T]):
         return (yield from self._send_through(gates, request) if gates else self._send(request))
 
     def _send(self, request: HttpRequest) -> Flow[T | LlmError]:
+        auth, self._renewed = self._renewed or self._route.auth, None
         try:
-            yield from self._route.auth.sign(request, self._deadline)
+            yield from auth.sign(request, self._deadline)
         except _OUTAGES as error:
             return self._completed(error)
         self._started = time.monotonic()
@@ -116,7 +119,8 @@ class Attempts(Generic[T]):
         """Get ready to send the same request again, or say that it is no use."""
         if isinstance(error, AuthenticationError) and self._request and not self._has_renewed:
             self._has_renewed = True
-            if (yield from self._route.auth.renew(self._request, self._deadline)):
+            self._renewed = yield from self._route.auth.renew(self._request, self._deadline)
+            if self._renewed:
                 return True
         is_excused = self._passage is not None and self._passage.is_excused and self._excuses < _MOST_EXCUSES
         self._excuses += is_excused
@@ -144,6 +148,8 @@ class Attempts(Generic[T]):
             error.request_id = reader.request_id or error.request_id
             if (stated := wait_in_headers(reader.headers)) is not None:
                 error.retry_after = stated
+        if error.status_code in (401, 403) and self._request and self._request.refusal_hint:
+            error.hint = self._request.refusal_hint
         _scrub(error, self._operation.plan.secrets(self._request))
         return error.with_traceback(None)
 

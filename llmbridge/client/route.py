@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import copy
+from functools import partial
 from typing import TYPE_CHECKING
 
 from ..runtime.deadline import Deadline
-from ..runtime.flow import Driver
+from ..runtime.flow import Driver, Flow
 from ..runtime.gate import Gate
 from ..translation.endpoint import Endpoint
 from ..translation.hosts.base import Account
@@ -41,6 +43,21 @@ class Route:
             target = target.for_tools(tools, options.get("headers"))
         return Plan(settings, target, options, deadline or Deadline(options.get("deadline")))
 
+    def in_this_context(self) -> Route:
+        """The route for a call that other code may drive. A key function still sees its maker's context variables."""
+        if (auth := self.auth.in_this_context()) is self.auth:
+            return self
+        twin = copy.copy(self)
+        twin.auth = auth
+        return twin
+
+    def locate(self, plan: Plan) -> Flow[None]:
+        """Learn what the plan's URL lacks from a cloud's credentials or configuration."""
+        from ..runtime.auth.fetched import fetch_in_time
+
+        timeout = plan.options.get("timeout", self.settings.timeout)
+        return fetch_in_time(partial(self.auth.locate, plan.target.host.place), timeout, plan.deadline)
+
     def plan_offline(self, options: Options) -> Plan:
         """A plan whose URL can be made with no request, as far as local configuration tells."""
         plan = self.plan(options)
@@ -50,11 +67,9 @@ class Route:
 
 
 def _account(settings: Settings) -> Account:
-    region, credentials = settings.region, settings.credentials
-    if credentials is not None and not region:
-        from ..runtime.auth.clouds import region_of
+    credentials = settings.credentials
+    if credentials is None and not callable(settings.api_key):
+        return Account(settings.region, settings.project, None if settings.api_key is None else "key")
+    from ..runtime.auth.clouds import region_of
 
-        region = region_of(settings.provider, credentials)
-    if credentials is not None or callable(settings.api_key):
-        return Account(region, settings.project, "credentials")
-    return Account(region, settings.project, None if settings.api_key is None else "key")
+    return Account(settings.region, settings.project, "credentials", region_of(settings.provider, credentials))

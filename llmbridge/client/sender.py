@@ -27,8 +27,10 @@ class Sender:
         return vars(self) | {"_auths": None}
 
     def auth(self, settings: Settings, target: Target) -> Auth:
-        keys = KeyAuth(settings.provider, settings.api_key, target.endpoint.needs_key)
-        if settings.credentials is None and settings.provider.cloud is None:
+        key, endpoint = settings.api_key, target.endpoint
+        fixed_key = None if callable(key) else key
+        keys = KeyAuth(settings.provider, fixed_key, endpoint.needs_key, endpoint.is_own_address)
+        if key is fixed_key and settings.credentials is None and settings.provider.cloud is None:
             return keys
         from ..runtime.auth.clouds import choose_auth
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from ..catalog.providers import Provider
 from ..values.errors import ConfigurationError, shown
@@ -21,6 +22,8 @@ class Place:
         self.project = project or first_value(provider.project_env)
         self.is_open = False  # the URL needs something that only the credentials can tell
         self.is_express = False  # a key stands for the project
+        self.has_address = False  # the URL needs no region
+        self.profile: Mapping[str, Any] = {}  # what the cloud's local configuration says of its hosts
 
     def learn(self, region: str | None = None, project: str | None = None) -> None:
         self.region = self.region or _as_region(region)

@@ -15,7 +15,7 @@ _CONNECT_SECONDS = 10.0
 class HttpRequest:
     """It is made anew for each attempt. A header that is None was removed by the caller, and is never sent."""
 
-    __slots__ = ("content", "headers", "key_headers", "method", "place", "secrets", "timeout", "url")
+    __slots__ = ("content", "headers", "key_headers", "method", "place", "refusal_hint", "secrets", "timeout", "url")
 
     def __init__(
         self,
@@ -35,6 +35,7 @@ class HttpRequest:
         self.key_headers = key_headers  # how this wire carries a key
         self.place = place
         self.secrets: list[str] = []  # what no error may show
+        self.refusal_hint: str | None = None  # why it has no credentials, in case the server wants some
 
     def authorize(self, headers: Mapping[str, str], *secrets: str) -> None:
         """Add credentials. The caller's own headers win."""

@@ -56,7 +56,7 @@ class Target:
         wire = provider.protocol_for(profile, endpoint.base_url)
         self.endpoint = endpoint = endpoint.for_wire(wire)
         self.provider = provider = endpoint.provider
-        self.host = endpoint.host
+        self.host = endpoint.host.for_model(model or "")
         adapter = find_adapter(wire).for_model(model or "", known_as)
         if adapter.model_rules:
             self.profile = profile = profile.overridden_by(adapter.model_rules).overridden_by(own_profile)
@@ -114,13 +114,17 @@ class Target:
         return self.model
 
     def url(self, stream: bool) -> httpx.URL:
-        if stream not in self._urls:
-            try:
-                url = self.host.url(self.adapter, self.require_model(), "stream" if stream else "chat")
-                self._urls[stream] = self.endpoint.full_url(url)
-            except (httpx.InvalidURL, UnicodeError):
-                raise malformed("model", "an id that a URL can hold", self.model) from None
-        return self._urls[stream]
+        if stream in self._urls:
+            return self._urls[stream]
+        is_settled = not self.host.place.is_open  # or else a cloud's profile may yet name another host
+        try:
+            written = self.host.url(self.adapter, self.require_model(), "stream" if stream else "chat")
+            url = self.endpoint.full_url(written)
+        except (httpx.InvalidURL, UnicodeError):
+            raise malformed("model", "an id that a URL can hold", self.model) from None
+        if is_settled:
+            self._urls[stream] = url
+        return url
 
     def secrets(self) -> list[str]:
         """What the caller put in the URL or in headers, and no error may show."""

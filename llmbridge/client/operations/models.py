@@ -48,7 +48,7 @@ def list_models(route: Route) -> Flow[list[str]]:
     plan = route.plan({})
     host = plan.target.host
     if host.place.is_open:
-        yield from route.auth.locate(host.place, plan.deadline)
+        yield from route.locate(plan)
     ids: list[str] = []
     for listing in host.listings(plan.target.adapter):
         ids += yield from _all_pages(route, plan, listing)

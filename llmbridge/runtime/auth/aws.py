@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import time
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -13,10 +14,12 @@ from ..deadline import Deadline
 from ..flow import Flow
 from ..place import Place
 from ..request import HttpRequest
-from .fetched import FetchedAuth, Grant, missing_extra
+from .fetched import FetchedAuth, Grant, fetch_in_time, missing_extra, no_credentials
 from .shared_fetch import SharedFetch
 
 _SERVICE = "bedrock"
+_SETTINGS = ("region", "use_fips_endpoint", "use_dualstack_endpoint", "ignore_configured_endpoint_urls")
+_FILES = {"AWS_CONFIG_FILE": "~/.aws/config", "AWS_SHARED_CREDENTIALS_FILE": "~/.aws/credentials"}
 
 
 class AwsGrant(Grant):
@@ -46,13 +49,15 @@ class AwsAuth(FetchedAuth[AwsGrant]):
     def __init__(self, given: Any) -> None:
         super().__init__(given)
         self._default_session: Any = None
-        self._regions: SharedFetch[list[str]] = SharedFetch(lambda region: [region], self._explain)
+        self._profiles: SharedFetch[dict[str, Any]] = SharedFetch(dict, self._explain)
 
     def locate(self, place: Place, deadline: Deadline) -> Flow[None]:
-        known = self._regions.latest
-        if not (known and known[0]):
-            known = yield from self._regions.replace(known, self._configured_region, deadline)
-        place.learn(region=known[0])
+        profile = self._profiles.latest
+        if profile is None or not (place.region or profile.get("region")):
+            profile = yield from self._profiles.replace(profile, self._read_profile, deadline)
+        place.profile = profile
+        place.learn(region=profile.get("region"))
+        place.is_open = not (place.region or place.has_address)
 
     def locate_offline(self, place: Place) -> Flow[None]:
         return self.locate(place, Deadline())
@@ -60,17 +65,28 @@ class AwsAuth(FetchedAuth[AwsGrant]):
     def sign(self, request: HttpRequest, deadline: Deadline) -> Flow[None]:
         place = request.place
         if not place.region and "authorization" not in request.headers:  # a signature names it, whatever the URL
-            yield from self.locate(place, deadline)
+            yield from fetch_in_time(partial(self.locate, place), request.timeout, deadline)
             place.require_region()
         yield from super().sign(request, deadline)
 
-    def _configured_region(self) -> str | None:
+    def _read_profile(self) -> dict[str, Any]:
+        """The settings that choose a host. A service's own address is under `SERVICE.endpoint_url`."""
+        session = _core_session(self._given)
+        if session is None and not _may_have_profile():  # botocore is slow to load, and a key does not need it
+            return {}
         try:
-            session = _core_session(self._given) or _new_session()
+            session = session or _new_session()
         except ConfigurationError:  # without botocore there is no profile to read
-            return None
-        region: str | None = session.get_config_variable("region")
-        return region
+            return {}
+        own = session.get_scoped_config()
+        profile = {name: session.get_config_variable(name) for name in _SETTINGS}
+        profile["endpoint_url"] = own.get("endpoint_url")
+        if section := own.get("services"):
+            if not (services := session.full_config.get("services", {}).get(section)):
+                raise ConfigurationError(f"the AWS profile names the services section {section!r}, which is missing")
+            for name in ("bedrock", "bedrock_runtime"):
+                profile[f"{name}.endpoint_url"] = services.get(name, {}).get("endpoint_url")
+        return profile
 
     def _fetch(self, is_rejected: bool) -> AwsGrant:
         source = self._given
@@ -78,7 +94,7 @@ class AwsAuth(FetchedAuth[AwsGrant]):
             source = _new_session() if is_rejected or self._default_session is None else self._default_session
         credentials = source.get_credentials() if hasattr(source, "get_credentials") else source
         if credentials is None:
-            raise self._no_credentials("botocore found none")
+            raise no_credentials(self.remedy, "botocore found none")
         if self._given is None:
             self._default_session = source
         return AwsGrant(credentials)
@@ -115,6 +131,11 @@ def chosen_region(given: object) -> str | None:
 def _core_session(given: object) -> Any:
     session = getattr(given, "_session", given)  # boto3's wraps botocore's
     return session if hasattr(session, "instance_variables") else None
+
+
+def _may_have_profile() -> bool:
+    paths = (os.path.expandvars(os.environ.get(variable, usual)) for variable, usual in _FILES.items())
+    return any(os.path.exists(os.path.expanduser(path)) for path in paths)
 
 
 def _new_session() -> Any:

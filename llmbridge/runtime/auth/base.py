@@ -9,7 +9,11 @@ from ..request import HttpRequest
 
 
 class Auth:
-    """It belongs to one provider of a client, and threads and tasks share it. This base adds nothing."""
+    """The source of one provider's credentials, which threads and tasks share. This base adds none."""
+
+    def in_this_context(self) -> Auth:
+        """The auth for a call that is made now, and may be driven by other code, as a stream is."""
+        return self
 
     def locate(self, place: Place, deadline: Deadline) -> Flow[None]:
         """Tell the place the region or the project that goes with the credentials."""
@@ -23,7 +27,7 @@ class Auth:
         """Put the credentials on the request with `request.authorize`, which also names the secrets to scrub."""
         yield from ()
 
-    def renew(self, rejected: HttpRequest, deadline: Deadline) -> Flow[bool]:
-        """Fetch credentials in place of those that the provider rejected, and say whether they differ."""
+    def renew(self, rejected: HttpRequest, deadline: Deadline) -> Flow[Auth | None]:
+        """Fetch credentials in place of those that the provider rejected. If they differ, give what signs with them."""
         yield from ()
-        return False
+        return None

@@ -1,4 +1,4 @@
-"""Chooses the auth for a cloud, or for `credentials=`."""
+"""Chooses the auth for a cloud, or for a function that gives a key or a token."""
 
 from __future__ import annotations
 
@@ -14,9 +14,10 @@ from ..request import HttpRequest
 from .aws import AwsAuth, chosen_region
 from .base import Auth
 from .fetched import FetchedAuth
+from .functions import FunctionAuth
 from .google import GoogleAuth
 from .keys import ApiKey, KeyAuth, variable_with_key
-from .tokens import EntraAuth, TokenFunctionAuth
+from .tokens import EntraAuth
 
 
 class Cloud(NamedTuple):
@@ -59,12 +60,12 @@ def choose_auth(
             f"credentials for {provider.name} must be {expected} that gives a token; got {type(credentials).__name__}",
             hint="A key, or a token that never changes, goes in api_key=.",
         )
-    if credentials is not None:
-        token_function = shared(TokenFunctionAuth, credentials)
+    if callable(credentials):
+        token_function = FunctionAuth(credentials)
     elif not (cloud and cloud.has_chain):
-        return keys
+        return FunctionAuth(api_key, keys) if callable(api_key) else keys
     elif callable(api_key):
-        token_function = shared(TokenFunctionAuth, api_key)
+        token_function = FunctionAuth(api_key)
     else:
         return KeyOrChain(provider, api_key is not None, keys, shared(cloud.auth, None))
     # An AWS profile has a region whatever signs, but the project of other Google credentials is not the token's.
@@ -78,6 +79,10 @@ class Located(Auth):
         self._signer = signer
         self._locator = locator
 
+    def in_this_context(self) -> Auth:
+        signer = self._signer.in_this_context()
+        return self if signer is self._signer else Located(signer, self._locator)
+
     def _signer_for(self, request: HttpRequest) -> Auth:
         return self._signer
 
@@ -90,7 +95,7 @@ class Located(Auth):
     def sign(self, request: HttpRequest, deadline: Deadline) -> Flow[None]:
         return self._signer_for(request).sign(request, deadline)
 
-    def renew(self, rejected: HttpRequest, deadline: Deadline) -> Flow[bool]:
+    def renew(self, rejected: HttpRequest, deadline: Deadline) -> Flow[Auth | None]:
         return self._signer_for(rejected).renew(rejected, deadline)
 
 
@@ -101,9 +106,11 @@ class KeyOrChain(Located):
         super().__init__(keys, chain)
         self._provider = provider
         self._is_key_given = is_key_given
+        # A signature is good for one host alone. A token is good anywhere, so it goes only where a key would.
+        self._may_use_chain = keys.is_own_address or isinstance(chain, AwsAuth)
 
     def _signer_for(self, request: HttpRequest) -> Auth:
-        if self._is_key_given or request.place.is_express:
+        if self._is_key_given or request.place.is_express or not self._may_use_chain:
             return self._signer
         is_key_set = not self._provider.project_env and variable_with_key(self._provider)
         return self._signer if is_key_set else self._locator

@@ -12,25 +12,33 @@ from ..deadline import Deadline
 from ..flow import Flow
 from ..place import first_set
 from ..request import HttpRequest
-from ..threads import invoke_in_time
 from .base import Auth
 
 ApiKey = str | Callable[[], str | Awaitable[str]]
 
 
 class KeyAuth(Auth):
-    """The given key, or else the environment's. That one is read for each request, and so is in no pickle."""
+    """The given key, or else the environment's. That one is read for each request, and so is in no pickle.
 
-    def __init__(self, provider: Provider, given: ApiKey | None, is_required: bool) -> None:
+    `is_own_address` says that requests go where the environment's key belongs.
+    """
+
+    def __init__(self, provider: Provider, given: str | None, is_required: bool, is_own_address: bool) -> None:
         self._provider = provider
         self._given = given
         self._is_required = is_required
+        self.is_own_address = is_own_address
+
+    def with_key(self, key: str) -> KeyAuth:
+        return KeyAuth(self._provider, key, self._is_required, self.is_own_address)
 
     def sign(self, request: HttpRequest, deadline: Deadline) -> Flow[None]:
+        yield from ()
         provider, given, variable = self._provider, self._given, None
-        if callable(given):
-            given = (yield from invoke_in_time("api_key", given, deadline)) or ""
-        elif given is None and (variable := variable_with_key(provider)):
+        if given is None and not self.is_own_address:
+            request.refusal_hint = self._why_none_is_sent()
+            return
+        if given is None and (variable := variable_with_key(provider)):
             given = os.environ[variable]
         key = "" if given is None else clean_key(given, variable or "api_key")
         if not key:
@@ -42,6 +50,13 @@ class KeyAuth(Auth):
         else:
             headers = request.key_headers(key)
             request.authorize(headers, key, *headers.values())
+
+    def _why_none_is_sent(self) -> str:
+        provider = self._provider
+        arguments = "api_key= or credentials=" if provider.cloud else "api_key="
+        alternative = "".join(f", or set {name} to this address" for name in provider.base_url_variables[:1])
+        cause = f"This base_url is not {provider.name}'s, so it gets no key from the environment."
+        return f"{cause} Pass {arguments}{alternative}."
 
     def _check_none_is_needed(self, request: HttpRequest) -> None:
         if not self._is_required:

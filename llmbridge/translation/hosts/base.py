@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+import httpx
 
 from ...adapters.base import Adapter
 from ...catalog.providers import Provider
@@ -24,6 +26,8 @@ class Account(NamedTuple):
     region: str | None = None
     project: str | None = None
     proof: Literal["key", "credentials"] | None = None
+    session_region: str | None = None  # the one that the given credentials were made with
+    url_variable: str | None = None  # the variable that the base URL came from, if it did
 
 
 class Listing(NamedTuple):
@@ -38,8 +42,32 @@ class Host:
 
     def __init__(self, provider: Provider, base_url: str | None, account: Account) -> None:
         self.provider = provider
-        self.place = Place(provider, account.region, account.project)
+        self.place = Place(provider, account.region or account.session_region, account.project)
         self._base_url = base_url
+
+    @classmethod
+    def address_variables(cls, provider: Provider) -> tuple[str, ...]:
+        """The variables that may hold the base URL, in order of preference."""
+        return provider.base_url_variables
+
+    @classmethod
+    def owns(cls, provider: Provider, url: httpx.URL) -> bool:
+        """Whether the URL is in the provider's domain. One with no address of its own is wherever the caller says."""
+        if not provider.base_url:
+            return True
+        own = httpx.URL(provider.base_url).host
+        domain = own.removeprefix("api.") if own.count(".") > 1 else own
+        return url.scheme == "https" and any(
+            f".{url.host}".endswith(f".{each}") for each in (domain, *provider.domains)
+        )
+
+    def for_model(self, model: str) -> Host:
+        """The host for a model, whose id may say where it is."""
+        return self
+
+    def adopt_options(self, body: Json, by_name: Mapping[str, Mapping[str, Any]]) -> tuple[Json, list[str]]:
+        """The body with the `provider_options` of the cloud's other wire, and the paths of those that cannot cross."""
+        return body, []
 
     def base_url(self) -> str:
         return self._base_url or self._default_url()

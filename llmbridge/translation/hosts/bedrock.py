@@ -4,7 +4,12 @@ from __future__ import annotations
 
 import base64
 import copy
+import re
+from collections.abc import Mapping
 from functools import partial
+from typing import Any, cast
+
+import httpx
 
 from ...adapters.base import Adapter
 from ...adapters.bedrock_converse.counts import counting
@@ -12,10 +17,14 @@ from ...adapters.bedrock_converse.routes import model_url
 from ...adapters.counts import Counter, CountRequest
 from ...adapters.event_stream import ChunkParser
 from ...catalog.providers import Provider
-from ...values.jsontext import Json, encode
+from ...values.errors import ConfigurationError
+from ...values.jsontext import Json, encode, merged
+from ..urls import parse_url
+from . import aws_endpoints, bedrock_options
 from .base import Account, Action, Headers, Host, Listing
 from .messages import hosted_body
 
+_CONVERSE = "bedrock-converse"
 _INVOKE_METHODS = {"chat": "invoke", "stream": "invoke-with-response-stream"}
 _LISTS = {
     "foundation-models": ("modelSummaries", "modelId"),
@@ -28,18 +37,54 @@ class BedrockHost(Host):
 
     def __init__(self, provider: Provider, base_url: str | None, account: Account) -> None:
         super().__init__(provider, base_url, account)
-        self.place.is_open = not (self.place.region or base_url)
+        self._account = account
+        # AWS's own variables each serve one service, and its configuration can turn them off.
+        self._given_url = None if (account.url_variable or "").startswith(aws_endpoints.ANY_SERVICE) else base_url
+        self.place.is_open = not self._given_url
+        self.place.has_address = bool(base_url)
 
-    def _default_url(self) -> str:
+    @classmethod
+    def address_variables(cls, provider: Provider) -> tuple[str, ...]:
+        variables = (*provider.base_url_variables, aws_endpoints.ANY_SERVICE)
+        if aws_endpoints.is_on(aws_endpoints.IGNORES_URLS):
+            return tuple(name for name in variables if not name.startswith(aws_endpoints.ANY_SERVICE))
+        return variables
+
+    @classmethod
+    def owns(cls, provider: Provider, url: httpx.URL) -> bool:
+        return url.scheme == "https" and aws_endpoints.is_bedrock(url.host)
+
+    def for_model(self, model: str) -> Host:
+        arn = re.match(r"arn:[^:]+:[^:]+:([^:]+):", model)
+        if not arn:
+            return self
+        if self._account.region and self.place.region != arn[1]:
+            raise ConfigurationError(
+                f"the model's ARN is in {arn[1]}, but region= is {self.place.region}",
+                hint="Leave region= out, or name a model in that region.",
+            )
+        return type(self)(self.provider, self._base_url, self._account._replace(region=arn[1]))
+
+    def base_url(self) -> str:
+        if self._base_url and not aws_endpoints.is_on(aws_endpoints.IGNORES_URLS, self.place):
+            return self._base_url
         return self._service_url("bedrock-runtime")
 
     def _service_url(self, service: str) -> str:
-        region = self.place.require_region()
-        domain = "amazonaws.com.cn" if region.startswith("cn-") else "amazonaws.com"
-        return f"https://{service}.{region}.{domain}"
+        if self._given_url:
+            return self._given_url
+        if written := aws_endpoints.configured_url(service, self.place):
+            url = parse_url(written, f"the AWS endpoint for {service}")
+            return str(url.copy_with(userinfo=b"", query=None)).rstrip("/")
+        return aws_endpoints.regional_url(service, self.place)
+
+    def wrap(self, body: Json, headers: Headers, action: Action) -> tuple[Json, Headers]:
+        if headers.get("x-amzn-bedrock-guardrailidentifier"):
+            body = bedrock_options.guardrail_in(headers) | body
+        return body, headers
 
     def listings(self, adapter: Adapter) -> list[Listing]:
-        root = self._base_url or self._service_url("bedrock")
+        root = self._service_url("bedrock")
         return [Listing(f"{root}/{path}", partial(_parse_list, *fields)) for path, fields in _LISTS.items()]
 
     def priced_as(self, asked: str | None, answered: str | None) -> str | None:
@@ -52,9 +97,18 @@ class InvokeHost(BedrockHost):
     """For Anthropic Messages."""
 
     def fit(self, adapter: Adapter) -> Adapter:
-        adapter = copy.copy(adapter)
-        adapter.framer = ChunkParser
-        return adapter
+        fitted: Any = copy.copy(adapter)
+        fitted.framer = ChunkParser
+        fitted.decoder = bedrock_options.GuardedDecoder
+        fitted.parse = partial(bedrock_options.parse_guarded, adapter)
+        return cast(Adapter, fitted)
+
+    def adopt_options(self, body: Json, by_name: Mapping[str, Mapping[str, Any]]) -> tuple[Json, list[str]]:
+        given = by_name.get(_CONVERSE, {})
+        shared = {name: value for name, value in given.items() if name in bedrock_options.FIELDS}
+        body = body | merged(shared, {name: body[name] for name in bedrock_options.FIELDS & body.keys()})
+        lost = [*(name for name in given if name not in shared), *bedrock_options.without_header(body)]
+        return body, [f"{_CONVERSE}.{path}" for path in lost]
 
     def url(self, adapter: Adapter, model: str, action: Action) -> str:
         return model_url(self.base_url(), model, _INVOKE_METHODS[action], safe=":")
@@ -62,6 +116,9 @@ class InvokeHost(BedrockHost):
     def wrap(self, body: Json, headers: Headers, action: Action) -> tuple[Json, Headers]:
         body = hosted_body(body, headers, "bedrock-2023-05-31")
         body.pop("stream", None)
+        if not bedrock_options.FIELDS.isdisjoint(body):
+            headers = headers | bedrock_options.as_headers(body)
+            body = {name: value for name, value in body.items() if name not in bedrock_options.FIELDS}
         if written := headers.get("anthropic-beta"):
             betas = (*body.get("anthropic_beta", ()), *map(str.strip, written.split(",")))
             body["anthropic_beta"] = list(dict.fromkeys(filter(None, betas)))

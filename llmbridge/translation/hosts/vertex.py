@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from typing import ClassVar
 from urllib.parse import quote
 
+import httpx
+
 from ...adapters.base import Adapter
 from ...adapters.counts import Counter, CountRequest, only
 from ...catalog.providers import Provider
@@ -26,16 +28,23 @@ class VertexHost(Host):
 
     _version = "v1beta1"  # v1 refuses the ids of tool calls
     _publisher = "google"
+    _is_googles = True  # Anthropic's client reads no key from the environment, and always follows the region there
     _methods: ClassVar[Mapping[str, str]] = {"chat": "generateContent", "stream": "streamGenerateContent?alt=sse"}
 
     def __init__(self, provider: Provider, base_url: str | None, account: Account) -> None:
         super().__init__(provider, base_url and re.sub(r"/v1(beta1)?$", "", base_url), account)
         place = self.place
-        has_key_alone = account.proof is None and not place.project and first_set(provider.key_variables)
         # An express key goes to the global host, which a caller who names a region has not chosen.
-        place.is_express = bool(account.proof == "key" or has_key_alone) and not (account.region or account.project)
+        if account.proof == "key":
+            place.is_express = not (account.region or account.project or (place.region and not self._is_googles))
+        elif account.proof is None and self._is_googles and first_set(provider.key_variables):
+            place.is_express = not (place.region or place.project)
         place.is_open = not (place.project or place.is_express)
         place.region = _GLOBAL if place.is_express else place.region or _GLOBAL
+
+    @classmethod
+    def owns(cls, provider: Provider, url: httpx.URL) -> bool:
+        return url.scheme == "https" and url.host.endswith(".googleapis.com")
 
     def _default_url(self) -> str:
         return _origin(self.place.require_region())
@@ -80,6 +89,7 @@ class RawPredictHost(VertexHost):
 
     _version = "v1"
     _publisher = "anthropic"
+    _is_googles = False
     _methods: ClassVar[Mapping[str, str]] = {"chat": "rawPredict", "stream": "streamRawPredict"}
 
     def wrap(self, body: Json, headers: Headers, action: Action) -> tuple[Json, Headers]:

@@ -36,4 +36,7 @@ def with_provider_options(
             body = merged(body, dict(by_name.get(name, {})))
         except RecursionError:
             raise InvalidRequestError(f"provider_options.{name} is nested too deeply, or contains itself") from None
+    body, lost = target.host.adopt_options(body, by_name)
+    for path in lost:
+        report.add("option_dropped", f"provider_options.{path}", f"{target.name} is asked on a wire that lacks it")
     return body
