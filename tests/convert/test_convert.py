@@ -8,7 +8,7 @@ import httpx
 import openai
 import pytest
 
-from llmbridge import InvalidRequestError, ProtocolError, RateLimitError, StreamInterruptedError, convert
+from llmbridge import Client, InvalidRequestError, ProtocolError, RateLimitError, StreamInterruptedError, convert
 from tests.support.mocks import client_given, codes, parsed
 from tests.support.rules import assert_accepted
 from tests.support.wires import (
@@ -197,3 +197,16 @@ def test_an_anthropic_requests_settings_carry_over():
     body = convert.request(asked, source=ANTHROPIC, to=CHAT, model="large").body
     assert (body["reasoning_effort"], body["parallel_tool_calls"]) == ("low", False)
     assert body["response_format"]["json_schema"]["schema"] == schema
+
+
+@pytest.mark.parametrize("to", [RESPONSES, ANTHROPIC])
+def test_media_in_a_streamed_reply_leaves_a_note(to):
+    events = Reply("Here.").events(GEMINI)
+    picture = {"inlineData": {"mimeType": "image/png", "data": "iVBORw=="}}
+    events.insert(-1, {"candidates": [{"content": {"role": "model", "parts": [picture]}}]})
+    written = b"".join(convert.stream([sse(events)], source=GEMINI, to=to))
+    transport = httpx.MockTransport(lambda request: httpx.Response(200, content=written))
+    client = Client(f"{to}/{MODELS[to]}", api_key="key", http_client=httpx.Client(transport=transport))
+    pieces = []
+    reply = client.stream("Draw.", on_delta=pieces.append)
+    assert "".join(pieces) == reply.text and "Here" in reply.text and reply.text.count("held image/png data") == 1

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from llmbridge import Client, InvalidRequestError, Tool, UnsupportedError, WebSearch, force_tool
+from llmbridge import Client, InvalidRequestError, UnsupportedError, WebSearch, force_tool
 from tests.support import batch_vendors
 from tests.support.cited import TITLE, URL, Cited
 from tests.support.command import llmbridge
@@ -165,9 +165,23 @@ def test_json_is_asked_for_in_words_beside_it():
     assert "text" not in body and "JSON" in body["input"][0]["content"]
 
 
-def test_a_function_keeps_the_name_that_claudes_search_needs():
-    request = prepared(ANTHROPIC, tools=[WebSearch(), Tool("web_search")])
-    assert ["input_schema" in tool for tool in request.body["tools"]] == [True] and codes(request) == ["tool_dropped"]
+@pytest.mark.parametrize("order", [1, -1])
+async def test_claude_searches_beside_a_function_with_the_name_of_its_search(server, mode, order):
+    def web_search() -> str:
+        """Search our own pages."""
+        return "Found."
+
+    tools = [WebSearch(), web_search][::order]
+    request = prepared(ANTHROPIC, tools=tools, tool_choice=force_tool("web_search"))
+    search, function = request.body["tools"][::order]
+    sent = function["name"]
+    assert search == CLAUDES and sent != "web_search" and codes(request) == ["name_rewritten"]
+    assert request.body["tool_choice"]["name"] == sent
+
+    client = server.script(Reply(calls=[("call_1", sent, {})]), "Done.").client(ANTHROPIC)
+    result = await mode(client.run, "Tide?", tools=tools)
+    assert result.messages[1].tool_calls[0].name == "web_search" and result.messages[2].content == "Found."
+    assert server.requests[1].body["messages"][1]["content"][0]["name"] == sent
 
 
 def test_domains_may_be_written_as_people_paste_them():

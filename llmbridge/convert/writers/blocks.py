@@ -7,10 +7,11 @@ from collections.abc import Callable
 
 from ...values.events import Event, ReasoningDelta, TextDelta, ToolCallDelta, ToolCallStart
 from ...values.jsontext import Json
+from ...values.media import Media
 from ...values.messages import ChatMessage
-from ...values.parts import Opaque, Reasoning, Text, ToolCall
+from ...values.parts import Opaque, Reasoning, Text, ToolCall, text_of
 from ..seals import hidden_parts, seal, signed_data
-from .base import Reply, Writer
+from .base import Reply, Writer, noted
 
 Block = Text | Reasoning | ToolCall
 _Delta = TextDelta | ReasoningDelta | ToolCallStart | ToolCallDelta
@@ -74,7 +75,8 @@ class BlockWriter(Writer):
         return self._next_block(key, event, self._so_far().message) + self._more(event)
 
     def end(self, reply: Reply) -> bytes:
-        pieces = []
+        notes = text_of(noted(part) for part in reply.message.parts if isinstance(part, Media))
+        pieces = [self.write(TextDelta(notes))] if notes else []
         for key, events in self._held.items():
             pieces += [self._next_block(key, events[0], reply.message), *map(self._more, events)]
         return b"".join([*pieces, self._settle(reply.message, is_reasoning_next=False), self._closing(reply)])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from ...values.messages import ChatMessage, build_message
 from ...values.parts import ToolCall, with_native
@@ -61,7 +61,11 @@ def _fit_speaker(
 
 
 def fit_calls(
-    history: list[ChatMessage], target: Target, report: Report, argument_names: Mapping[str, Mapping[str, str]]
+    history: list[ChatMessage],
+    target: Target,
+    report: Report,
+    takes_name: Callable[[str], bool],
+    argument_names: Mapping[str, Mapping[str, str]],
 ) -> list[ChatMessage]:
     """Results must already follow their calls."""
     takes_id = target.call_ids.fullmatch
@@ -77,13 +81,13 @@ def fit_calls(
         calls = None
         for index, call in enumerate(message.calls):
             name = call.name
-            if name not in good_names and target.tool_names.fullmatch(name) and name not in argument_names:
+            if name not in good_names and takes_name(name) and name not in argument_names:
                 good_names.add(name)
             id = call.id
             has_bad_id = id in taken or _SIGNATURE_IN_ID in id or not takes_id(id)
             if has_bad_id or name not in good_names or (needs_sound and call.error):
                 calls = calls or list(message.calls)
-                call = calls[index] = _fit(call, message, taken, target, report, argument_names)
+                call = calls[index] = _fit(call, message, taken, target, report, takes_name, argument_names)
             taken.add(call.id)
         if calls:
             repaired = list(history) if repaired is history else repaired
@@ -97,6 +101,7 @@ def _fit(
     taken: set[str],
     target: Target,
     report: Report,
+    takes_name: Callable[[str], bool],
     argument_names: Mapping[str, Mapping[str, str]],
 ) -> ToolCall:
     id, name, arguments = call.id, call.name, None
@@ -108,7 +113,7 @@ def _fit(
         id = _portable_id(id, taken, target.provider.call_id_length)
     if id != call.id:
         report.add("call_id_rewritten", turn, f"the call id {call.id!r} is sent as {id!r}")
-    if not target.tool_names.fullmatch(name):
+    if not takes_name(name):
         name = portable_name(name)
         report.add("name_rewritten", turn, f"the tool name {call.name!r} is sent as {name!r}")
     if call.error and target.needs_sound_arguments:

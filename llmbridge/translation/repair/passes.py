@@ -6,7 +6,7 @@ does to a turn depends on no later complete turn, so a longer history extends a 
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from ...values.messages import ChatMessage
 from ..history.summaries import as_sent
@@ -25,6 +25,7 @@ def repair(
     target: Target,
     report: Report,
     *,
+    takes_name: Callable[[str], bool],
     argument_names: Mapping[str, Mapping[str, str]],
     allows_prefill: bool,
     resumes: bool = False,
@@ -37,6 +38,6 @@ def repair(
     if not is_plain:
         history = fit_media(history, target, report)
         history = remove_blanks(history, target, report)
-    history = fit_calls(history, target, report, argument_names)
+    history = fit_calls(history, target, report, takes_name, argument_names)
     history = fit_system_messages(history, target, report)
     return fit_turns(history, target, report, allows_prefill)

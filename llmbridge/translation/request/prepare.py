@@ -72,6 +72,7 @@ class Prepared:
             self._with_instructions(list(self.messages)),
             target,
             report,
+            takes_name=self.toolset.takes_name,
             argument_names=self.toolset.argument_names,
             allows_prefill=self._allows_prefill(),
             resumes="provider_options" in options and resumes_conversation(options["provider_options"], target),

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from ...adapters.base import Request
 from ...adapters.search import SearchForm
 from ...tools.definition import BuiltIn
-from ...tools.inputs import ToolChoice, VendorTool
+from ...tools.inputs import AnyTool, ToolChoice, VendorTool
 from ...tools.search import WebSearch
 from ...values.jsontext import Json
 from ..repair.report import Report
@@ -30,16 +30,17 @@ def search_form(search: WebSearch, target: Target) -> SearchForm | None:
 
 
 class Search:
-    """One request's search. `functions` are the names of the tools beside it."""
+    """One request's search. `others` are the tools beside it."""
 
-    def __init__(self, search: BuiltIn, path: str, functions: Collection[str], target: Target, report: Report) -> None:
+    def __init__(self, search: BuiltIn, path: str, others: Collection[AnyTool], target: Target, report: Report) -> None:
         assert isinstance(search, WebSearch)
         self._target, self._report = target, report
         self._name = search.name
-        self._is_named_by_a_function = search.name in functions
+        self._namesakes = [tool for tool in others if tool.name == search.name]
         self._path = search.path if isinstance(search, WrittenSearch) else path
         self._form = self._fitted(search)
         self.tool = VendorTool(self._form.tool) if self._form and self._form.tool else None
+        self.reserved_name = self._form.reserved_name if self._form else None
         self.fields: Json = (self._form and self._form.fields) or {}
 
     def _fitted(self, search: WebSearch) -> SearchForm | None:
@@ -47,8 +48,8 @@ class Search:
         if form is None:
             self._report.add("tool_dropped", self._path, f"{target.name} has no web search")
             return None
-        if form.reserved_name and self._is_named_by_a_function:
-            why = f"{target.name} cannot search beside a function that is named {form.reserved_name}"
+        if form.reserved_name and any(self._is_sent_as_written(tool) for tool in self._namesakes):
+            why = f"{target.name} cannot search beside a built-in tool that is named {form.reserved_name}"
             self._report.add("tool_dropped", self._path, why)
             return None
         lost = [name for name in search.__match_args__ if getattr(search, name) and name not in form.takes]
@@ -60,10 +61,13 @@ class Search:
             self._report.add("option_dropped", f"{self._path}.{name}", f"{target.name} searches without it")
         return form
 
+    def _is_sent_as_written(self, tool: AnyTool) -> bool:
+        return isinstance(tool, VendorTool) and self._target.protocol in tool.protocols
+
     def choice(self, choice: ToolChoice, request: Request) -> ToolChoice | None:
         """The tool choice, where it bears on the search in a way that the wire has no plain form for."""
         form, name = self._form, self._target.name
-        is_forced = choice.name == self._name and not self._is_named_by_a_function
+        is_forced = choice.name == self._name and not self._namesakes
         is_alone = all(tool is self.tool for tool in request.tools)
         if form is None:
             return self._relaxed(f"{name} has no web search") if is_forced else None

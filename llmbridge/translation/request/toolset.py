@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...adapters.base import Request
 from ...tools.definition import BuiltIn, Tool
-from ...tools.inputs import SCHEMA_KEYS, ToolChoice, VendorTool, read_tool_choice, read_tools
+from ...tools.inputs import SCHEMA_KEYS, AnyTool, ToolChoice, VendorTool, read_tool_choice, read_tools
 from ...values.errors import InvalidRequestError, did_you_mean
 from ...values.jsontext import Json, without
 from ...values.parts import ToolCall
@@ -45,12 +45,16 @@ class Toolset:
         target = self._target
         self._fitter = fitter_for(target)
         tools = read_tools(given)
+        for index, tool in enumerate(tools):  # first, since a search may need a name that a function has
+            if isinstance(tool, BuiltIn):
+                self._plan_search(tool, index, [other for other in tools if other is not tool])
         for index, tool in enumerate(tools):
             if isinstance(tool, Tool):
                 self.tools.append(self._fit(tool, index))
                 continue
             if isinstance(tool, BuiltIn):
-                self._add_search(tool, index, [other.name for other in tools if other is not tool])
+                if self.search and self.search.tool:
+                    self.tools.append(self.search.tool)
                 continue
             self._vendor_names += tool.names
             if target.protocol in tool.protocols:
@@ -58,13 +62,15 @@ class Toolset:
             else:
                 self._add_foreign(tool, index)
 
-    def _add_search(self, tool: BuiltIn, index: int, other_names: list[str]) -> None:
+    def _plan_search(self, tool: BuiltIn, index: int, others: list[AnyTool]) -> None:
         from .search import Search
 
-        self.search = Search(tool, f"tools[{index}]", other_names, self._target, self._report)
+        self.search = Search(tool, f"tools[{index}]", others, self._target, self._report)
         self._vendor_names.append(tool.name)
-        if self.search.tool:
-            self.tools.append(self.search.tool)
+
+    def takes_name(self, name: str) -> bool:
+        """Whether a function can be sent under this name."""
+        return bool(self._target.tool_names.fullmatch(name)) and not (self.search and name == self.search.reserved_name)
 
     def _add_foreign(self, tool: VendorTool, index: int) -> None:
         functions, built_in = tool.split(f"tools[{index}]")
@@ -87,6 +93,7 @@ class Toolset:
             )
         sent = {self.written_names.get(tool.name, tool.name): tool.name for tool in self.tools}
         sent |= {name: name for tool in self.tools if isinstance(tool, VendorTool) for name in tool.names}
+        sent |= {written: name for name, written in self.written_names.items()}
         if choice.name not in sent:
             self._report.add(
                 "tool_choice_relaxed", "tool_choice", f"{choice.name} is not among the tools that are sent"
@@ -111,7 +118,7 @@ class Toolset:
                 native = Native(native.protocol, without(native.fields, "cache_control"))  # where litellm has it
             native = self._own_fields(native, index)
         name, schema, strict = tool.name, tool.parameters, tool.strict
-        if not target.tool_names.fullmatch(name):
+        if not self.takes_name(name):
             name = portable_name(name)
             self.written_names[name] = tool.name
             self._report.add("name_rewritten", f"tools[{index}]", f"the tool name {tool.name!r} is sent as {name!r}")
