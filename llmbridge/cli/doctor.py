@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import argparse
 
+from ..catalog.location import NO_PROJECT
 from ..client.core import core_of
 from ..client.facade import Client
-from ..runtime.place import NO_PROJECT
 from ..values.errors import LlmError, UnsupportedError, did_you_mean
 from .terminal import client_for, show
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import os
 from collections import deque
 
 from .deadline import Deadline
 from .flow import Flow
+from .loops import after_fork
 from .mailbox import Mailbox
 
 
@@ -52,5 +52,4 @@ class Descriptors:
 
 
 DESCRIPTORS = Descriptors()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=DESCRIPTORS.reset)
+after_fork(DESCRIPTORS.reset)

@@ -1,13 +1,33 @@
-"""What asyncio and trio do differently, and anyio does not hide."""
+"""What asyncio and trio do differently and anyio does not hide, and what a forked child must start afresh."""
 
 from __future__ import annotations
 
 import contextlib
 import contextvars
+import os
 from collections.abc import Callable, Coroutine
 from typing import Any
+from weakref import WeakKeyDictionary
 
 _tasks: set[object] = set()  # asyncio holds its tasks only weakly
+_resets: WeakKeyDictionary[object, Callable[[Any], None]] = WeakKeyDictionary()
+
+
+def after_fork(reset: Any) -> None:
+    """Have a forked child call this bound method, for as long as its object lives.
+
+    The child has the parent's locks and queues, but not the threads that would release them.
+    """
+    _resets[reset.__self__] = reset.__func__
+
+
+def _reset_all() -> None:
+    for owner, reset in list(_resets.items()):
+        reset(owner)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_reset_all)
 
 
 def running_loop() -> Any:

@@ -2,6 +2,7 @@
 
 httpcore's pool takes time quadratic in its open connections, so each connection here has a transport of its own, and
 the idle ones wait on a stack. Stacks are kept apart by process and by event loop, which a connection cannot cross.
+The process is told by its id and not by `after_fork`, since a server that forks in C may run no hook.
 """
 
 from __future__ import annotations

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 
 import httpx
 
+from ..catalog.location import Place
 from .deadline import Deadline
-from .place import Place
 
 _CONNECT_SECONDS = 10.0
 

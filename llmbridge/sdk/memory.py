@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import logging
-import os
 import threading
 from collections import OrderedDict
 from typing import NamedTuple
 
 from ..convert.seals import restored, signed_data
+from ..runtime.loops import after_fork
 from ..values.forms.records import to_record
 from ..values.jsontext import dumps
 from ..values.messages import ChatMessage
@@ -88,5 +88,4 @@ def _warn_if_forgotten(messages: list[ChatMessage]) -> None:
 
 # One for the process, since a conversation may move between SDK clients. No alias can be guessed or is given twice.
 MEMORY = Memory()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=MEMORY.new_lock)
+after_fork(MEMORY.new_lock)

@@ -9,8 +9,8 @@ from typing import Any
 
 import httpx
 
+from ..catalog.location import first_set
 from ..catalog.providers import Provider
-from ..runtime.place import first_set
 from ..values.headers import clean_headers
 from .hosts import find_host
 from .hosts.base import Account, Host

@@ -8,11 +8,11 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
+from ...catalog.location import Place
 from ...values.errors import ConfigurationError
 from ...values.headers import clean_key
 from ..deadline import Deadline
 from ..flow import Flow
-from ..place import Place
 from ..request import HttpRequest
 from .fetched import FetchedAuth, Grant, fetch_in_time, missing_extra, no_credentials
 from .shared_fetch import SharedFetch

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from ...catalog.location import Place
 from ..deadline import Deadline
 from ..flow import Flow
-from ..place import Place
 from ..request import HttpRequest
 
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, MutableMapping
 from typing import Any, NamedTuple
 
+from ...catalog.location import Place
 from ...catalog.providers import Provider
 from ...values.errors import ConfigurationError
 from ..deadline import Deadline
 from ..flow import Flow
-from ..place import Place
 from ..request import HttpRequest
 from .aws import AwsAuth, chosen_region
 from .base import Auth

@@ -8,11 +8,11 @@ import os
 from pathlib import Path
 from typing import Any
 
+from ...catalog.location import Place
 from ...values.errors import ConfigurationError
 from ...values.headers import clean_key
 from ..deadline import Deadline
 from ..flow import Flow
-from ..place import Place
 from ..request import HttpRequest
 from .fetched import FetchedAuth, Grant, missing_extra
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 from collections.abc import Awaitable, Callable
 
+from ...catalog.location import first_set
 from ...catalog.providers import Provider
 from ...values.errors import ConfigurationError
 from ...values.headers import clean_key, is_credential
 from ..deadline import Deadline
 from ..flow import Flow
-from ..place import first_set
 from ..request import HttpRequest
 from .base import Auth
 

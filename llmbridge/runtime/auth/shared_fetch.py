@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextvars
 import copy
 import inspect
-import os
 import threading
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -14,6 +13,7 @@ from typing import Any, Generic, TypeVar
 from ...values.errors import LlmError
 from ..deadline import Deadline, deadline_passed
 from ..flow import Flow, Wait
+from ..loops import after_fork
 from ..mailbox import Mailbox
 from ..threads import start_thread, wait_in_time
 
@@ -32,16 +32,14 @@ class SharedFetch(Generic[T]):
         self._explain = explain
         self.latest: T | None = None
         self._reset()
+        after_fork(self._reset)  # the parent's fetch never ends in the child
 
     def _reset(self) -> None:
         self._lock = threading.Lock()
         self._flight: Flight | None = None
-        self._process = os.getpid()
 
     def replace(self, stale: T | None, fetch: Callable[[], Any], deadline: Deadline) -> Flow[T]:
         """A value newer than `stale`. `fetch` may block, or give an awaitable."""
-        if self._process != os.getpid():  # the parent's fetch never ends in a forked child
-            self._reset()
         while True:
             mailbox: Mailbox[Any] = Mailbox()
             with self._lock:

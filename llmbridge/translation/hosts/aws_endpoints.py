@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from ...runtime.place import Place, first_value
+from ...catalog.location import Place, first_value
 
 ANY_SERVICE = "AWS_ENDPOINT_URL"
 IGNORES_URLS = "ignore_configured_endpoint_urls"

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import httpx
 
 from ...adapters.base import Adapter
+from ...catalog.location import Place
 from ...catalog.providers import Provider
-from ...runtime.place import Place
 from ...values.errors import ConfigurationError
 from ...values.jsontext import Json
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 
 from ...adapters.base import Adapter
+from ...catalog.location import first_value
 from ...catalog.providers import Provider
-from ...runtime.place import first_value
 from ...values.errors import ConfigurationError, UnsupportedError
 from .base import Account, Host, Listing
 

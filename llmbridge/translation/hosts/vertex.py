@@ -11,8 +11,8 @@ import httpx
 
 from ...adapters.base import Adapter
 from ...adapters.counts import Counter, CountRequest, only
+from ...catalog.location import first_set
 from ...catalog.providers import Provider
-from ...runtime.place import first_set
 from ...values.errors import malformed
 from ...values.jsontext import Json
 from .base import Account, Action, Headers, Host, Listing

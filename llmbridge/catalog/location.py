@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ..catalog.providers import Provider
 from ..values.errors import ConfigurationError, shown
+from .providers import Provider
 
 NO_PROJECT = "no_project"
 
