@@ -171,12 +171,11 @@ class _ScriptedBatches(BatchDesk):
             raise NotFoundError(f"this FakeClient has no batch {id!r}")
         replies, protocol = self._batches[id], self.plan.target.protocol
         if results:
-            results.keys.update(replies)
             for key, outcome in replies.items():
                 if not isinstance(outcome, LlmError):
                     reply = _as_reply(outcome, self.plan.options.get("response_format"))
                     outcome = results.replies.read(Result(key), protocol, reply)
-                yield [(key, outcome)]
+                yield [results.give(key, outcome)]
         failed = sum(isinstance(reply, LlmError) for reply in replies.values())
         return BatchState(Batch(id, "done", len(replies), len(replies) - failed, failed), protocol)
 

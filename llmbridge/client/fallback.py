@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..runtime.flow import Flow
+from ..runtime.gate import CapturedGates
 from ..translation.options import OPTIONS_OF_ONE_PROVIDER, without_options
 from ..values.errors import LlmError
 from ..values.events import closing_events
@@ -91,13 +92,20 @@ class Call:
         self._options = options
         self._failures: list[LlmError] = []
         self._chat: Chat | None = None
+        self._has_failed = False
         self.reply: ChatResponse[Any] | None = None
         inquiry.providers = chain.providers
         inquiry.on_attempt = chain.first.settings.on_attempt
 
     def partial(self) -> ChatResponse[Any]:
         reader = self._chat.latest if self._chat else None
-        return reader.partial() if reader else ChatResponse(stop_reason="other")
+        partial = reader.partial() if reader else ChatResponse[Any](stop_reason="other")
+        if reader and (bill := reader.bill(partial)):
+            partial.bills = [bill]
+        if self._inquiry.step is None and not self._has_failed and (summary := self._inquiry.summary):
+            choice = partial.choices[0]  # a run's history or an error's holds the summary otherwise
+            choice.message = choice.message.with_parts([summary, *choice.message.parts])
+        return partial
 
     def partial_json(self) -> Any:
         return self._chat.partial_json() if self._chat else None
@@ -105,7 +113,9 @@ class Call:
     def flow(self, trace: Trace | None = None) -> Flow[ChatResponse[Any]]:
         """`trace` is that of the run that the call is a step of."""
         trace = trace or self._chain.trace()
-        return trace.call(self._flow(), self._chain.first.plan(self._options)) if trace else self._flow()
+        flow = trace.call(self._flow(), self._chain.first.plan(self._options)) if trace else self._flow()
+        is_read_later = self._inquiry.listens is not None and self._inquiry.step is None
+        return CapturedGates().around(flow) if is_read_later else flow
 
     def _flow(self) -> Flow[ChatResponse[Any]]:
         turns = self._turns()
@@ -156,6 +166,9 @@ class Call:
     def _completed_error(self, error: LlmError) -> LlmError:
         error.failures = self._failures + error.failures
         error.add_bills(self._inquiry.bills)
+        if kept := self._inquiry.summary_messages():
+            error.history = [*self._inquiry.history.messages, *kept]
+        self._has_failed = True
         return error
 
     def _completed_reply(self, reply: ChatResponse[Any]) -> ChatResponse[Any]:

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 
 from ..translation.history.cuts import user_turn_at
 from ..translation.history.inputs import History
+from ..translation.history.summaries import moved_to
 from ..translation.request.prepare import Prepared
 from ..translation.request.revise import Remedy
 from ..values.adjustments import Adjustment
 from ..values.errors import LlmError
-from ..values.messages import ChatMessage
+from ..values.messages import ChatMessage, build_message
 from ..values.parts import Summary
 from ..values.replies import Attempt
 from ..values.usage import Bill
@@ -50,6 +51,17 @@ class Inquiry:
         self.warned: set[Adjustment] = set()
         self.remedies = step.remedies if step else {}
         self.summary: Summary | None = None  # made in this call, and so not yet in the history
+
+    def summary_to_store(self) -> Summary | None:
+        """The summary made in this call, as a part of the message that comes next in the caller's history."""
+        if self.summary is None or self.step is None:
+            return self.summary
+        return moved_to(self.step.history, self.summary, self.history.messages)  # `before_step` may have sent another
+
+    def summary_messages(self) -> list[ChatMessage]:
+        """What keeps that summary in the history if no reply comes to carry it."""
+        summary = self.summary_to_store()
+        return [build_message("assistant", [summary])] if summary else []
 
     @contextmanager
     def aside(self, history: History) -> Iterator[Inquiry]:

@@ -6,12 +6,11 @@ from collections.abc import AsyncIterator, Iterable, Iterator
 from typing import Generic
 
 from ..runtime.flow import Wait, drain
-from ..runtime.gate import OPEN_GATES
 from ..runtime.iteration import AsyncIteration, Iteration
-from ..values.errors import InvalidRequestError, LlmError, StreamInterruptedError
+from ..values.errors import InvalidRequestError, LlmError
 from ..values.events import Event
 from ..values.messages import ChatMessage
-from ..values.replies import RunResult, T
+from ..values.replies import ChatResponse, RunResult, T
 from ..values.run_events import RunEvent
 from .runs import Run
 
@@ -24,6 +23,11 @@ class _RunStream(Generic[T]):
         """The history so far, with the result of every tool that has ended. It can be read at any time."""
         return self._run.agent.messages()
 
+    @property
+    def partial(self) -> ChatResponse[T] | None:
+        """What has arrived of the step that is under way or was cut short, or None. It is not in `messages`."""
+        return self._run.partial()
+
     def _call_back(self, event: RunEvent) -> Iterable[Wait]:
         callbacks = self._run.callbacks
         return callbacks([event]) if callbacks and isinstance(event, Event) else ()
@@ -33,11 +37,7 @@ class _RunStream(Generic[T]):
             return self._run.agent.result
         if isinstance(error, LlmError):
             raise error
-        left = StreamInterruptedError(
-            "the run was left before its end", hint="Read run.result inside the with block, or use run.messages."
-        )
-        left.history = self.messages
-        raise left
+        raise self._run.left_early()
 
 
 class RunStream(Iteration[RunEvent], _RunStream[T]):
@@ -46,15 +46,9 @@ class RunStream(Iteration[RunEvent], _RunStream[T]):
     def __init__(self, run: Run) -> None:
         super().__init__(run.flow())
         self._run = run
-        self._gates = OPEN_GATES.get()
 
     def _advance(self) -> bool:
-        # A web server resumes a sync generator in a fresh context each time, which knows no meter that it had entered.
-        before = OPEN_GATES.set(tuple(dict.fromkeys(self._gates + OPEN_GATES.get())))
-        try:
-            has_more = super()._advance()
-        finally:
-            OPEN_GATES.reset(before)
+        has_more = super()._advance()
         if self._run.callbacks:
             self._events = self._called_back(self._events)
         return has_more

@@ -10,10 +10,12 @@ from ..agent.journal import Journal, MessageAdded, Notice
 from ..agent.loop import Agent
 from ..agent.planner import Planner, StepPlan
 from ..runtime.flow import Flow, invoke
+from ..runtime.gate import CapturedGates
 from ..translation.history.inputs import read_history
 from ..translation.options import CALL_OPTIONS, RUN_OPTIONS, STREAM_CALLBACKS, check_options, without_options
 from ..translation.request.parameters import check_single_choice
-from ..values.replies import ChatResponse, RunResult
+from ..values.errors import StreamInterruptedError
+from ..values.replies import ChatResponse, RunResult, bills_of
 from ..values.run_events import RunDone
 from .callbacks import EVERY_KIND, Callbacks
 from .core import core_of
@@ -53,6 +55,7 @@ class Run:
 
         self._journal = journal = Journal(read_history(messages).messages, is_iterated)
         journal.listeners.append(self._call_back)
+        self._unfinished: Call | None = None
         self.step = RunStep(journal.messages, journal.call_ids)
         self.step.may_restart = is_iterated and not heard
 
@@ -62,12 +65,36 @@ class Run:
 
     def flow(self) -> Flow[RunResult[Any]]:
         flow = self.agent.flow()
-        return self._trace.run(flow, self._plan.target, self._journal) if self._trace else flow
+        flow = self._trace.run(flow, self._plan.target, self._journal) if self._trace else flow
+        return CapturedGates().around(flow) if self._journal.is_iterated else flow
+
+    def partial(self) -> ChatResponse[Any] | None:
+        """What has arrived of a step that is not in the history, if anything has."""
+        partial = self._unfinished.partial() if self._unfinished else None
+        return partial if partial and partial.message.parts else None
+
+    def left_early(self) -> StreamInterruptedError:
+        error = StreamInterruptedError(
+            "the run was left before its end",
+            partial=self.partial(),
+            hint="Read run.result inside the with block, or use run.messages and run.partial.",
+        )
+        error.history = self.agent.messages()
+        error.add_bills(bills_of(self._journal.replies))
+        return error
 
     def _ask(self, plan: StepPlan) -> Flow[ChatResponse[Any]]:
         self.step.number = plan.number
         inquiry = Inquiry(plan.prompt, self._listens, self.step)
-        return Call(core_of(plan.client, "step.client").chain, inquiry, plan.options).flow(self._trace)
+        call = self._unfinished = Call(core_of(plan.client, "step.client").chain, inquiry, plan.options)
+        try:
+            reply = yield from call.flow(self._trace)
+        except BaseException:
+            for message in inquiry.summary_messages():
+                self._journal.add(message)
+            raise
+        self._unfinished = None
+        return reply
 
     def _call_back(self, notice: Notice) -> Flow[None]:
         if isinstance(notice, MessageAdded):

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from contextvars import ContextVar
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
+from contextvars import ContextVar, Token
+from functools import partial
+from typing import Any, TypeVar
 
 from ..values.errors import LlmError
 from ..values.usage import Bill
 from .deadline import Deadline
-from .flow import Flow
+from .flow import Flow, Wait
 from .request import HttpRequest
+
+T = TypeVar("T")
 
 
 class Passage:
@@ -40,6 +45,61 @@ class Gate:
         """Called once for each `enter` that returned, however the attempt ended."""
         raise NotImplementedError
 
+    def count_once(self, receipt: Hashable, bills: Sequence[Bill], quote: Bill) -> None:
+        """Called for work that passed no gate, such as a result of a batch. Its `receipt` may come again."""
+
 
 # The gates whose `with` blocks the running code is in, outermost first.
 OPEN_GATES: ContextVar[tuple[Gate, ...]] = ContextVar("llmbridge_gates", default=())
+
+
+class CapturedGates:
+    """The gates that were open when a call was made. They hold for that call wherever and whenever it is read.
+
+    A stream, run or map may be read after its meter's block, or in a fresh context for each event, as by a web server.
+    """
+
+    __slots__ = ("gates",)
+
+    def __init__(self) -> None:
+        self.gates = OPEN_GATES.get()
+
+    def around(self, flow: Flow[T]) -> Flow[T]:
+        """The flow with these gates open in its steps and its waits, and so in its tools and callbacks."""
+        return self._around(flow) if self.gates else flow
+
+    def _around(self, flow: Flow[T]) -> Flow[T]:
+        resume: Callable[[], Any] = partial(flow.send, None)
+        while True:
+            try:
+                step = self._call(resume)
+            except StopIteration as stop:
+                result: T = stop.value
+                return result
+            if type(step) is Wait:
+                step = Wait(partial(self._call, step.blocking), partial(self._await, step))
+            try:
+                resume = partial(flow.send, (yield step))
+            except GeneratorExit:
+                flow.close()
+                raise
+            except BaseException as error:
+                resume = partial(flow.throw, error)
+
+    def _open(self) -> Token[tuple[Gate, ...]]:
+        return OPEN_GATES.set(tuple(dict.fromkeys(self.gates + OPEN_GATES.get())))
+
+    def _call(self, function: Callable[[], T]) -> T:
+        before = self._open()
+        try:
+            return function()
+        finally:
+            OPEN_GATES.reset(before)
+
+    async def _await(self, wait: Wait) -> Any:
+        before = self._open()
+        try:
+            return await wait.awaited()
+        finally:
+            with suppress(ValueError):  # the garbage collector closes a coroutine in any context
+                OPEN_GATES.reset(before)

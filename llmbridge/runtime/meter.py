@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import copy
 import threading
+from collections.abc import Hashable, Sequence
 from decimal import Decimal
 from typing import TYPE_CHECKING, NoReturn
 
+from ..catalog.billing import SELLERS_THAT_STATE_CHARGES
 from ..values.errors import BudgetError, ConfigurationError, shown
 from ..values.pricing import as_amount, price
 from ..values.usage import Bill, Usage
@@ -20,27 +22,30 @@ if TYPE_CHECKING:
 class Meter(Gate):
     """Counts every request that any client makes in its `with` block, those of tools and tasks included.
 
+    A stream, run or map that is made in the block belongs to the meter, wherever it is read.
     Meters nest. One may be entered again, or from many threads and tasks at once.
 
     Args:
         max_cost: US dollars. Once they are spent, the next request raises `BudgetError` instead of being sent.
+            A limit of zero or less is spent from the start.
         max_tokens: The same, for input and output tokens together.
     """
 
     def __init__(self, max_cost: float | Decimal | None = None, max_tokens: int | None = None) -> None:
-        if max_tokens is not None and (type(max_tokens) is not int or max_tokens < 0):
-            raise ConfigurationError(f"max_tokens must be a whole number, 0 or more; got {shown(max_tokens)}")
-        self.max_cost = None if max_cost is None else as_amount(max_cost, "max_cost")
+        if max_tokens is not None and type(max_tokens) is not int:
+            raise ConfigurationError(f"max_tokens must be a whole number; got {shown(max_tokens)}")
+        self.max_cost = None if max_cost is None else as_amount(max_cost, "max_cost", may_be_negative=True)
         self.max_tokens = max_tokens
         self._lock = threading.RLock()  # the garbage collector may end a stream while the lock is held
         self._usage = Usage()
         self._spent = Decimal(0)
         self._has_unpriced = False
         self._missing_extra: str | None = None
+        self._receipts: set[Hashable] = set()
 
     @property
     def usage(self) -> Usage:
-        """The tokens so far, those of failed tries and of streams that were left early included."""
+        """The tokens so far, those of failed tries included. A stream that ended early counts by estimate."""
         return self._usage + Usage()
 
     def cost(self) -> Decimal | None:
@@ -92,21 +97,31 @@ class Meter(Gate):
                 "max_cost cannot be kept, as an earlier reply had no price",
                 hint="Set one with ModelProfile(price=Price(input, output)), and start a new Meter.",
             )
-        if price([quote]) is None:
+        if quote.seller not in SELLERS_THAT_STATE_CHARGES and price([quote]) is None:
             raise ConfigurationError(
                 f"max_cost cannot be kept, as {quote.model} has no price",
                 hint="Give it one with ModelProfile(price=Price(input, output)), or limit max_tokens instead.",
             )
 
     def leave(self, passage: Passage) -> None:
-        if passage.bill is None:
-            return
+        if passage.bill is not None:
+            self._count(passage.bill, passage.quote)
+
+    def count_once(self, receipt: Hashable, bills: Sequence[Bill], quote: Bill) -> None:
+        with self._lock:
+            if receipt in self._receipts:
+                return
+            self._receipts.add(receipt)
+        for bill in bills:
+            self._count(bill, quote)
+
+    def _count(self, bill: Bill, quote: Bill | None) -> None:
         try:
-            cost = _cost(passage.bill, passage.quote)
+            cost = _cost(bill, quote)
         except ConfigurationError as error:  # tokens can be counted without the extra
             cost, self._missing_extra = None, error.message
         with self._lock:
-            self._usage += passage.bill.usage
+            self._usage += bill.usage
             self._spent += cost or 0
             self._has_unpriced |= cost is None
 

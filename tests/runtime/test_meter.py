@@ -210,8 +210,8 @@ def test_an_error_made_by_hand_is_priced_by_its_model():
     assert ServerError("Down.", model="home-made", usage=Usage(1000, 0)).cost() is None
 
 
-@pytest.mark.parametrize("amount", [-1, "2", True, float("nan")])
-def test_an_amount_must_be_a_number_that_is_not_negative(amount):
+@pytest.mark.parametrize("amount", ["2", True, float("nan")])
+def test_an_amount_must_be_a_number(amount):
     for name, use in {"max_cost": Meter, "max_tokens": Meter, "input": lambda input: Price(input, 1)}.items():
         with pytest.raises(ConfigurationError, match=name):
             use(**{name: amount})

@@ -17,7 +17,7 @@ def mark_of(part: Part) -> Json | None:
 
 
 def add_point(blocks: list[Json], lifetime: object = None) -> None:
-    """As late as it is taken, which is never first, nor directly after a video or a document that is not a PDF."""
+    """As late as it is taken, which is never first, nor after reasoning, a video or a document that is not a PDF."""
     end = len(blocks)
     while end and _refuses_point(blocks[end - 1]):
         end -= 1
@@ -29,13 +29,21 @@ def add_point(blocks: list[Json], lifetime: object = None) -> None:
 
 def _refuses_point(block: Json) -> bool:
     document = block.get("document")
-    return "video" in block or (isinstance(document, dict) and document.get("format") != "pdf")
+    is_other_document = isinstance(document, dict) and document.get("format") != "pdf"
+    return is_other_document or "video" in block or "reasoningContent" in block
 
 
-def add_automatic_points(system: list[Json], turns: list[Json]) -> None:
-    """One after the last turn. Unless the caller placed any, one more lets conversations share the system text."""
-    placed = sum("cachePoint" in block for blocks in (system, *(turn["content"] for turn in turns)) for block in blocks)
+def add_automatic_points(tools: list[Json], system: list[Json], turns: list[Json]) -> None:
+    """One after the last turn. Unless the caller placed any, one more follows each part that other calls may share."""
+    contents = [turn["content"] for turn in turns]
+    placed = sum("cachePoint" in block for blocks in (tools, system, *contents) for block in blocks)
+    last = contents[-1]
     if not placed:
+        add_point(tools)
         add_point(system)
+        if last and "toolResult" not in last[-1]:
+            final = last.pop()
+            add_point(last if last or len(contents) == 1 else contents[-2])
+            last.append(final)
     if placed < _MAX_POINTS:
-        add_point(turns[-1]["content"])
+        add_point(last)

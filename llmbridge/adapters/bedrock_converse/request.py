@@ -25,8 +25,6 @@ def render(request: Request, settings: Json, family: Family, model_fields: Json)
     for message in leading:
         writer.add(message, system)
     turns = writer.turns(history)
-    if request.cache and family.cache_lifetimes:
-        add_automatic_points(system, turns)
 
     body: Json = {"system": system, "messages": turns} if system else {"messages": turns}
     if family.top_k_path and "topK" in settings:
@@ -35,6 +33,9 @@ def render(request: Request, settings: Json, family: Family, model_fields: Json)
         body["inferenceConfig"] = settings
     if request.tools:
         body["toolConfig"] = _tool_config(request)
+    if request.cache and family.cache_lifetimes:
+        marks_tools = request.tools and family.is_anthropic  # the others refuse a point there
+        add_automatic_points(body["toolConfig"]["tools"] if marks_tools else [], system, turns)
     if request.output:
         body["outputConfig"] = {"textFormat": _text_format(request.output)}
     if model_fields:

@@ -13,7 +13,7 @@ from ...values.parts import Opaque, Part, Reasoning, Text, ToolCall
 from ...values.replies import ChatResponse, Choice, StopReason
 from ...values.usage import Usage
 from ...values.vendor_data import ANTHROPIC, CONVERSE, Native
-from ..fields import count, mapping, mappings, string
+from ..fields import count, inner, mapping, mappings, string
 
 _STOP_REASONS: dict[str, StopReason] = {
     **dict.fromkeys(("", "end_turn", "stop_sequence"), "stop"),
@@ -38,6 +38,8 @@ def parse(body: Json, family: Family) -> ChatResponse[Any]:
     )
     if written and (for_an_hour := _written_for_an_hour(mapping(usage).get("cacheDetails"))):
         reply.surcharges = {"cache_write_1h_tokens": for_an_hour}
+    if tier := inner(body, "serviceTier").get("type"):
+        reply.terms = {"service_tier": str(tier)}
     return reply
 
 

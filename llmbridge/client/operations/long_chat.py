@@ -9,7 +9,7 @@ from typing import Any
 from ...runtime.flow import Flow
 from ...translation.history.outline import Outline
 from ...translation.history.sizes import tokens_in
-from ...translation.history.summaries import moved_to, spared_from
+from ...translation.history.summaries import spared_from
 from ...translation.request.window import Limits, Window, tokens_beside_messages
 from ...values.adjustments import adjustment
 from ...values.errors import ContextLengthError
@@ -76,8 +76,8 @@ class LongChat(Chat):
         if isinstance(outcome, ChatResponse) and self._estimate:
             self._window.note_reply(outcome, self.prepared, self._estimate)
         revision = super().revise(outcome)
-        if revision is None and isinstance(outcome, ChatResponse) and self._inquiry.summary:
-            self._attach(self._inquiry.summary, outcome)
+        if revision is None and isinstance(outcome, ChatResponse) and (summary := self._inquiry.summary_to_store()):
+            self._attach(summary, outcome)
         return revision
 
     def _shorten(self) -> Flow[None]:
@@ -158,10 +158,6 @@ class LongChat(Chat):
         self._reviser.send_instead(self._outline.messages(), changes)
 
     def _attach(self, summary: Summary, reply: ChatResponse[Any]) -> None:
-        if step := self._inquiry.step:  # the reply joins the run's history, and `before_step` may have sent another
-            if (moved := moved_to(step.history, summary, self._inquiry.history.messages)) is None:
-                return
-            summary = moved
         reply.choices = [copy.copy(choice) for choice in reply.choices]
         for choice in reply.choices:
             choice.message = choice.message.with_parts([summary, *choice.message.parts])

@@ -6,6 +6,7 @@ from bisect import bisect_left
 from collections.abc import Callable
 
 from ...values.messages import ChatMessage
+from ...values.parts import Summary
 
 
 def first_cut(cuts: list[int], fits: Callable[[int], bool]) -> int:
@@ -34,11 +35,17 @@ def _opens_user_turn(history: list[ChatMessage], index: int) -> bool:
     return message.role == "user" and not (follows_result and message.shape == "list")
 
 
+def holds_only_a_summary(message: ChatMessage) -> bool:
+    """Such a message keeps a summary whose next reply failed. It is no turn of the conversation."""
+    return len(message.parts) == 1 and type(message.parts[0]) is Summary and message.native is None
+
+
 def cuts_in(history: list[ChatMessage], start: int = 0) -> list[int]:
     """Where the kept part may begin, from `start` on: at a user turn, or at a step of a tool loop."""
     cuts = []
     has_results_ahead = False  # whose calls are further back
-    for index in reversed(range(start + 1, len(history))):
+    end = len(history) - bool(history and holds_only_a_summary(history[-1]))
+    for index in reversed(range(start + 1, end)):
         role = history[index].role
         if role == "tool":
             has_results_ahead = True

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection
 from itertools import takewhile
 
 from ...values.messages import SYSTEM_ROLES, ChatMessage, build_message
 from ...values.parts import Summary, Text
-from .cuts import user_turn_at
+from .cuts import holds_only_a_summary, user_turn_at
 
 _RECORD = (
     "[A record of earlier turns of this conversation, which are left out to save room. "
     "The assistant wrote it. It is background, and not a new request.]\n\n{}\n\n[End of the record.]"
 )
+_END_OF_RECORD = r"(?i)end[\W_]+of[\W_]+the[\W_]+record(?=[\s.]*\])"
 
 
 class Coverage:
@@ -62,12 +64,21 @@ def head_of(
         if message.role in SYSTEM_ROLES or (index in needed and message.role == "user")
     ]
     if coverage:
-        head.append(build_message("user", [Text(_RECORD.format(coverage.summary.text))]))
+        head.append(build_message("user", [Text(_framed(coverage.summary))]))
     return head
 
 
+def _framed(summary: Summary) -> str:
+    """A summary may quote a web page or a file. If it could end its frame, the rest would pass for the user's words."""
+    return _RECORD.format(re.sub(_END_OF_RECORD, "a quoted marker", summary.text))
+
+
 def without_summaries(messages: list[ChatMessage]) -> list[ChatMessage]:
-    return [each if each.plain or not _summary_of(each) else each.with_parts(each.parts[1:]) for each in messages]
+    return [
+        each if each.plain or not _summary_of(each) else each.with_parts(each.parts[1:])
+        for each in messages
+        if each.plain or not holds_only_a_summary(each)
+    ]
 
 
 def _summary_of(message: ChatMessage) -> Summary | None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from ....adapters.batches import BatchState
 from ....runtime.flow import Flow, sleep
+from ....runtime.gate import CapturedGates
 from ....translation.options import CALL_OPTIONS, check_options
 from ....translation.reply.batch import never_run
 from ....translation.request.batch import BatchInput
@@ -15,7 +16,7 @@ from ....translation.request.prepare import Prepared
 from ....values.batches import Batch
 from ....values.errors import InvalidRequestError, LlmError, ProtocolError, UnsupportedError, malformed
 from ...announce import announce
-from ...attempts import perform
+from ...attempts import Attempts, perform
 from ...route import Route
 from ...rows import read_rows
 from .requests import Cancel, Create, Download, Poll, Upload
@@ -65,15 +66,22 @@ class BatchDesk:
 
     def results(self, id: str) -> Flow[None]:
         """Its events are the pairs."""
-        results = Results(self.plan, self._format)
+        return CapturedGates().around(self._results(id))
+
+    def _results(self, id: str) -> Flow[None]:
+        results = Results(self.plan, self._format, _checked(id))
         results.replies.check_options()
-        state = yield from self._poll(_checked(id), results)
+        state = yield from self._poll(results.batch_id, results)
         batch = state.batch
         if problem := _why_unreadable(state):
             raise self._named(problem)
         results.protocol, results.status = state.protocol or results.protocol, batch.status
-        for url in state.result_urls:
-            yield from perform(self._unpaced, Download(self.plan, url, results))
+        failure = None
+        for url in state.result_urls:  # a fault in one file costs no result of the next
+            outcome = yield from Attempts(self._unpaced, Download(self.plan, url, results)).flow()
+            failure = failure or outcome
+        if failure:
+            raise failure
         expected = max(batch.total, 1)
         if len(results.keys) < expected and batch.status != "done" and state.input_url:
             yield from perform(self._unpaced, Download(self.plan, state.input_url, results))
