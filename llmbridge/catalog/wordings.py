@@ -71,6 +71,7 @@ _PLAN_PERIODS = tuple(f"{period} allocated quota exceeded" for period in ("hour"
 _TOO_LARGE = "This request alone is over the account's limit for a minute. Shorten it, or lower max_tokens."
 _AWS_REJECTIONS = ("unrecognizedclientexception", "invalidsignatureexception", "expiredtokenexception")
 _NEEDS_PROFILE = "Name an inference profile, such as this id with `us.` or `eu.` in front. It may serve other regions."
+_VLLM_BAD_CALLS = ("validation error for list[function", "validation errors for list[function")
 _BAD_GENERATION = "The server refused what the model wrote. Try again, simplify the schema, or add fallbacks."
 
 # The first row that matches holds.
@@ -118,6 +119,9 @@ WORDINGS = (
     # The server refuses what the model wrote, under a status that blames the request.
     Wording("server", "groq", "pydantic/pydantic-ai#4350", codes=["tool_use_failed"], hint=_BAD_GENERATION),
     Wording("server", "groq", "reports", codes=["json_validate_failed", "output_parse_failed"], hint=_BAD_GENERATION),
+    Wording("server", "groq", "reports", "failed_generation", instead_of="invalid_request", hint=_BAD_GENERATION),
+    Wording("server", "vllm", "vllm-project/vllm#27921", *_VLLM_BAD_CALLS, hint=_BAD_GENERATION),
+    Wording("server", "gemini", "scriptit-fr/GenAIApp#101", "model generated invalid json", hint=_BAD_GENERATION),
     # The context window. One field that is too long is worded like it, and trimming would not help.
     Wording("invalid_request", "openai", _LITELLM, codes=["string_above_max_length"]),
     Wording(OVERFLOW, "openai", _PYDANTIC_AI, "maximum context length", codes=["context_length_exceeded"]),
@@ -226,8 +230,22 @@ FAILED_FINISHES = {
     "abort": "server",  # vllm: its FINISH_REASON_STRINGS
 }
 
-# Finish reasons for a turn that the server threw away as malformed. From google-genai 3.12.0 and anthropic 2.25.0.
-DISCARDED_TURNS = ("malformed_function_call", "malformed_response", "unexpected_tool_call", "schema_enforcement_failed")
+# Finish reasons for a turn that the server threw away as malformed.
+DISCARDED_TURNS = (
+    *("malformed_function_call", "malformed_response", "unexpected_tool_call"),  # google-genai 3.12.0
+    *("malformed_tool_use", "malformed_model_output"),  # botocore 1.45.9
+    "schema_enforcement_failed",  # anthropic 2.25.0
+)
+
+# Finish reasons for a turn that stopped before its answer and cannot be sent back, each with the error's type in a run.
+UNFINISHED_TURNS = {
+    "too_many_tool_calls": "server",  # google-genai 3.12.0, like the next two
+    "missing_thought_signature": "invalid_request",
+    "pup_limited_disabled": "permission",
+    "server_timeout": "timeout",  # anthropic 2.25.0
+    **dict.fromkeys(("compaction", "pause_turn"), "server"),  # Anthropic's pauses, on a wire that cannot resume them
+    **dict.fromkeys(("incomplete", "cancelled", "queued", "in_progress"), "server"),  # openai 3.76.1: a status
+}
 
 # Finish reasons that compatible servers and gateways carry onto wires that lack them. From litellm 1.114.2.
 BORROWED_FINISHES: dict[str, StopReason] = {

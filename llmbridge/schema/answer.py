@@ -23,6 +23,7 @@ _LANDMARK = re.compile(
     rf"|(?:^[ \t]*|(?:[:=]|\bis)[ *]+)(?P<scalar>{_SCALAR})(?=[ \t\r*.]*$)",
     re.IGNORECASE | re.MULTILINE,
 )
+_REASONING_BEGINS = re.compile(r"\s*(?:<(?:\w{1,12}:)?think>|\[THINK\]|◁think▷|<\|channel\|?>(?:analysis|thought))")
 _REASONING_ENDS = re.compile(_CLOSES, re.IGNORECASE)
 _LONE_SCALAR = re.compile(rf"\s*({_SCALAR})(?=\s*(?:```|\Z))")
 _PROSE_LINE = r"\n(?!true|false|null)[A-Za-z']+(?:[ ,.]|:[ \r]*\n)"
@@ -64,6 +65,15 @@ def find_answer(blocks: list[str], is_wanted: Callable[[Any], bool]) -> tuple[An
         return loads(text), text
     except ValueError as error:
         raise ValueError(f"the answer is not valid JSON: {error if text else 'it holds no value'}") from None
+
+
+def after_reasoning(text: str) -> str:
+    """The text less the reasoning that it begins with, in a chat template's tags. A prompt may ask for other tags."""
+    if not (opening := _REASONING_BEGINS.match(text)):
+        return text
+    if closing := _REASONING_ENDS.search(text):
+        return text[closing.end() :]
+    return text if text.startswith(" ", opening.end()) else ""  # a sentence about the tag, or reasoning with no end
 
 
 def unfinished_answer(text: str) -> str:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from ..values.jsontext import Json, dumps, loads
 from .limits import MAX_SCHEMA_DEPTH, MAX_SCHEMA_SIZE, SchemaError, too_deep, too_large
 from .references import with_refs_hoisted
-from .walk import LISTED, NAMED, SINGLE, TYPES, described, is_of, rewritten, types_of
+from .walk import LISTED, NAMED, SINGLE, TYPES, described, has_union, is_of, rewritten, types_of
 
 if TYPE_CHECKING:
     from .check import Checker
@@ -68,7 +68,16 @@ class Standard:
 
     def problems(self, value: Any) -> list[str]:
         """The first few ways in which the value breaks the schema, each with its path and its keyword."""
-        return self._checker.problems(value)
+        found = self._checker.problems(value)
+        if found or not self.has_union:
+            return found
+        from .unions import union_problems
+
+        return union_problems(value, self.schema)
+
+    @cached_property
+    def has_union(self) -> bool:
+        return has_union(self.schema)
 
     @cached_property
     def _checker(self) -> Checker:

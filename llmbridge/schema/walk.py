@@ -65,6 +65,12 @@ def descendants(root: Json) -> Iterator[Json]:
         waiting += reversed(children(schema))
 
 
+def has_union(root: Json) -> bool:
+    """Whether a value anywhere in the schema may take two forms other than null."""
+    unions = (schema[key] for schema in descendants(root) for key in ("anyOf", "oneOf") if key in schema)
+    return any(len(branches) - branches.count({"type": "null"}) > 1 for branches in unions)
+
+
 def omit(schema: Json, *keywords: str) -> Json:
     """Unlike `jsontext.without`, it keeps nulls, which `const` and `default` may hold."""
     return {key: value for key, value in schema.items() if key not in keywords}

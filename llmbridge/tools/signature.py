@@ -15,8 +15,9 @@ import pydantic
 from pydantic.fields import FieldInfo
 
 from ..schema.types import UNSUPPORTED_TYPE, explain, schema_of
+from ..schema.walk import has_union
 from ..values.errors import ConfigurationError, ToolError
-from ..values.jsontext import Json
+from ..values.jsontext import Json, loads
 from .docstrings import read_docstring
 from .unwrapping import Unwrapped
 
@@ -45,6 +46,7 @@ class Signature:
         except UNSUPPORTED_TYPE:
             self._blame(hints)
             raise
+        self._has_union = has_union(self.schema)
         self.description = self._describe(inner.doc, hints)
 
         self.written_hints: Json = dict(getattr(function, "__annotations__", {}))
@@ -60,12 +62,18 @@ class Signature:
             model = self._model.model_validate_json(arguments_text)
         except pydantic.ValidationError as error:
             raise ToolError(f"invalid arguments: {explain(error)}") from None
-        return {
+        arguments = {
             parameter.name: value
             if field in model.model_fields_set or _has_field_default(parameter)
             else parameter.default  # the function's own object, not pydantic's copy
             for parameter, (field, value) in zip(self._parameters, model, strict=True)
         }
+        if self._has_union:
+            from ..schema.unions import union_problems
+
+            if found := union_problems(loads(arguments_text), self.schema, arguments):
+                raise ToolError(f"invalid arguments: {found[0]}")
+        return arguments
 
     def split(self, arguments: Json) -> tuple[list[Any], Json]:
         """Validated arguments as positional and keyword ones."""

@@ -19,7 +19,7 @@ STOP_REASONS: dict[str, StopReason] = {
     **dict.fromkeys(("max_tokens", "model_context_window_exceeded"), "length"),
     "tool_use": "tool_calls",
     "refusal": "content_filter",
-    "pause_turn": "pause",
+    **dict.fromkeys(("pause_turn", "compaction"), "pause"),
 }
 _SURCHARGES = {
     "cache_write_1h_tokens": ("cache_creation", "ephemeral_1h_input_tokens"),

@@ -104,6 +104,8 @@ class AnthropicDecoder(Decoder):
         elif kind == "input_json_delta":
             if block is None:
                 raise ValueError("arguments came for a call that never began")
+            if not block.json and block.fields.get("input") and delta["partial_json"].strip() in ("", "{}"):
+                return  # the arguments came whole, with the block's start
             if block.position is not None:
                 self.sink.arguments(block.position, delta["partial_json"])
             block.json.append(delta["partial_json"])

@@ -31,7 +31,7 @@ class _Block:
         if self.kind == "text":
             return {"text": text}
         if self.kind == "toolUse":
-            return {"toolUse": self.fields | {"input": _arguments(text)}}
+            return {"toolUse": self.fields | {"input": _arguments(text) or self.fields.get("input") or {}}}
         if self.kind == "toolResult":
             return {"toolResult": self.fields | {"content": self.items}}
         encoded = base64.b64encode(self.content).decode()

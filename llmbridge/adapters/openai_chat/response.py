@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...catalog.wordings import FAILED_FINISHES
+from ...catalog.wordings import DISCARDED_TURNS, FAILED_FINISHES
 from ...values.forms.reading import read_message
 from ...values.jsontext import Json, without
 from ...values.messages import ChatMessage, build_message, plain_message
@@ -57,8 +57,9 @@ def _choice(choice: Json, body: Json) -> Choice:
     if choice.get("error"):
         raise error_from_body(200, {"error": choice["error"]})
     raw = string(choice.get("finish_reason"))
-    if str(choice.get("native_finish_reason")) in FAILED_FINISHES:  # OpenRouter may call it a stop
-        raw = choice["native_finish_reason"]
+    if native := choice.get("native_finish_reason"):  # OpenRouter may call a failure or a discarded turn a stop
+        word = str(native).lower()
+        raw = native if word in FAILED_FINISHES or (word in DISCARDED_TURNS and raw not in FAILED_FINISHES) else raw
     stop_reason = STOP_REASONS.get(raw.strip().lower(), "other")
     if choice.get("message") is None and stop_reason != "content_filter" and raw not in FAILED_FINISHES:
         raise ValueError("a choice has no message")

@@ -122,6 +122,8 @@ class ChatDecoder(Decoder):
         if type(arguments) is not str:
             arguments = "" if arguments is None else dumps(arguments)
         call = self._call_at.get(entry.get("index"))
+        if arguments == "{}" and call and self._restates(entry, call):
+            arguments = ""
         if call is None or len(entry) > 2 or "name" in function or "id" in entry:
             call = self._identify(entry, string(function.get("name")), arguments)
         if arguments:
@@ -153,6 +155,13 @@ class ChatDecoder(Decoder):
         call.name = call.name or name
         call.rest |= {key: value for key, value in entry.items() if value and key not in _CALL_FIELDS}
         return call
+
+    @staticmethod
+    def _restates(entry: Json, call: Call) -> bool:
+        """Whether an entry with empty arguments only names once more a call whose own arguments are complete."""
+        id, name = entry.get("id"), entry["function"].get("name")
+        is_same = id == call.id and name in (None, "", call.name) if id else not name
+        return is_same and call.fragments != ["{}"] and call.has_closed()
 
     @staticmethod
     def _begins_another(call: Call, id: str, arguments: str) -> bool:

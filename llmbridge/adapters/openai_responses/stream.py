@@ -10,6 +10,7 @@ from ..fields import inner, mapping, mappings, string
 from .response import CALL_TYPES, SUMMARY_SEPARATOR
 
 _TERMINAL = ("response.completed", "response.incomplete", "response.failed")
+_ARGUMENTS = {"function_call": "arguments", "custom_tool_call": "input"}
 _OPENING = ("response.created", "response.queued", "response.in_progress")
 
 
@@ -20,16 +21,18 @@ class _Item:
         self.position = position  # among the reply's calls, if it is one
         self.is_done = False
         self.words: list[str] = []
+        self.stated: Any = fields.get(_ARGUMENTS.get(string(self.type), ""))  # a call's arguments, where sent whole
         self.refusal: list[str] = []
         self.annotations: list[Json] = []
         self.summaries: dict[Any, list[str]] = {}
 
     def whole(self) -> Json:
         words = "".join(self.words)
+        if self.type in CALL_TYPES:
+            name = _ARGUMENTS[self.type]
+            return self.with_arguments(self.fields if self.is_done else {**self.fields, name: words})
         if self.is_done:
             return self.fields
-        if self.type == "function_call":
-            return {**self.fields, "arguments": words}
         if self.type == "reasoning":
             summary = [{"type": "summary_text", "text": "".join(pieces)} for pieces in self.summaries.values()]
             content = [{"type": "reasoning_text", "text": words}] if words else None
@@ -39,6 +42,17 @@ class _Item:
             text = {"type": "output_text", "text": words, "annotations": self.annotations}
             return {**self.fields, "content": [text, *refusal]}
         return self.fields
+
+    def with_arguments(self, call: Json) -> Json:
+        """A later statement of this call. Some servers leave out of it the arguments that they have streamed."""
+        name = _ARGUMENTS[string(self.type)]
+        known = (call.get(name), self.fields.get(name) if self.is_done else None, "".join(self.words), self.stated)
+        arguments = next((each for each in known if not _is_empty(each)), known[0])
+        return call if arguments is known[0] else {**call, name: arguments}
+
+
+def _is_empty(arguments: Any) -> bool:
+    return not arguments or (isinstance(arguments, str) and "".join(arguments.split(None, 2)) in ("", "{}", "null"))
 
 
 class ResponsesDecoder(Decoder):
@@ -79,9 +93,24 @@ class ResponsesDecoder(Decoder):
             self._response = mapping(event.get("response"))
         elif kind in _TERMINAL:
             self._response = {"status": kind.removeprefix("response."), **without(mapping(event.get("response")))}
-            self.state = State.DONE
+            self.state = State.MAY_END if self._has_failed_without_reason() else State.DONE
         elif kind == "response.output_text.annotation.added":
             self._item(event, "message").annotations.append(inner(event, "annotation"))
+        elif kind == "response.custom_tool_call_input.delta":
+            self._item(event, "custom_tool_call").words.append(event["delta"])
+        elif kind == "response.function_call_arguments.done":
+            call = self._find(event.get("output_index"), event.get("item_id"), "function_call")
+            if call and not _is_empty(event.get("arguments")):
+                call.stated = event["arguments"]
+
+    def sentinel(self) -> None:
+        if self.state is State.MAY_END:
+            self.state = State.DONE
+
+    def _has_failed_without_reason(self) -> bool:
+        """Azure then gives the reason in an error event of its own."""
+        error = self._response.get("error")
+        return self._response["status"] == "failed" and not (any(error.values()) if type(error) is dict else error)
 
     def _find(self, index: Any, id: Any, kind: Any) -> _Item | None:
         # The index comes first, as Copilot gives one item many ids; llama.cpp sends no index.
@@ -119,6 +148,21 @@ class ResponsesDecoder(Decoder):
         item.fields, item.is_done = fields, True
 
     def body(self) -> Json:
-        if self.state is State.DONE and self._response.get("output"):
-            return self._response
-        return {**self._response, "output": [item.whole() for item in self._items]}
+        if self.state is State.OPEN or not self._response.get("output"):
+            return {**self._response, "output": [item.whole() for item in self._items]}
+        return {**self._response, "output": self._final_output()} if self._call_count else self._response
+
+    def _final_output(self) -> list[Json]:
+        """The terminal event's items. A call is matched to a streamed one by its id, or else by its position."""
+        output = mappings(self._response["output"])
+        streamed = [item for item in self._items if item.type in CALL_TYPES]
+        by_id = {item.fields.get("call_id"): item for item in streamed}
+        has_ids = len(by_id) == len(streamed) and None not in by_id
+        indexes = [index for index, fields in enumerate(output) if fields.get("type") in CALL_TYPES]
+        for position, index in enumerate(indexes):
+            call = output[index]
+            item = by_id.get(call.get("call_id")) if has_ids else None
+            item = item or (streamed[position] if len(indexes) == len(streamed) else None)
+            if item and item.type == call["type"] and item.fields.get("name") in (None, call.get("name")):
+                output[index] = item.with_arguments(call)
+        return output

@@ -8,6 +8,7 @@ from typing import Any
 from ...runtime.flow import Flow, invoke
 from ...runtime.request import HttpRequest
 from ...translation.reply.body import BodyReader
+from ...translation.reply.endings import check_step, check_was_read, missing_choices
 from ...translation.reply.reader import ReplyReader
 from ...translation.reply.stamp import Stamp
 from ...translation.request.prepare import Prepared, Question
@@ -64,6 +65,13 @@ class Chat(Operation[ChatResponse[Any]]):
         assert isinstance(reader, ReplyReader)
         reply = reader.finish()
         reply.adjustments = self.prepared.report.adjustments
+        if not reply.usage.input_tokens and reader.ready_made is None:
+            check_was_read(reply)
+        if self._inquiry.step:
+            check_step(reply, self.prepared)
+        elif len(reply.choices) < (asked := self.prepared.request.settings.get("n", 1)):
+            reply.adjustments = [*reply.adjustments, missing_choices(reply, asked)]
+            announce(reply.adjustments, self.plan.settings.on_unsupported, self._inquiry.warned)
         if self._inquiry.listens is not None:
             reader.catch_up(reply)
         return reply

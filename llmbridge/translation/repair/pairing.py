@@ -10,7 +10,7 @@ from ...values.messages import ChatMessage, build_message
 from ...values.parts import Part, Text, ToolCall
 from .report import Report
 
-_NO_RESULT = "This call was not run, and has no result."
+_NO_RESULT = "For this call no result was recorded, and it may have taken effect."
 
 
 def pair_calls(history: list[ChatMessage], report: Report, resumes: bool) -> list[ChatMessage]:

@@ -15,6 +15,7 @@ from ..history.inputs import read_history
 from ..request.prepare import Question
 from ..request.revise import Reviser
 from ..target import Target
+from .endings import check_was_read
 from .reader import ReplyReader
 from .stamp import Stamp
 
@@ -56,6 +57,8 @@ class BatchReplies:
             reader.start(result.status, {"request-id": result.request_id} if result.request_id else {})
             reader.feed(encode(result.body))
             reply = reader.finish()
+            if ready_made is None:
+                check_was_read(reply)
             reply.bills = _bills(reader, reply)
             reviser.answer_output(reply, may_retry=False)
             return reply

@@ -160,9 +160,15 @@ class OutputPlan:
         from ...schema.types import explain
 
         try:
-            return validator.validate_json(text if value == written and text.isascii() else dumps(value))
+            validated = validator.validate_json(text if value == written and text.isascii() else dumps(value))
         except ValidationError as error:
             raise ValueError(explain(error)) from None
+        if standard.has_union:
+            from ...schema.unions import union_problems
+
+            if found := union_problems(value, standard.schema, validated):
+                raise ValueError(found[0])
+        return validated
 
     def _unwrapped(self, value: Any) -> Any:
         is_wrapper = self.is_wrapped and isinstance(value, dict) and value.keys() == {WRAPPER_KEY}
