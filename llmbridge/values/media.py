@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
 UNKNOWN_TYPE = "application/octet-stream"
+_BYTE_ORDER_MARKS = (b"\xff\xfe", b"\xfe\xff")
 _SIGNATURES = {
     "image/png": rb"\x89PNG",
     "image/jpeg": rb"\xff\xd8\xff",
@@ -43,6 +44,7 @@ _CONTAINERS = {
     "video/webm": rb"\x1a\x45\xdf\xa3",
     "video/x-msvideo": rb"RIFF.{4}AVI ",
 }
+_NOT_IN_TEXT = r"[\x00-\x06\x0e-\x19\x1c]"  # logs have bells and escapes, and some tables have separators
 _MISSPELT = {
     **dict.fromkeys(("image/jpg", "image/pjpeg"), "image/jpeg"),
     **dict.fromkeys(("audio/x-wav", "audio/wave", "audio/vnd.wave"), "audio/wav"),
@@ -51,6 +53,11 @@ _MISSPELT = {
     "audio/x-aiff": "audio/aiff",
     "application/x-pdf": "application/pdf",
 }
+
+
+def _decode_base64(text: str) -> bytes:
+    """It takes either alphabet, padded or not."""
+    return base64.b64decode(text.replace("-", "+").replace("_", "/") + "==")
 
 
 def _type_by_content(data: bytes, signatures: dict[str, bytes] = _SIGNATURES) -> str | None:
@@ -71,7 +78,7 @@ def _type_of_file(name: str | None, data: bytes) -> str:
         return by_name if by_name.startswith(("audio/", "video/")) else container
     if not name or by_name.startswith(("text/", "image/", "audio/", "application/pdf")):
         return by_name
-    return "text/plain" if b"\0" not in data or data.startswith((b"\xff\xfe", b"\xfe\xff")) else by_name
+    return "text/plain" if b"\0" not in data or data.startswith(_BYTE_ORDER_MARKS) else by_name
 
 
 class _Content:
@@ -187,6 +194,21 @@ class Media(Value):
         content = self._content
         return not (self.url or content.data or content.base64 or (content.data_url or ",")[-1] != ",")
 
+    @property
+    def holds_text(self) -> bool:
+        """Whether its bytes are Unicode text. Browsers call a CSV a spreadsheet, and TypeScript a video."""
+        if self.url or (isinstance(self, Image) and self.media_type in _SIGNATURES):
+            return False
+        if _type_by_content(self._first_bytes()):
+            return False
+        try:
+            text = self.text
+        except InvalidRequestError:
+            return False
+        is_pdf = self.media_type == "application/pdf" and "%PDF" in text[:1024]  # other bytes may come first
+        has_nul = b"\0" in (data := self.data or b"") and not data.startswith(_BYTE_ORDER_MARKS)
+        return bool(text) and not (is_pdf or has_nul or re.search(_NOT_IN_TEXT, text))
+
     def _first_bytes(self) -> bytes:
         """Enough to tell the type by, without decoding the rest."""
         content = self._content
@@ -194,7 +216,7 @@ class Media(Value):
             return content.data
         text = content.base64 or (content.data_url or "")[:256].partition(",")[2]
         try:
-            return base64.urlsafe_b64decode(text[:24] + "==")
+            return _decode_base64(text[:24])
         except ValueError:
             return b""
 
@@ -203,7 +225,7 @@ class Media(Value):
         content = self._content
         if content.data is None and self.url is None:
             try:
-                content.data = base64.urlsafe_b64decode(self.base64 + "==")  # takes either alphabet, padded or not
+                content.data = _decode_base64(self.base64)
             except ValueError as error:
                 raise InvalidRequestError(f"the data of an attachment is not base64: {error}") from None
         return content.data

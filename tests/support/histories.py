@@ -15,7 +15,7 @@ PDF = b"%PDF-1.7 tides"
 
 _IDS = st.sampled_from(["call_1", "call_2", "toolu_3", "fn.tide|0", "fn.tide:0", "x" * 90, "é", ""])
 _NAMES = st.sampled_from(["tide", "clock", "server.tide", "9 lives", "n" * 140])
-_MEDIA = st.sampled_from([Image(PNG), File(PDF), File(b"PK", media_type="application/zip")])
+_MEDIA = st.sampled_from([Image(PNG), File(PDF), File(b"PK\x03\x04", media_type="application/zip")])
 
 
 @st.composite

@@ -162,7 +162,9 @@ def test_media_in_a_result_reaches_the_model(wire):
 
 
 def test_a_part_that_the_wire_cannot_carry_becomes_a_note(wire):
-    request = prepared(wire, [ChatMessage("user", File(b"PK", media_type="application/zip", filename="maps.zip"))])
+    request = prepared(
+        wire, [ChatMessage("user", File(b"PK\x03\x04", media_type="application/zip", filename="maps.zip"))]
+    )
     assert "maps.zip" in str(request.body) and [each.lossy for each in request.adjustments] == [True]
 
 

@@ -75,7 +75,7 @@ def _fit_attachment(written: Image | File, message: ChatMessage, target: Target,
         report.add("media_type_corrected", message, why)
     part = adapter.restyled(media if media.native else media.as_its_type(), provider)
     fits = adapter.carries(part, message.role, provider)
-    if _is_text(part) and (part.is_empty or not (fits and part.native)):
+    if (part.is_empty or not (fits and part.native)) and (_is_text(part) or media.holds_text):
         return _inlined(part, message, report)
     if part.is_empty:
         report.add("part_replaced", message, f"the {_described(part)} has no bytes")
