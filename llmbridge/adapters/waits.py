@@ -6,7 +6,7 @@ import re
 import time
 
 from ..catalog.wordings import WAIT_OPENINGS
-from ..runtime.retry import as_seconds, wait_in_headers
+from ..runtime.retry import LONGEST_CREDIBLE_WAIT, as_seconds, wait_in_headers
 from ..values.jsontext import Json
 from .fields import inner
 
@@ -27,7 +27,7 @@ def wait_in_error(fields: Json, details: list[Json], message: str) -> float | No
         _until(headers.get("x-ratelimit-reset")),
         _wait_in_words(message),
     )
-    return next((wait for wait in waits if wait is not None), None)
+    return next((wait for wait in waits if wait is not None and wait <= LONGEST_CREDIBLE_WAIT), None)
 
 
 def _until(epoch_milliseconds: str | None) -> float | None:

@@ -10,6 +10,7 @@ from email.utils import mktime_tz, parsedate_tz
 from ..values.errors import LlmError
 
 LONGEST_WAIT = 60.0
+LONGEST_CREDIBLE_WAIT = 32 * 86400.0  # no quota's period is longer than a month
 _FIRST_BACKOFF = 0.5
 _LONGEST_BACKOFF = 8
 _JITTER = 0.25
@@ -41,9 +42,15 @@ def wait_before_retry(error: LlmError, failures: int) -> float:
 
 
 def wait_in_headers(headers: Mapping[str, str]) -> float | None:
-    """The seconds that the server asks us to wait."""
+    """The seconds that the server asks us to wait, unless they are absurd."""
+    seconds = _stated_wait(headers)
+    return seconds if seconds is not None and seconds <= LONGEST_CREDIBLE_WAIT else None
+
+
+def _stated_wait(headers: Mapping[str, str]) -> float | None:
     milliseconds, written = as_seconds(headers.get("retry-after-ms")), headers.get("retry-after", "")
-    if milliseconds is not None and (milliseconds or not written):  # Azure sends 0 beside a true `retry-after`
+    # Azure sends 0 beside a true `retry-after`.
+    if milliseconds is not None and (0 < milliseconds <= LONGEST_CREDIBLE_WAIT * 1000 or not written):
         return milliseconds / 1000
     if (seconds := as_seconds(written)) is not None:
         return seconds

@@ -9,7 +9,7 @@ from email.utils import parsedate_to_datetime
 from functools import lru_cache
 from typing import NamedTuple
 
-from ..retry import as_seconds
+from ..retry import LONGEST_CREDIBLE_WAIT, as_seconds
 
 SLACK = 0.05  # seconds that a late timer may make up for
 WAIT_ROUNDING = 1  # second; providers round a shorter wait up to this
@@ -19,6 +19,8 @@ _REMAINING = re.compile(rf".*ratelimit-(?:remaining-({_UNITS}|req)(?:-minute)?|(
 _DURATION = re.compile(r"(\d+(?:\.\d+)?)(ms|s|m|h)")
 _SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _LONGEST_RESET = 24 * _SECONDS_IN["h"]  # a larger number is no count of seconds
+_LONGEST_RESET_TEXT = 64
+_LARGEST_LIMIT = 1e15
 
 
 class Spacing:
@@ -49,12 +51,12 @@ def stated_limits(headers: Mapping[str, str]) -> Iterator[HeaderLimit]:
             continue
         limit = as_seconds(headers.get(name.replace("remaining", "limit")))
         remaining = as_seconds(headers[name])
-        if not limit or remaining is None:  # Azure says -1 for unknown
+        if limit is None or remaining is None or not 1 <= limit <= _LARGEST_LIMIT:  # Azure says -1 for unknown
             continue
         refill = limit / _SECONDS_IN["m"]
         reset = _seconds_until(headers.get(name.replace("remaining", "reset"), ""), headers)
         # No header names the period, but a day's limit is slow to refill.
-        if reset > WAIT_ROUNDING and remaining < limit:
+        if WAIT_ROUNDING < reset <= LONGEST_CREDIBLE_WAIT and remaining < limit:
             refill = min(refill, (limit - remaining) / (reset - WAIT_ROUNDING))
         yield HeaderLimit(unit, limit, remaining, refill)
 
@@ -68,11 +70,13 @@ def _unit_remaining_in(name: str) -> str | None:
 
 def _seconds_until(reset: str, headers: Mapping[str, str]) -> float:
     """`reset` is seconds, a duration such as 1m26.4s, or an instant on the server's clock. 0 if it is none of them."""
+    if len(reset) > _LONGEST_RESET_TEXT:
+        return 0
     if parts := _DURATION.findall(reset):
         return sum(float(count) * _SECONDS_IN[unit] for count, unit in parts)
     try:
         instant = datetime.fromisoformat(reset.replace("Z", "+00:00"))
         return (instant - parsedate_to_datetime(headers.get("date", ""))).total_seconds()
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, OverflowError):
         seconds = as_seconds(reset) or 0
         return seconds if seconds <= _LONGEST_RESET else 0
