@@ -13,8 +13,8 @@ from functools import lru_cache
 from zlib import crc32
 
 from ..values.errors import ProtocolError, StreamInterruptedError
-from ..values.jsontext import encode, loads
-from .sse import SIZE_LIMIT, RawEvent, too_large
+from ..values.jsontext import FEW_VALUES_SIZE, encode, loads
+from .sse import SIZE_LIMIT, RawEvent, check_long_event, too_large
 
 _PRELUDE = struct.Struct(">III")
 _PRELUDE_SIZE = _PRELUDE.size
@@ -61,6 +61,8 @@ class FrameParser:
                 raise _damaged("its checksum is wrong")
             read = _read_usual_headers if headers_size <= _USUAL_HEADERS_SIZE else _read_headers
             headers, payload = read(frame[_PRELUDE_SIZE:headers_end]), frame[headers_end:payload_end]
+            if size > FEW_VALUES_SIZE:
+                check_long_event(payload)
             if headers.get(b":message-type", b"event") == b"event":
                 yield headers.get(b":event-type", b""), payload
             else:
@@ -77,6 +79,8 @@ class ChunkParser(FrameParser):
                     event = a2b_base64(loads(payload)["bytes"])
                 except (ValueError, TypeError, KeyError):
                     raise _damaged("it is a chunk that holds no base64") from None
+                if len(event) > FEW_VALUES_SIZE:
+                    check_long_event(event)
                 yield b"", event
             elif name == b"error":
                 yield name, payload

@@ -3,14 +3,22 @@
 from __future__ import annotations
 
 from ..values.errors import ProtocolError
+from ..values.jsontext import FEW_VALUES_SIZE, TOO_MANY_VALUES, has_too_many_values
 
 SIZE_LIMIT = 64 << 20
 
 RawEvent = tuple[bytes, bytes]  # the name and the data, each with any white space that was around it
 
 
-def too_large(what: str) -> ProtocolError:
-    return ProtocolError(f"{what} is larger than {SIZE_LIMIT >> 20} MiB")
+def too_large(what: str, limit: int = SIZE_LIMIT) -> ProtocolError:
+    return ProtocolError(f"{what} is larger than {limit >> 20} MiB")
+
+
+def check_long_event(data: bytes | bytearray) -> None:
+    if len(data) > SIZE_LIMIT:
+        raise too_large("one event of the stream")
+    if has_too_many_values(data):
+        raise ProtocolError(f"one event of the stream {TOO_MANY_VALUES}")
 
 
 class EventParser:
@@ -29,8 +37,8 @@ class EventParser:
         for line in self._lines(chunk):
             if not line:
                 if data is not None:
-                    if len(data) > SIZE_LIMIT:
-                        raise too_large("one event of the stream")
+                    if len(data) > FEW_VALUES_SIZE:
+                        check_long_event(data)
                     events.append((name, bytes(data) if type(data) is bytearray else data))
                 name, data, self._in_bare_json = b"", None, False
             elif line[:5] == b"data:":  # a slice is faster than startswith
@@ -47,6 +55,8 @@ class EventParser:
         """What was left when the body ended: an event that lacks its blank line, or the stump of one."""
         stump = bytes(self._unfinished_line)
         events = self.feed(b"\n\n\n")
+        if not events:
+            check_long_event(stump)
         return events or ([(b"", stump)] if stump and not stump.startswith(b":") else [])
 
     def recognises(self, opening: bytes) -> bool:

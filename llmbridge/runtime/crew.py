@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Generic, TypeVar
 
+from ..values.errors import APIConnectionError
 from .deadline import Deadline
 from .flow import AsyncDriver, Driver, Flow, Wait
 from .loops import call_soon, running_loop, start_task
@@ -34,13 +36,19 @@ class Job(Generic[T]):
         return self._cancel is not None
 
     def start(self, context: contextvars.Context, may_block: bool = False) -> Wait:
-        """With `may_block`, a sync caller runs it to its end in its own thread."""
-        blocking = partial(context.run, self._run) if may_block else partial(start_thread, self._run, context)
-        return Wait(blocking, partial(self._start_task, context))
+        """With `may_block`, a sync caller runs it to its end in its own thread, as it does if no other can start."""
+        return Wait(partial(self._start_thread, context, may_block), partial(self._start_task, context))
 
     def cancel(self) -> None:
         if self._cancel:
             self._cancel()
+
+    def _start_thread(self, context: contextvars.Context, may_block: bool) -> None:
+        if not may_block:
+            with contextlib.suppress(APIConnectionError):
+                start_thread(self._run, context)
+                return
+        context.run(self._run)
 
     def _run(self) -> None:
         try:

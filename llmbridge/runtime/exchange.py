@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import zlib
 from collections.abc import Awaitable, Iterator, Mapping
+from itertools import chain
 from typing import Protocol
 
 import httpx
@@ -19,11 +20,12 @@ from .loops import running_loop
 from .network_errors import explain, explain_broken_reply, lacks_descriptor
 from .pool import Pool, aclose_all, idle_transports
 from .request import HttpRequest
-from .threads import in_time
+from .threads import in_time, no_thread
 
 _LINGER_SECONDS = 0.25
 _LINGER_READS = 4
-_INFLATED_PIECE = 1 << 20
+_INFLATED_PIECE = 1 << 16
+_GZIP_START = b"\x1f"
 _NETWORK_ERRORS = (httpx.HTTPError, httpx.InvalidURL, httpx.StreamError, OSError, UnicodeError)
 
 
@@ -91,6 +93,10 @@ def _open(connection: Connection) -> Flow[httpx.Response]:
         try:
             response: httpx.Response = yield Wait(connection.open, connection.aopen)
             return response
+        except RuntimeError as error:
+            if "can't start new thread" in str(error):  # an event loop looks names up in a thread
+                raise no_thread() from None
+            raise
         except (httpx.ConnectError, OSError) as error:
             if not lacks_descriptor(error):
                 raise
@@ -121,6 +127,37 @@ def _as_llm_error(failure: Exception, url: httpx.URL, reader: Reader, deadline: 
     return explain_broken_reply(failure, url, reader.is_streaming)
 
 
+class _Inflater:
+    """Decompresses a body in small pieces, so that the size limits and the deadline are checked between them."""
+
+    def __init__(self) -> None:
+        self._zlib = zlib.decompressobj(zlib.MAX_WBITS | 32)
+        self._has_trailer = False  # bytes that are no gzip follow the last member, and are ignored
+
+    def pieces(self, chunk: bytes) -> Iterator[bytes]:
+        """A piece may be empty."""
+        try:
+            for start in range(0, len(chunk) or 1, _INFLATED_PIECE):  # zlib copies all the input that it leaves
+                yield from self._inflate(chunk[start : start + _INFLATED_PIECE])
+        except zlib.error as error:
+            raise ProtocolError(f"the body is not the compressed data that it claims to be: {error}") from None
+
+    def _inflate(self, data: bytes) -> Iterator[bytes]:
+        while True:
+            if self._zlib.eof:  # a gzip body may have many members, with zeros between them
+                data = data.lstrip(b"\0")
+                self._has_trailer |= not _GZIP_START.startswith(data[:1])
+                if self._has_trailer or not data:
+                    yield b""
+                    return
+                self._zlib = zlib.decompressobj(zlib.MAX_WBITS | 16)
+            piece = self._zlib.decompress(data, _INFLATED_PIECE)
+            yield piece
+            data = self._zlib.unused_data if self._zlib.eof else self._zlib.unconsumed_tail
+            if not data and len(piece) < _INFLATED_PIECE:
+                return
+
+
 class _Body(Inflow):
     """Feeds chunks to a reader as its events are taken. That is outside the flow, so a failure is kept for it."""
 
@@ -130,7 +167,8 @@ class _Body(Inflow):
         self._deadline = deadline
         self._failure: BaseException | None = None
         self.is_open = True
-        self._zlib = zlib.decompressobj(zlib.MAX_WBITS | 32) if must_inflate else None
+        self._inflater = _Inflater() if must_inflate else None
+        self._pieces: Iterator[bytes] | None = None  # what is left of the latest chunk, in async code
 
     def flow(self) -> Flow[None]:
         try:
@@ -144,9 +182,11 @@ class _Body(Inflow):
 
     def __iter__(self) -> Iterator[Event]:
         reader, deadline = self._reader, self._deadline
-        feed = self._feed_inflated if self._zlib else reader.feed
+        feed, chunks = reader.feed, self._connection.chunks
+        if self._inflater:
+            chunks = chain.from_iterable(map(self._inflater.pieces, chunks))
         try:
-            for chunk in self._connection.chunks:
+            for chunk in chunks:
                 yield from feed(chunk)
                 if reader.is_done or not self.is_open:
                     return
@@ -161,9 +201,9 @@ class _Body(Inflow):
     async def read(self) -> Iterator[Event]:
         try:
             if not self._reader.is_done:
-                pending = anext(self._connection.async_chunks)
+                pending = self._next_piece(self._inflater) if self._inflater else anext(self._connection.async_chunks)
                 chunk = await (self._in_time(pending) if self._deadline.is_set else pending)
-                return self._feed_inflated(chunk) if self._zlib else self._reader.feed(chunk)
+                return self._reader.feed(chunk)
         except StopAsyncIteration:
             self._connection.has_ended = True
         except BaseException as error:
@@ -177,22 +217,14 @@ class _Body(Inflow):
             raise TimeoutError
         return chunk
 
-    def _feed_inflated(self, chunk: bytes) -> Iterator[Event]:
-        """A piece at a time, so that a small body cannot fill the memory before the reader's limit sees it."""
-        inflater = self._zlib
-        assert inflater is not None
-        try:
-            while not (inflater.eof or self._reader.is_done) and (piece := inflater.decompress(chunk, _INFLATED_PIECE)):
-                chunk = inflater.unconsumed_tail
-                yield from self._reader.feed(piece)
-        except zlib.error as error:
-            self._fail(ProtocolError(f"the body is not the compressed data that it claims to be: {error}"))
-        except LlmError as error:
-            self._fail(error)
+    async def _next_piece(self, inflater: _Inflater) -> bytes:
+        if self._pieces and (piece := next(self._pieces, None)) is not None:
+            import anyio.lowlevel
 
-    def _fail(self, error: LlmError) -> None:
-        self._failure = error
-        self.is_open = False
+            await anyio.lowlevel.checkpoint()  # one chunk must not keep the event loop from its other tasks
+            return piece
+        self._pieces = inflater.pieces(await anext(self._connection.async_chunks))
+        return next(self._pieces)
 
     def _linger(self) -> Flow[None]:
         """The reply is whole. Wait a moment for the body's end, which lets the connection be used again."""

@@ -11,6 +11,8 @@ import time
 from collections.abc import Awaitable, Callable, Generator, Iterable, Iterator
 from typing import Any, Generic, TypeVar
 
+from .network_errors import explain_failed_import
+
 T = TypeVar("T")
 Event = Any  # a stream's or a run's; a driver only passes them on
 
@@ -81,7 +83,9 @@ class _Driver(Generic[T]):
         except Abandoned:
             pass
         except BaseException as raised:
-            self.is_finished, self.error = True, raised
+            self.is_finished, self.error = True, explain_failed_import(raised) or raised
+            if self.error is not raised:
+                raise self.error from raised
             raise
         self.is_finished = True
         return None

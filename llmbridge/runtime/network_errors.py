@@ -61,6 +61,19 @@ def explain_broken_reply(error: Exception, url: httpx.URL, is_streaming: bool) -
     return kind(f"the connection to {host} broke in the middle of the reply: {detail}")
 
 
+def explain_failed_import(error: BaseException) -> LlmError | None:
+    """Much is imported at first use, which fails if no file can be opened by then. None for any other failure."""
+    if isinstance(error, OSError) and error.errno in _NO_DESCRIPTOR:
+        trace = error.__traceback__
+        while trace and trace.tb_next:
+            trace = trace.tb_next
+        if not (trace and trace.tb_frame.f_code.co_filename.startswith("<frozen importlib")):
+            return None
+    elif not (isinstance(error, ImportError) and "Too many open files" in str(error)):  # a compiled module's
+        return None
+    return APIConnectionError("no file descriptor is free to load a module", code="descriptors", hint=_DESCRIPTORS_HINT)
+
+
 def lacks_descriptor(error: Exception) -> bool:
     """Whether a connection failed because no file can be opened. A name lookup does not say so, hence the probe."""
     if _Causes(error).show_no_descriptor():

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
+from ..values.errors import APIConnectionError
 from .deadline import Deadline, deadline_passed
 from .flow import Flow, Wait, wait_for
 from .loops import call_soon, running_loop
@@ -16,27 +17,27 @@ T = TypeVar("T")
 
 
 def start_thread(function: Callable[[], object], context: contextvars.Context) -> None:
-    """A daemon, so that one that is abandoned never delays exit."""
-    threading.Thread(target=context.run, args=(function,), name="llmbridge", daemon=True).start()
+    """A daemon, so that one that is abandoned never delays exit. Raises LlmError if the system has none to give."""
+    try:
+        threading.Thread(target=context.run, args=(function,), name="llmbridge", daemon=True).start()
+    except RuntimeError:
+        raise no_thread() from None
+
+
+def no_thread() -> APIConnectionError:
+    hint = "Raise the limit on processes (ulimit -u) or on memory, or make fewer calls at once."
+    return APIConnectionError("no more threads can be started", code="threads", hint=hint)
 
 
 def off_the_loop(function: Callable[[], Any], deadline: Deadline | None = None) -> Wait:
     """Call a function that may block. It gets a thread in async code, and wherever a deadline must hold over it."""
     limit = deadline or Deadline()
-
-    async def awaited() -> Any:
-        import anyio
-        import anyio.to_thread
-
-        if limit.is_set:  # one of anyio's threads, left hanging, would keep the process from exiting
-            return await in_time(_in_a_daemon(function), limit)
-        # With a limiter of its own, it takes none of the 40 threads that the rest of the program shares.
-        return await anyio.to_thread.run_sync(function, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1))
-
-    return Wait((lambda: call_in_time(function, limit)) if limit.is_set else function, awaited)
+    blocking = (lambda: call_in_time(function, limit)) if limit.is_set else function
+    return Wait(blocking, lambda: in_time(_in_a_daemon(function), limit))
 
 
 async def _in_a_daemon(function: Callable[[], T]) -> T:
+    """One of anyio's threads, left hanging, would keep the process from exiting."""
     import concurrent.futures
 
     import anyio

@@ -13,6 +13,10 @@ from typing import Any, NoReturn
 
 Json = dict[str, Any]
 MAX_DEPTH = 201  # the engine's own limit on reading
+MAX_VALUES = 5_000_000  # each takes up to a hundred bytes of memory, for as little as two of text
+FEW_VALUES_SIZE = 2 * MAX_VALUES  # JSON of up to this length cannot pass that limit
+TOO_MANY_VALUES = f"holds more than {MAX_VALUES:,} JSON values"
+_COUNTED_PIECE = 1 << 18
 
 
 @cache
@@ -25,6 +29,8 @@ def core() -> ModuleType:
 
 def loads(data: str | bytes) -> Any:
     """Parse JSON, or raise ValueError. Halves of surrogate pairs are mended."""
+    if len(data) > FEW_VALUES_SIZE and has_too_many_values(data):
+        raise ValueError(f"it {TOO_MANY_VALUES}")
     try:
         return core().from_json(data, allow_inf_nan=False)
     except (ValueError, TypeError, OSError):  # TypeError: a str with half a pair. OSError: no file can be opened.
@@ -34,6 +40,8 @@ def loads(data: str | bytes) -> Any:
 def standard_loads(data: str | bytes, keep_halves: bool = False) -> Any:
     """As `loads`."""
     text = data if isinstance(data, str) else data.decode(json.detect_encoding(data), "surrogatepass")
+    if len(text) > FEW_VALUES_SIZE and has_too_many_values(text):
+        raise ValueError(f"it {TOO_MANY_VALUES}")
     try:
         value = _DECODER.decode(text)
     except RecursionError:
@@ -46,6 +54,53 @@ def standard_loads(data: str | bytes, keep_halves: bool = False) -> Any:
     return value if keep_halves else mended
 
 
+def has_too_many_values(text: str | bytes | bytearray) -> bool:
+    """Counts without parsing: each value but the first follows a comma or an opening bracket, outside any string."""
+    data = text.encode(errors="replace") if isinstance(text, str) else text
+    if sum(map(data.count, b",[{")) < MAX_VALUES:
+        return False
+    data = data.replace(b"\\\\", b"").replace(b'\\"', b"")
+    count, is_in_string, last = 1, 0, b""
+    for start in range(0, len(data), _COUNTED_PIECE):
+        runs = bytes(data[start : start + _COUNTED_PIECE]).split(b'"')
+        bare = b"0".join(runs[is_in_string::2]).translate(None, b" \t\r\n")
+        is_in_string ^= (len(runs) - 1) % 2
+        joined = last + bare + b"0" * is_in_string
+        count += sum(map(bare.count, b",[{")) - joined.count(b"[]") - joined.count(b"{}")
+        last = joined[-1:]
+        if count - (last in (b"[", b"{")) > MAX_VALUES:
+            return True
+    return False
+
+
+def count_values(value: Any) -> int:
+    """The number of values in parsed JSON. The count stops once it is past MAX_VALUES."""
+    count, level = 1, [value]
+    while level and count <= MAX_VALUES:
+        groups = [item.values() if type(item) is dict else item for item in level if type(item) in (dict, list)]
+        count += sum(map(len, groups))
+        level = [item for group in groups for item in group if item and type(item) in (dict, list)]
+    return count
+
+
+def from_numpy(value: Any) -> Any:
+    """A number or an array of numpy's as Python's own number or list. Any other value is returned as it is."""
+    if not (hasattr(type(value), "__array_interface__") and hasattr(value, "dtype")):
+        return value
+    if value.dtype.kind == "f" and value.dtype.itemsize != 8:  # by its digits, so that 0.7 does not become 0.699999988
+        value = value.astype(str).astype(float)
+    elif value.dtype.kind in "mM":  # a time would become a bare count of nanoseconds
+        value = value.astype(str)
+    return value.tolist()
+
+
+def write_unknown(value: Any) -> Any:
+    """What an encoder writes in place of a value that it does not know, or ValueError."""
+    if (plain := from_numpy(value)) is value:
+        raise ValueError(f"{type(value).__name__} is not a type that JSON has")
+    return plain
+
+
 def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not a JSON value")
 
@@ -56,7 +111,7 @@ standard_dumps = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separator
 
 def encode(value: Any) -> bytes:
     """Compact JSON, or ValueError. Half a surrogate pair is an error: see `mend`."""
-    encoded: bytes = core().to_json(value)
+    encoded: bytes = core().to_json(value, fallback=write_unknown)
     return encoded
 
 

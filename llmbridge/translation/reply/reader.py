@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import codecs
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import astuple
 from typing import Any
 
 from ...adapters.decoding import Sink, State
 from ...adapters.failures import error_from_body
-from ...adapters.sse import RawEvent
+from ...adapters.sse import RawEvent, too_large
 from ...values.errors import LlmError, ProtocolError, StreamInterruptedError
 from ...values.events import Event, ReasoningDelta, TextDelta, ToolCallDelta, ToolCallStart
-from ...values.jsontext import Json, core, mend, standard_loads
+from ...values.jsontext import MAX_VALUES, TOO_MANY_VALUES, Json, core, count_values, mend, standard_loads
 from ...values.replies import ChatResponse
 from ...values.usage import Bill, Usage
 from .body import MISSHAPEN, BodyReader, is_error, not_a_reply
@@ -20,6 +21,8 @@ from .endings import break_unbegun_call, failure_in, reveal_cutoff, settle
 from .stamp import Stamp
 
 _DONE = State.DONE  # looking it up on the enum is slow, and it is needed for every event
+_STREAM_LIMIT = 256 << 20
+_BYTES_BETWEEN_CHECKS = 16 << 20
 
 
 class ReplyReader(BodyReader):
@@ -40,6 +43,8 @@ class ReplyReader(BodyReader):
             self._from_json = core().from_json
         self._opening: bytes | None = b"" if self._decoder else None  # until it shows whether this is a stream
         self._first_bytes = b""
+        self._streamed = 0
+        self._next_check = 0  # the number of bytes streamed at which the stream needs another look
         self._billed: Usage | None = None  # for the earlier segments
         self.ready_made: ChatResponse[Any] | None = None  # a reply that comes as no bytes, such as FakeClient's
         if segments:
@@ -53,17 +58,36 @@ class ReplyReader(BodyReader):
     def feed(self, chunk: bytes) -> Iterator[Event]:
         """The chunk's events. They are decoded as they are taken, so `partial` never runs ahead of them."""
         if self.is_streaming:
-            if len(self._first_bytes) <= 2000:  # as much as an error quotes, however the reads are split
-                self._first_bytes += chunk[:2001]
+            self._streamed += len(chunk)
+            if self._streamed > self._next_check:
+                self._inspect(chunk)
             return self._decode(self._framer.feed(chunk))
         if self._opening is None or (self.status or 0) >= 400:
             return super().feed(chunk)
         self._opening = (self._opening + chunk).removeprefix(codecs.BOM_UTF8).lstrip()
         if codecs.BOM_UTF8.startswith(self._opening):
+            self._streamed += len(chunk)
+            self._check_size()
             return iter(())
         chunk, self._opening = self._opening, None
         self.is_streaming = not chunk.startswith((b"{", b"["))  # some servers answer a stream with a plain reply
         return self.feed(chunk)
+
+    def _inspect(self, chunk: bytes) -> None:
+        """Keep the stream's first bytes, and from then on check its limits now and again."""
+        self._check_size()
+        if len(self._first_bytes) <= 2000:  # as much as an error quotes, however the reads are split
+            self._first_bytes += chunk[:2001]
+            return
+        if self._next_check and self._decoder:
+            with suppress(*MISSHAPEN):  # reported when the stream ends
+                if count_values(self._decoder.body()) > MAX_VALUES:
+                    raise ProtocolError(f"the stream's reply {TOO_MANY_VALUES}")
+        self._next_check = min(self._streamed + _BYTES_BETWEEN_CHECKS, _STREAM_LIMIT)
+
+    def _check_size(self) -> None:
+        if self._streamed > _STREAM_LIMIT:
+            raise too_large("the stream", _STREAM_LIMIT)
 
     def last_events(self) -> Iterator[Event]:
         """What was left when the body ended."""

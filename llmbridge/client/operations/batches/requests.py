@@ -15,7 +15,7 @@ from ...operation import Operation, Revision, T, understood
 from ...plan import Plan
 from .results import Results
 
-_BEFORE_SENDING = ("connect", "dns", "tls", "certificate", "proxy", "descriptors")  # codes of network errors
+_BEFORE_SENDING = ("connect", "dns", "tls", "certificate", "proxy", "descriptors", "threads")  # codes of network errors
 
 
 class _Posting(Operation[T]):
