@@ -16,8 +16,9 @@ from ..translation.history.inputs import read_history
 from ..translation.options import CALL_OPTIONS, check_options, is_count
 from ..translation.request.prepare import Prepared, Question
 from ..values.errors import LlmError, malformed
+from ..values.jsontext import from_numpy
 from ..values.replies import ChatResponse
-from .announce import announce
+from .announce import CALL_SITE, announce, call_site
 from .fallback import Call, Chain
 from .inquiry import Inquiry
 from .operations.chat import Outcome
@@ -57,6 +58,7 @@ class _Halt(Gate):
 
 class Map:
     def __init__(self, chain: Chain, requests: object, concurrency: int, given: Mapping[str, Any]) -> None:
+        concurrency = from_numpy(concurrency)
         if not (is_count(concurrency) and concurrency):
             raise malformed("concurrency", "a whole number above 0", concurrency)
         self._options = check_options(given, CALL_OPTIONS, "map()")
@@ -70,6 +72,7 @@ class Map:
         self._ended: Mailbox[Job[ChatResponse[Any]]] = Mailbox()
         self._halt = _Halt()
         self._gates = OPEN_GATES.get()  # a web server resumes a generator in a fresh context, which knows no meter
+        self._call_site = call_site()
         self._first_rows_refused = 0
         self._error: BaseException | None = None  # raised once the running rows have been given
 
@@ -121,11 +124,8 @@ class Map:
         self._started += 1
         context = contextvars.copy_context()
         context.run(OPEN_GATES.set, (self._halt, *self._gates, *OPEN_GATES.get()))
-        try:
-            yield job.start(context)
-        except RuntimeError as error:  # no more threads can be started
-            del self._running[job]
-            self._stop(error)
+        context.run(CALL_SITE.set, self._call_site)
+        yield job.start(context)
 
     def _take(self, job: Job[ChatResponse[Any]]) -> Pair | None:
         number, key = self._running.pop(job)

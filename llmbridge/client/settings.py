@@ -24,6 +24,7 @@ from ..translation.options import (
     without_options,
 )
 from ..values.errors import ConfigurationError, did_you_mean, shown
+from ..values.jsontext import from_numpy
 from ..values.replies import Attempt
 
 if TYPE_CHECKING:
@@ -98,6 +99,8 @@ class Settings(Row):
 
 
 def settle(arguments: dict[str, Any]) -> Settings:
+    for name in ("timeout", "max_retries"):
+        arguments[name] = from_numpy(arguments[name])
     for name, check in _CHECKS.items():
         if not check.is_valid(value := arguments[name]):
             is_safe_to_show = isinstance(value, str | int | float) and name != "api_key"

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, overload
 from ..values.base import Value
 from ..values.errors import ToolError as ToolError  # programs import it from here
 from ..values.errors import malformed
-from ..values.jsontext import Json
+from ..values.jsontext import Json, from_numpy
 from ..values.vendor_data import Native
 from .unwrapping import SETTINGS, Unwrapped
 
@@ -81,6 +81,7 @@ class BuiltIn(Value):
 
 
 def _checked_timeout(seconds: float) -> float:
+    seconds = from_numpy(seconds)
     if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not seconds > 0:
         raise malformed("timeout", "seconds above 0", seconds)
     return seconds

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 
 from ..values.errors import InvalidRequestError, malformed
+from ..values.jsontext import from_numpy
 from .definition import BuiltIn
 
 _DOMAINS = 'a list of domains, such as ["python.org"]'
@@ -31,6 +32,7 @@ class WebSearch(BuiltIn):
         allowed_domains: Iterable[str] | None = None,
         blocked_domains: Iterable[str] | None = None,
     ) -> None:
+        max_uses = from_numpy(max_uses)
         if max_uses is not None and (type(max_uses) is not int or max_uses < 1):
             raise malformed("max_uses", "a whole number above 0", max_uses)
         allowed, blocked = _domains("allowed_domains", allowed_domains), _domains("blocked_domains", blocked_domains)

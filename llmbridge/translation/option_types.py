@@ -16,7 +16,8 @@ class CommonOptions(TypedDict, total=False):
     system: str | None
     """Instructions, which go before the history's own system messages."""
     max_tokens: int | None
-    """The most tokens in the reply. Where the wire needs it: 16,384, or the model's limit if that is lower."""
+    """The most tokens in the reply. Where the wire needs it: 16,384, or the model's limit if that is lower.
+    On Anthropic's wire, 0 fills the prompt cache and writes nothing."""
     temperature: float | None
     """How random the reply is."""
     top_p: float | None

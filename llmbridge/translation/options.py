@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import httpx
 
 from ..values.errors import did_you_mean, malformed
-from ..values.jsontext import Json
+from ..values.jsontext import Json, from_numpy
 
 if TYPE_CHECKING:
     from .option_types import Options
@@ -100,7 +100,7 @@ _FUNCTION = Check("a function", callable)
 
 CALL_OPTIONS: dict[str, Check] = {
     "system": _TEXT,
-    "max_tokens": _POSITIVE,
+    "max_tokens": _COUNT,
     "temperature": Check("a number, 0 or more", lambda value: is_number(value) and value >= 0),
     "top_p": Check("a number from 0 to 1", lambda value: is_number(value) and 0 <= value <= 1),
     "top_k": _COUNT,
@@ -144,7 +144,7 @@ def check_options(options: Mapping[str, Any], known: Mapping[str, Check], method
         if name not in known:
             raise TypeError(f"{method} has no option {name!r}.{_advice(name, known)}")
         if value is not None:
-            if not known[name].is_valid(value):
+            if not (known[name].is_valid(value) or known[name].is_valid(value := from_numpy(value))):
                 raise malformed(name, known[name].expected, value)
             given[name] = value
     return given  # type: ignore[no-any-return]

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from .jsontext import core, mend
+from .jsontext import core, from_numpy, mend
 
 _MAX_DEPTH = 100
 
@@ -32,13 +32,19 @@ def writable(value: Any, describe: Callable[[Any], Any] = type_name) -> Any:
         return written
 
     def write_other(item: Any) -> Any:
+        if (plain := from_numpy(item)) is not item:
+            return write(plain)
         if isinstance(item, Mapping):
             return {mend(str(key)): write(each) for key, each in item.items()}
         if isinstance(item, list | tuple | set | frozenset):
             return [write(each) for each in item]
         try:
-            return write(core().to_jsonable_python(item, fallback=lambda rest: write(describe(rest))))
+            return write(core().to_jsonable_python(item, fallback=write_rest))
         except Exception:  # bytes that are no text, or a serialiser of the user's own
             return write(vars(item)) if hasattr(item, "__dict__") else type_name(item)
+
+    def write_rest(item: Any) -> Any:
+        plain = from_numpy(item)
+        return write(describe(item) if plain is item else plain)
 
     return write(value)

@@ -51,6 +51,7 @@ class AnthropicAdapter(Adapter):
         "stop": "stop_sequences",
     }
     requires_max_tokens = names_events = True
+    min_max_tokens = 0  # which fills the prompt cache, and writes nothing
     max_temperature = 1
     has_speaker_names = has_blocks_in_errors = False
     dialect = AnthropicDialect()

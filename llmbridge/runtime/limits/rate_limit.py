@@ -12,6 +12,7 @@ from collections import deque
 from typing import Any
 
 from ...values.errors import ConfigurationError, QuotaError, RateLimitError, shown
+from ...values.jsontext import from_numpy
 from ...values.usage import Usage
 from ..deadline import deadline_passed
 from ..flow import Flow
@@ -55,6 +56,8 @@ class RateLimit(Gate):
         tokens_per_minute: float | None = None,
         concurrency: int | None = None,
     ) -> None:
+        requests_per_minute, tokens_per_minute = from_numpy(requests_per_minute), from_numpy(tokens_per_minute)
+        concurrency = from_numpy(concurrency)
         for name, value in (("requests_per_minute", requests_per_minute), ("tokens_per_minute", tokens_per_minute)):
             is_number = isinstance(value, int | float) and not isinstance(value, bool)
             if value is not None and not (is_number and value > 0):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from ...values.errors import InvalidRequestError, malformed
 from ...values.forms.records import check_version, from_record, to_record, version_for
+from ...values.jsontext import write_unknown
 from ...values.messages import ChatMessage
 from .inputs import read_history
 
@@ -21,7 +22,7 @@ def dump_messages(messages: Messages) -> str:
     history = read_history(messages).messages
     records = [to_record(message) for message in history]
     try:
-        return json.dumps({"version": version_for(history), "messages": records})
+        return json.dumps({"version": version_for(history), "messages": records}, default=write_unknown)
     except (TypeError, ValueError, RecursionError) as error:
         raise InvalidRequestError(f"a message holds something that JSON cannot: {error}") from None
 

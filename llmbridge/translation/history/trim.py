@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ...values.errors import malformed
+from ...values.jsontext import from_numpy
 from ...values.messages import ChatMessage
 from ..options import is_number
 from .cuts import cuts_in, first_cut
@@ -34,7 +35,7 @@ def trim_messages(
     System messages, the last user turn and the newest step after it stay even if they alone are too long. So does the
     user turn that began the steps that are kept, and a call is never parted from its result.
     """
-    if not is_number(max_tokens):
+    if not is_number(from_numpy(max_tokens)):
         raise malformed("max_tokens", "a number", max_tokens)
     history = read_history(messages).messages
 

@@ -24,6 +24,8 @@ _ENVELOPE_BYTES = 200  # what a wire may put around its items
 class BatchInput:
     def __init__(self, format: BatchFormat, options: Options, target: Target, providers: Collection[str]) -> None:
         assert target.provider.max_batch is not None
+        if options.get("max_tokens") == 0:
+            raise InvalidRequestError("max_tokens must be above 0 in a batch", hint="Warm a cache with chat().")
         self._format = format
         self._options = options
         self._target = target

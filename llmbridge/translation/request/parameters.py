@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from ...adapters.base import SETTINGS, Request
 from ...tools.definition import Tool
 from ...tools.inputs import ToolChoice
-from ...values.errors import InvalidRequestError, UnsupportedError
+from ...values.errors import InvalidRequestError, UnsupportedError, malformed
 from ...values.vendor_data import CHAT
 from ..options import EFFORTS
 from ..repair.report import Report
@@ -28,6 +28,8 @@ def fit_limit(request: Request, options: Options, target: Target, report: Report
     if asked is None:
         if adapter.requires_max_tokens:
             request.settings["max_tokens"] = min(DEFAULT_MAX_TOKENS, limit or DEFAULT_MAX_TOKENS)
+    elif asked == 0 and adapter.min_max_tokens:
+        raise malformed("max_tokens", f"above 0 for {target.name}", asked)
     elif not adapter.requires_max_tokens and _is_refused("max_tokens", target):
         report.add("option_dropped", "max_tokens", f"{target.name} does not take it")
     else:

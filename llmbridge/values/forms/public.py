@@ -6,8 +6,8 @@ import re
 from dataclasses import asdict
 from typing import Any
 
-from ..base import Value
 from ..errors import InvalidOutputError, LlmError
+from ..events import BaseEvent
 from ..jsontext import Json
 from ..messages import ChatMessage
 from ..parts import ToolCall
@@ -15,16 +15,18 @@ from ..replies import ChatResponse, RunResult
 from ..writable import type_name, writable
 
 
-def public_event(event: Value) -> Json:
+def public_event(event: BaseEvent) -> Json:
+    return {name: writable(value, _fields) for name, value in _event_fields(event).items()}
+
+
+def _event_fields(event: BaseEvent) -> Json:
     kind = re.sub(r"(?<!^)(?=[A-Z])", "_", type(event).__name__).lower()
-    return {"type": kind, **{name: _public(getattr(event, name)) for name in event.__match_args__}}
-
-
-def _public(value: Any) -> Any:
-    return writable(value, _fields)
+    return {"type": kind, **_named(event, *event.__match_args__)}
 
 
 def _fields(value: object) -> Any:
+    if isinstance(value, BaseEvent):  # one that a tool reported
+        return _event_fields(value)
     if isinstance(value, ToolCall):
         arguments = None if value.error else value.arguments
         return {"id": value.id, "name": value.name, "arguments": arguments, "error": value.error}

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import copy
+from typing import Any
 
 from ..errors import InvalidRequestError, malformed
-from ..jsontext import Json, without
+from ..jsontext import Json, from_numpy, without
 from ..media import Media
 from ..messages import ChatMessage, build_message
 from ..parts import Opaque, Part, Reasoning, Summary, Text, ToolResult, with_native
@@ -21,7 +21,13 @@ def write_message(message: ChatMessage) -> Json:
     fields, record = _visible(message), to_record(message)
     if to_record(read_message(fields)[0]) != record:
         fields[KEY] = {"version": version_for([message]), **record}
-    return copy.deepcopy(fields)
+    return _copied(fields)  # type: ignore[no-any-return]
+
+
+def _copied(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _copied(item) for key, item in value.items()}
+    return [_copied(item) for item in value] if isinstance(value, list | tuple) else from_numpy(value)
 
 
 def read_back(fields: Json) -> ChatMessage:
