@@ -10,7 +10,8 @@ a window and a pace, and each creeps up while it holds requests back. The limite
 - Paused: even the first request after a 429 was refused. All wait, and one at a time finds out when the provider is
   back.
 
-The constants were tuned on the simulations in tests/runtime/test_pacing.py.
+The constants were tuned on the simulations in tests/runtime/test_pacing.py. One that is held by a simulation fails it
+at four times its value, or at a quarter. The others are not known to be held by any.
 """
 
 from __future__ import annotations
@@ -25,29 +26,28 @@ from .headers import SLACK, WAIT_ROUNDING, Spacing
 
 # Opening.
 _OPENING_WINDOW = 8  # requests at once
-_OPENING_WINDOW_STEP = 0.5  # for each request that fills the window
 _OPENING_PACE = 100.0  # requests a second
 _OPENING_REQUESTS = 64  # after so many, the pace grows by a fixed factor
-_OPENING_PACE_FACTOR = 1.1
 _UNHINDERED_PACE = 10_000.0  # more than one process can send
 _OPENING_GROUP = 4  # requests that go together at first, since waking for each costs more CPU than sending it
 _GROUPED_REQUESTS = 2 * _OPENING_REQUESTS
+# Held by test_with_no_limit_it_holds_nothing_back:
+_OPENING_WINDOW_STEP = 0.5  # for each request that fills the window
+_OPENING_PACE_FACTOR = 1.1
 
 # Limited by the window.
 _WINDOW_GROWTH_PERIOD = 6  # requests, at first
 _LARGEST_WINDOW_STEP = 0.3
-_LEAST_WINDOW_BASE = 10  # a smaller window grows as if it were this
 _FIRST_STALL_SECONDS = 1.0  # a window that stays full for so long is widened
-_STALL_BACKOFF = 2  # the wait grows by this factor whenever that widening is refused
 _WIDENING_FACTOR = 2
 _LEAST_SHARE_OF_WINDOW = 0.5  # that gets through between two 429s, under a limit on concurrency
+# Held by test_it_stays_at_a_limit_on_concurrency:
+_LEAST_WINDOW_BASE = 10  # a smaller window grows as if it were this
+_STALL_BACKOFF = 2  # the wait grows by this factor whenever that widening is refused
 
 # Limited by the pace.
 _PACE_GROWTH_PERIOD = 20  # requests, at first
-_LARGEST_PACE_STEP = 1  # so the pace grows at most e-fold in a second
-_PACED_WITHIN = 2 * SLACK  # seconds; a request that goes so soon after its turn was held back by the pace
-_SHARE_OF_MEASURED_PACE = 0.95
-_DEEPEST_CUT, _DEEPEST_REPEATED_CUT = 2, 4  # divisors of the pace
+_DEEPEST_CUT = 2  # a divisor of the pace
 _LAGS_IN_A_GROWTH_PERIOD = 5  # a period outlasts the requests that go before a 429 is back
 _LONGEST_FORCED_PERIOD = 20  # requests; neither a long lag nor a slow limit forces a longer growth period
 _SLOW_LIMIT_PERIOD = 30  # divided by the pace, it is the shortest growth period
@@ -60,29 +60,42 @@ _SENDS_REMEMBERED = 32  # they give the pace in use
 _UNCHECKED_PACE = 2 * _OPENING_PACE  # a higher pace is checked against the pace in use
 _LEAST_PACE_IN_USE = _OPENING_PACE / 4
 _CLOCK_TICK = 0.001  # seconds; it keeps a divisor above zero
+# Held by test_a_silent_limit_is_found_however_the_requests_fall:
+_LARGEST_PACE_STEP = 1  # so the pace grows at most e-fold in a second
+_PACED_WITHIN = 2 * SLACK  # seconds; a request that goes so soon after its turn was held back by the pace
+# Held by test_it_finds_a_limit_of_three_requests_a_minute:
+_SHARE_OF_MEASURED_PACE = 0.95
+_DEEPEST_REPEATED_CUT = 4  # a divisor of the pace
 
 # Limited by the pace, under refusals that no pace avoids.
+# Held by test_refusals_that_no_pace_avoids_do_not_bring_it_to_a_halt:
 _SMALL_CUT = 3  # a divisor of the pace
 _USELESS_CUTS = 5  # small cuts are in doubt once they have divided the pace by this
 _USELESS_CUTS_MARGIN = 1.5  # they are undone if the provider admitted so many times the new pace meanwhile
 
 # Paused.
 _FIRST_PAUSE_INTERVALS = 2  # between requests, at the present pace
-_PAUSE_BACKOFF = 3
-_LONGEST_PAUSE = 4.0  # seconds
 _TRIAL_LAGS = 2  # after a pause, one request goes alone for so many times the seconds that a 429 takes
 _ADMITTED_TO_RESUME = 3  # requests between two 429s
+# Held by test_it_finds_a_limit_of_three_requests_a_minute:
+_PAUSE_BACKOFF = 3
+_LONGEST_PAUSE = 4.0  # seconds
+# Held by test_it_fills_each_minute_of_the_clock:
 _LONG_RUN = 30.0  # seconds; so long a run after a pause gives the pace, however deep the cut
 
 # How either estimate grows after a cut.
-_GROWTH_RATE = 0.2  # the steps rise evenly to this, so that a growth period adds a tenth
 _MOST_OVERDUE_PERIODS = 10
-_SHORTEST_PERIOD, _USUAL_PERIOD = 2.0, 36.0  # requests
-_PERIOD_FACTOR_IF_FALLING, _PERIOD_FACTOR_IF_STEADY = 0.5, 1.4
+_SHORTEST_PERIOD = 2.0  # requests
+_PERIOD_FACTOR_IF_FALLING = 0.5
 _CUTS_REMEMBERED = 4
-_FALL_BELOW_LOWEST_CUT, _FALL_BELOW_LAST_CUT = 0.95, 0.7  # a cut to less than either share shows a falling limit
 _MOST_GROWTH_BOOST = 4.0
 _LEAST_BOOSTED_PEAK = 3
+# Held by test_it_stays_at_a_limit_on_concurrency:
+_GROWTH_RATE = 0.2  # the steps rise evenly to this, so that a growth period adds a tenth
+_USUAL_PERIOD = 36.0  # requests
+# Held by test_it_follows_a_limit_that_rises_and_falls:
+_PERIOD_FACTOR_IF_STEADY = 1.4
+_FALL_BELOW_LOWEST_CUT, _FALL_BELOW_LAST_CUT = 0.95, 0.7  # a cut to less than either share shows a falling limit
 
 
 class LimitEstimate:
