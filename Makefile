@@ -11,6 +11,8 @@ demo: $(VENV)/.local-model
 	@$(BIN)/python -m examples.demo
 
 # worksteal keeps neighbouring tests on one worker, so that the local servers seldom start twice.
+# The tests start many interpreters, and without cached bytecode each would compile all that it imports.
+test: export PYTHONDONTWRITEBYTECODE =
 test: $(VENV)/.test
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
 

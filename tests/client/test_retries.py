@@ -97,13 +97,16 @@ async def test_usage_covers_a_reply_that_broke_off(server, mode, waits):
     assert (reply.text, reply.usage.input_tokens) == ("ok", 60)
 
 
-async def test_the_deadline_holds_against_keep_alives(server, any_mode):
+async def test_the_deadline_holds_against_keep_alives(server, any_mode, monkeypatch):
     def keep_alive(exchange):
+        skip_ahead(monkeypatch, 99.7)  # only now, since a busy machine may be slow to send the request
         exchange.stream((b": ping\n\n" for _ in range(PATIENCE * 50) if not exchange.has_hung_up(0.02)), ends=False)
+        if not exchange.has_hung_up(0):
+            exchange.server.gave_up.set()
 
     with pytest.raises(APITimeoutError, match="deadline"):
-        await any_mode(server.script(keep_alive).client(CHAT, max_retries=2).stream, "Hi.", on_delta=None, deadline=0.3)
-    assert len(server.requests) == 1
+        await any_mode(server.script(keep_alive).client(CHAT, max_retries=2).stream, "Hi.", on_delta=None, deadline=100)
+    assert len(server.requests) == 1 and not server.gave_up.is_set()
 
 
 async def test_no_wait_is_begun_that_would_pass_the_deadline(server, mode, waits):
