@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping, Sequence
+from contextvars import Context, copy_context
 from typing import TYPE_CHECKING, Any
 
 from ..runtime.flow import Flow
@@ -52,7 +53,8 @@ class Core:
             if core := _find_core(fallback):
                 routes += core.chain.routes
             else:
-                routes.append(Route(settings.changed({"provider": fallback or ""}), sender))
+                limit = settings.rate_limit and type(settings.rate_limit)()  # the ceilings are the first provider's
+                routes.append(Route(settings.changed({"provider": fallback or "", "rate_limit": limit}), sender))
         self.chain: Chain = Chain(routes, rests)
         self.chain.trace()  # a missing extra shows now, and not at the first call
 
@@ -65,6 +67,11 @@ class Core:
         twin._set_up(settings, sender, self.chain.rests)
         return twin
 
+    def chain_in(self, context: Context) -> Chain:
+        """The routes for a call that is read later. A key function sees the variables of the code that made it."""
+        routes = [route.with_context(context) for route in self.chain.routes]
+        return self.chain if routes == self.chain.routes else Chain(routes, self.chain.rests)
+
     def pools(self) -> set[Pool]:
         return {route.sender.pool for route in self.chain.routes}
 
@@ -76,7 +83,7 @@ class Core:
         options = without_options(check_options(given, STREAM_OPTIONS, "stream()"), *STREAM_CALLBACKS)
         check_single_choice(self.route.settings.defaults | options, "stream()")
         listens = callbacks.listens if callbacks else EVERY_KIND
-        return Call(self.chain, Inquiry(read_history(messages), listens), options)
+        return Call(self.chain_in(copy_context()), Inquiry(read_history(messages), listens), options)
 
     def prepare(self, messages: Messages, stream: bool, given: Mapping[str, Any]) -> PreparedRequest:
         plan = self.route.plan_offline(check_options(given, CALL_OPTIONS, "prepare()"))
@@ -122,7 +129,7 @@ class Core:
     def batch_desk(self, options: Mapping[str, Any], method: str) -> BatchDesk:
         from .operations.batches.desk import BatchDesk
 
-        return BatchDesk(self.route, options, method)
+        return BatchDesk(self.route.with_context(copy_context()), options, method)
 
     def _traced(self, name: str, plan: Plan, flow: Flow[T]) -> Flow[T]:
         trace = self.chain.trace()

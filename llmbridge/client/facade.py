@@ -14,6 +14,7 @@ from collections.abc import (
     Mapping,
     Sequence,
 )
+from contextvars import copy_context
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 import httpx
@@ -55,8 +56,8 @@ class Client:
     Args:
         provider: A name, `"name/model"` or a `Provider`. By default, the variable `LLMBRIDGE_PROVIDER`.
         model: The model's id, which is sent as given. It wins over the one in `provider`.
-        api_key: A string, or a function that is called before each request. By default, the provider's variable.
-            A missing key raises at the first request.
+        api_key: A string, or a function that is called before each request. By default, the provider's variable,
+            unless `base_url` is not the provider's. A missing key raises at the first request.
         credentials: A cloud's session or credential object, or a function that gives a bearer token.
         region: Where calls go on Bedrock and Vertex. By default, the cloud's variables.
         project: The project on Vertex. By default, Google's variables or the credentials' own.
@@ -64,7 +65,8 @@ class Client:
             until you name another `model`.
         base_url: The provider's address, as the vendor's SDK takes it.
         headers: Sent with every request. `None` as a value removes a header.
-        timeout: Seconds of silence from the provider after which a request fails.
+        timeout: Seconds of silence from the provider after which a request fails. It also limits a fetch
+            of credentials.
         max_retries: How often a request that may pass later is sent again.
         defaults: `Options` for every call. A call's own options replace them.
         fallbacks: Providers or clients that are tried in turn when this one fails.
@@ -75,7 +77,8 @@ class Client:
         profile: Rules for the model, which override the built-in ones.
         on_attempt: Called with an `Attempt` after each request of a chat.
         trace: Whether calls make OpenTelemetry spans. It needs the `otel` extra.
-        rate_limit: Paces the requests. Clients that use one key should share one.
+        rate_limit: Paces the requests. Clients that use one key should share one. A copy with another key or
+            address gets a new one with the same ceilings.
         http_client: Your own httpx client, for the sync methods. llmbridge never closes it.
         async_http_client: The same, for the async methods.
     """
@@ -253,7 +256,7 @@ class Client:
         """
         from .mapping import Map
 
-        return Map(self._core.chain, requests, concurrency, options).pairs()
+        return Map(self._core.chain_in(copy_context()), requests, concurrency, options).pairs()
 
     @overload
     def amap(
@@ -267,7 +270,7 @@ class Client:
         """As `map`, for `async for`."""
         from .mapping import Map
 
-        return Map(self._core.chain, requests, concurrency, options).apairs()
+        return Map(self._core.chain_in(copy_context()), requests, concurrency, options).apairs()
 
     def prepare(self, messages: Messages, stream: bool = False, **options: Unpack[Options]) -> PreparedRequest:
         """What would be sent. It never uses the network, needs no key and shows none."""

@@ -172,5 +172,7 @@ def _try_options(chain: Chain, options: Options) -> None:
         if plan.settings.on_unsupported == "raise":
             announce(prepared.report.adjustments, "raise", set())
     except LlmError as error:
-        if not (error.falls_back and len(chain.routes) > 1):
+        # The first row looks up a cloud's region or project, and raises if there is none.
+        may_be_found = error.error_type == "configuration" and plan.target.host.place.is_open
+        if not (may_be_found or (error.falls_back and len(chain.routes) > 1)):
             raise

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from contextvars import Context
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -43,9 +44,9 @@ class Route:
             target = target.for_tools(tools, options.get("headers"))
         return Plan(settings, target, options, deadline or Deadline(options.get("deadline")))
 
-    def in_this_context(self) -> Route:
-        """The route for a call that other code may drive. A key function still sees its maker's context variables."""
-        if (auth := self.auth.in_this_context()) is self.auth:
+    def with_context(self, context: Context) -> Route:
+        """The route with its key function, if it has one, called under these context variables."""
+        if (auth := self.auth.with_context(context)) is self.auth:
             return self
         twin = copy.copy(self)
         twin.auth = auth

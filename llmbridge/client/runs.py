@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextvars import copy_context
 from typing import TYPE_CHECKING, Any
 
 from ..agent.controls import Controls
@@ -43,6 +44,7 @@ class Run:
         keywords = check_options(given, RUN_OPTIONS, "run()")
         options = without_options(keywords, *RUN_OPTIONS.keys() - CALL_OPTIONS.keys())
         self._keywords: Mapping[str, Any] = keywords
+        self._context = copy_context() if is_iterated else None
         chain = core_of(client).chain
         self._plan = chain.first.plan(options)
         self._trace = chain.trace()
@@ -86,7 +88,9 @@ class Run:
     def _ask(self, plan: StepPlan) -> Flow[ChatResponse[Any]]:
         self.step.number = plan.number
         inquiry = Inquiry(plan.prompt, self._listens, self.step)
-        call = self._unfinished = Call(core_of(plan.client, "step.client").chain, inquiry, plan.options)
+        core = core_of(plan.client, "step.client")
+        chain = core.chain if self._context is None else core.chain_in(self._context)
+        call = self._unfinished = Call(chain, inquiry, plan.options)
         try:
             reply = yield from call.flow(self._trace)
         except BaseException:

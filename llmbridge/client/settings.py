@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
@@ -24,6 +25,7 @@ from ..translation.options import (
     without_options,
 )
 from ..values.errors import ConfigurationError, did_you_mean, shown
+from ..values.headers import clean_headers, is_credential
 from ..values.jsontext import from_numpy
 from ..values.replies import Attempt
 
@@ -90,12 +92,21 @@ class Settings(Row):
         if "provider" in changes:
             arguments |= dict.fromkeys(_ARGUMENTS_OF_ONE_PROVIDER)
             arguments["defaults"] = without_options(self.defaults, *OPTIONS_OF_ONE_PROVIDER)
-            arguments["rate_limit"] = self.rate_limit and type(self.rate_limit)()  # another provider, another limit
         if any(changes.get(name) is not None for name in ("api_key", "credentials")):
             arguments["api_key"] = arguments["credentials"] = None  # either takes the place of the other
         if self.model and changes.get("model", self.model) != self.model:
             arguments["base_model"] = None  # it described the other model
-        return settle({**arguments, **changes})
+        settings = settle({**arguments, **changes})
+        if self.rate_limit and "rate_limit" not in changes and settings._limit_holder() != self._limit_holder():
+            return settings.replace(rate_limit=copy.copy(self.rate_limit))  # a copy has only the ceilings
+        return settings
+
+    def _limit_holder(self) -> tuple[object, ...]:
+        """The key and the address, to which a provider's limits belong."""
+        provider, headers = self.provider, clean_headers(self.headers)
+        key = self.api_key, self.credentials, provider.key_variables
+        address = str(self.base_url or provider.base_url).rstrip("/"), self.region, self.project
+        return *key, *address, {name: value for name, value in headers.items() if is_credential(name)}
 
 
 def settle(arguments: dict[str, Any]) -> Settings:

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import contextvars
-import inspect
 import threading
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 from ..values.errors import APIConnectionError
 from .deadline import Deadline, deadline_passed
-from .flow import Flow, Wait, wait_for
+from .flow import Wait, wait_for
 from .loops import call_soon, running_loop
 
 T = TypeVar("T")
@@ -96,14 +95,6 @@ async def in_time(pending: Awaitable[T], deadline: Deadline) -> T:
     with anyio.move_on_after(deadline.limit()):
         return await pending
     raise deadline_passed()
-
-
-def invoke_in_time(source: str, function: Callable[[], Any], deadline: Deadline) -> Flow[Any]:
-    """Call a user's function, which may be async or may block."""
-    result = function() if inspect.iscoroutinefunction(function) else (yield off_the_loop(function, deadline))
-    if not inspect.isawaitable(result):
-        return result
-    return (yield wait_in_time(result, source, deadline))
 
 
 def wait_in_time(awaitable: Awaitable[Any], source: str, deadline: Deadline) -> Wait:

@@ -180,6 +180,21 @@ def test_a_pickled_one_keeps_its_ceilings_and_starts_afresh(server):
         copy.chat("Hi.", deadline=SOON)
 
 
+@pytest.mark.parametrize("change", ["api_key", "credentials", "base_url", "headers"])
+def test_a_copy_with_another_key_or_address_keeps_the_ceilings_and_starts_afresh(server, spare, change):
+    other = {"api_key": "other", "credentials": lambda: "other", "base_url": spare.url}
+    changes = {change: other.get(change, {"Authorization": "Bearer other"})}
+    limit = RateLimit(requests_per_minute=1)
+    client = server.client(CHAT, rate_limit=limit)
+    client.chat("Hi.")
+    copy = client.with_options(**changes)
+    assert copy.chat("Hi.", deadline=PATIENCE).text == "ok"
+    same_account = client.with_options(base_url=f"{server.url}/", timeout=5)
+    for waiting in (copy, same_account, client.with_options(rate_limit=limit, **changes)):
+        with pytest.raises(APITimeoutError):
+            waiting.chat("Hi.", deadline=0.02)
+
+
 async def test_headers_that_close_a_model_for_hours_raise_and_spare_other_models(server, mode):
     used_up = {"limit": 50, "remaining": 0, "reset": "23h59m"}
     headers = {f"x-ratelimit-{name}-requests": value for name, value in used_up.items()}

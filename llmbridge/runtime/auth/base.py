@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextvars import Context
+
 from ...catalog.location import Place
 from ..deadline import Deadline
 from ..flow import Flow
@@ -11,8 +13,8 @@ from ..request import HttpRequest
 class Auth:
     """The source of one provider's credentials, which threads and tasks share. This base adds none."""
 
-    def in_this_context(self) -> Auth:
-        """The auth for a call that is made now, and may be driven by other code, as a stream is."""
+    def with_context(self, context: Context) -> Auth:
+        """The auth for a call that was made in `context`, and may be read in another, as a stream may."""
         return self
 
     def locate(self, place: Place, deadline: Deadline) -> Flow[None]:

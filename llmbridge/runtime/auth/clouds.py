@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, MutableMapping
+from contextvars import Context
 from typing import Any, NamedTuple
 
 from ...catalog.location import Place
@@ -79,8 +80,8 @@ class Located(Auth):
         self._signer = signer
         self._locator = locator
 
-    def in_this_context(self) -> Auth:
-        signer = self._signer.in_this_context()
+    def with_context(self, context: Context) -> Auth:
+        signer = self._signer.with_context(context)
         return self if signer is self._signer else Located(signer, self._locator)
 
     def _signer_for(self, request: HttpRequest) -> Auth:

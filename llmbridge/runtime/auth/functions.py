@@ -36,8 +36,8 @@ class FunctionAuth(Auth):
         self._keys = keys
         self._context = context
 
-    def in_this_context(self) -> Auth:
-        return FunctionAuth(self._function, self._keys, contextvars.copy_context())
+    def with_context(self, context: contextvars.Context) -> Auth:
+        return FunctionAuth(self._function, self._keys, context)
 
     def sign(self, request: HttpRequest, deadline: Deadline) -> Flow[None]:
         if self._keys or "authorization" not in request.headers:  # the caller's own wins
@@ -83,7 +83,8 @@ class FunctionAuth(Auth):
             yield
         finally:
             for token in tokens:
-                token.var.reset(token)
+                with contextlib.suppress(ValueError):  # the garbage collector closes a coroutine in any context
+                    token.var.reset(token)
 
 
 class _BearerAuth(Auth):

@@ -1,4 +1,4 @@
-"""A token function or an Azure credential is asked once for all who wait, off the loop and within the deadline."""
+"""An Azure credential is asked once for all who wait, off the loop and within the deadline."""
 
 import asyncio
 import ssl

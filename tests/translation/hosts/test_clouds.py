@@ -80,6 +80,18 @@ def test_an_express_key_yields_to_a_project_unless_it_is_given(monkeypatch):
     assert url(name, api_key=KEY, region="europe-west4").startswith("https://europe-west4-")
 
 
+def test_a_key_in_the_environment_yields_to_a_location_and_never_serves_claude(monkeypatch):
+    name = f"vertex/{GEMINI_MODEL}"
+    monkeypatch.setenv("GOOGLE_API_KEY", KEY)
+    with pytest.raises(ConfigurationError, match="no project"):
+        url(VERTEX)
+    monkeypatch.setenv("GOOGLE_CLOUD_LOCATION", "europe-west4")
+    assert url(name, api_key=KEY).startswith("https://aiplatform.googleapis.com/")
+    for target, arguments in [(name, {}), (VERTEX, {"api_key": KEY})]:
+        with pytest.raises(ConfigurationError, match="no project"):
+            url(target, **arguments)
+
+
 def test_foundry_is_found_by_its_resource(monkeypatch):
     with pytest.raises(ConfigurationError, match="ANTHROPIC_FOUNDRY_RESOURCE"):
         url("foundry/large")
