@@ -21,6 +21,7 @@ from .tool_run import ToolRun
 from .workshop import Workshop
 
 _REFUSED = "The user did not approve this call."
+_FORBIDDEN = "No tool may be called now. Answer without one."
 _UNFINISHED = "This call was not run: its reply was cut off or refused."
 
 
@@ -106,6 +107,8 @@ class Agent:
         for call in calls:
             run = ToolRun(call, plan.tools)
             if approvals is None:
+                if plan.forbids_calls:  # not every server can be made to obey the choice
+                    run.refuse(_FORBIDDEN)
                 if (yield from run.must_wait()):
                     continue
             elif (decision := approvals.get(call.id)) is None:

@@ -31,6 +31,7 @@ class StepPlan:
     options: Options
     tools: dict[str, Tool]
     one_at_a_time: bool
+    forbids_calls: bool
 
 
 class Planner:
@@ -97,8 +98,11 @@ class Planner:
     def _plan(self, number: int, client: Any, prompt: History, options: Options, tools: list[Any]) -> StepPlan:
         functions = {tool.name: tool for tool in tools if isinstance(tool, Tool)}
         for_the_caller = {name: Tool(name) for tool in tools if isinstance(tool, VendorTool) for name in tool.names}
-        one_at_a_time = (self._settled | options).get("parallel_tool_calls") is False
-        return StepPlan(number, client, prompt, options | {"tools": tools}, for_the_caller | functions, one_at_a_time)
+        settled = self._settled | options
+        one_at_a_time = settled.get("parallel_tool_calls") is False
+        forbids_calls = "tool_choice" in settled and read_tool_choice(settled["tool_choice"] or "auto").mode == "none"
+        by_name = for_the_caller | functions
+        return StepPlan(number, client, prompt, options | {"tools": tools}, by_name, one_at_a_time, forbids_calls)
 
     def _read_tools(self, given: Sequence[Any]) -> list[AnyTool]:
         tools = read_tools(given)

@@ -7,7 +7,7 @@ import pytest
 from llmbridge import ToolCallDelta
 
 from ..support.mocks import client_given
-from ..support.wires import ANTHROPIC, CHAT, CONVERSE, RESPONSES, Reply, framed
+from ..support.wires import ANTHROPIC, CHAT, CONVERSE, GEMINI, RESPONSES, Reply, framed
 
 REPLY = Reply(calls=[("c1", "look_up", {"word": "tern"}), ("c2", "look_up", {"word": "auk"})])
 
@@ -65,3 +65,24 @@ def test_arguments_in_a_converse_blocks_start_are_kept():
     blocks = REPLY.body(CONVERSE)["output"]["message"]["content"]
     events = [{"type": "contentBlockStart", "contentBlockIndex": at, "start": each} for at, each in enumerate(blocks)]
     assert_whole(CONVERSE, [*events, {"type": "messageStop", "stopReason": "tool_use"}])
+
+
+def test_arguments_that_gemini_streams_value_by_value_are_joined():
+    values = [
+        {"jsonPath": "$.word", "stringValue": "te", "willContinue": True},
+        {"jsonPath": "$.word", "stringValue": "rn"},
+        {"jsonPath": "$.pages[0].first", "numberValue": 4},
+        {"jsonPath": "$.pages[1]['is last']", "boolValue": False},
+        {"jsonPath": "$.note", "nullValue": None},
+    ]
+    calls = [{"name": "look_up", "willContinue": True}, *({"partialArgs": [v], "willContinue": True} for v in values)]
+
+    def call_after(pieces):
+        events = [{"candidates": [{"content": {"parts": [{"functionCall": piece}]}}]} for piece in pieces]
+        stream = framed(GEMINI, [*events, {"candidates": [{"finishReason": "STOP"}]}])
+        [call] = client_given(GEMINI, stream).stream("Hello.", on_delta=None).tool_calls
+        return call
+
+    whole = {"word": "tern", "pages": [{"first": 4}, {"is last": False}], "note": None}
+    assert call_after([*calls, {}]).arguments == whole
+    assert call_after(calls).error

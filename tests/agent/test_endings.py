@@ -16,6 +16,7 @@ from llmbridge import (
     StepRestart,
     ToolCall,
     UnsupportedError,
+    no_tools,
 )
 from llmbridge.testing import FakeClient
 
@@ -203,6 +204,12 @@ def test_a_call_written_as_text_is_no_answer(text):
 )
 def test_prose_that_quotes_markup_is_an_answer(text):
     assert FakeClient(text).run("How do calls look?", tools=[look_up]).text == text
+
+
+async def test_a_call_that_the_tool_choice_forbids_is_not_run(mode):
+    client = FakeClient(ToolCall("c1", "look_up", {"order": 41}), "I cannot tell.")
+    result = await mode(client.run, "Where is it?", tools=[look_up], tool_choice=no_tools())
+    assert "No tool may be called" in result.messages[2].content
 
 
 def test_json_that_was_asked_for_is_an_answer():

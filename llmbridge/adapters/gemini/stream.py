@@ -2,14 +2,53 @@
 
 from __future__ import annotations
 
+import re
+from typing import Any
+
 from ...values.jsontext import Json, dumps, without
 from ..decoding import Decoder, Sink, State, gather
-from ..fields import count, mapping, string
+from ..fields import count, mapping, mappings, string
 from .response import block_reason
 
 _SUMMED_COUNTS = ("promptTokenCount", "toolUsePromptTokenCount", "candidatesTokenCount", "thoughtsTokenCount")
 _USUAL_FIELDS = frozenset(("content", "index"))
 _IN_PIECES = ("citationMetadata", "groundingMetadata", "urlContextMetadata", "logprobsResult")
+_PATH_STEP = r"""\.([^.\[]+)|\[(\d+)\]|\[['"](.*?)['"]\]"""
+
+
+class _StreamedCall:
+    """A call whose arguments come value by value, as on Vertex under `streamFunctionCallArguments`."""
+
+    def __init__(self, part: Json) -> None:
+        self.part = part
+        self._arguments: Json = {}
+        self._strings: dict[str, list[str]] = {}
+
+    def add(self, call: Json) -> None:
+        self._arguments |= mapping(call.get("args"))
+        for piece in mappings(call.get("partialArgs")):
+            path = string(piece.get("jsonPath"))
+            if "stringValue" in piece:
+                self._strings.setdefault(path, []).append(string(piece["stringValue"]))
+            if piece.keys() - {"jsonPath", "willContinue"}:
+                self._put(path, piece.get("numberValue", piece.get("boolValue")))
+
+    def arguments(self) -> Json:
+        for path, pieces in self._strings.items():
+            self._put(path, "".join(pieces))
+        return self._arguments
+
+    def _put(self, path: str, value: object) -> None:
+        steps = [int(index) if index else name or quoted for name, index, quoted in re.findall(_PATH_STEP, path)]
+        holder: Any = self._arguments
+        for step, following in zip(steps, [*steps[1:], None], strict=True):
+            if isinstance(holder, list) and step == len(holder):
+                holder.append(None)
+            if following is None:
+                holder[step] = value
+            elif (holder.get(step) if isinstance(holder, dict) else holder[step]) is None:
+                holder[step] = [] if isinstance(following, int) else {}
+            holder = holder[step]
 
 
 class GeminiDecoder(Decoder):
@@ -23,6 +62,7 @@ class GeminiDecoder(Decoder):
         self._open_text: list[str] | None = None  # the last part's pieces, while more can join them
         self._open_is_thought = False
         self._call_count = 0
+        self._streamed: _StreamedCall | None = None  # until its last piece
 
     def feed(self, event: Json) -> None:
         self._envelope.update(event)
@@ -53,14 +93,11 @@ class GeminiDecoder(Decoder):
     def _add(self, part: Json) -> None:
         text = part.get("text")
         if text is None or "functionCall" in part:
-            self._parts.append((part, []))
             self._open_text = None
-            if part.get("functionCall") is not None:
-                call = mapping(part["functionCall"])
-                id, name = string(call.get("id")), string(call.get("name"))
-                self.sink.call(self._call_count, id, name, self._envelope.get("responseId"))
-                self.sink.arguments(self._call_count, dumps(call.get("args") or {}))
-                self._call_count += 1
+            if part.get("functionCall") is None:
+                self._parts.append((part, []))
+            else:
+                self._add_call(part, mapping(part["functionCall"]))
             return
         is_thought = bool(part.get("thought"))
         (self.sink.reasoning if is_thought else self.sink.text)(text)
@@ -72,6 +109,27 @@ class GeminiDecoder(Decoder):
             self._parts[-1][0].update(part)
             if "thoughtSignature" in part:  # it closes the text that it signs
                 self._open_text = None
+
+    def _add_call(self, part: Json, call: Json) -> None:
+        if self._streamed is None or call.get("name"):
+            self._parts.append((part, []))
+            id, name = string(call.get("id")), string(call.get("name"))
+            self.sink.call(self._call_count, id, name, self._envelope.get("responseId"))
+            self._call_count += 1
+            self._streamed = None
+            if not (call.get("willContinue") or "partialArgs" in call):
+                self.sink.arguments(self._call_count - 1, dumps(call.get("args") or {}))
+                return
+            self._streamed = _StreamedCall(part)
+            # Arguments that are no object make a broken call, which this one is until its last piece.
+            part["functionCall"] = without(call, "willContinue", "partialArgs") | {"args": "unfinished"}
+        streamed = self._streamed
+        streamed.add(call)
+        streamed.part |= without(part, "functionCall")
+        if not call.get("willContinue"):
+            arguments = streamed.part["functionCall"]["args"] = streamed.arguments()
+            self.sink.arguments(self._call_count - 1, dumps(arguments))
+            self._streamed = None
 
     def _final_usage(self) -> Json:
         """Counts that the last chunk left out are kept, unless its own add up to its total without them."""
