@@ -1,6 +1,7 @@
 """`Meter`, `BudgetError`, `Price` and `LlmError.cost()`."""
 
 import asyncio
+import contextvars
 import pickle
 import sys
 from decimal import Decimal
@@ -215,3 +216,60 @@ def test_an_amount_must_be_a_number(amount):
     for name, use in {"max_cost": Meter, "max_tokens": Meter, "input": lambda input: Price(input, 1)}.items():
         with pytest.raises(ConfigurationError, match=name):
             use(**{name: amount})
+
+
+def test_a_price_cannot_be_negative():
+    with pytest.raises(ConfigurationError, match="input"):
+        Price(-1, 1)
+
+
+@pytest.mark.parametrize("limit", [{"max_cost": 0}, {"max_cost": -0.25}, {"max_tokens": 0}, {"max_tokens": -5}])
+async def test_a_limit_of_zero_or_less_is_spent(server, mode, limit):
+    with Meter(**limit), pytest.raises(BudgetError):
+        await mode(server.client(CHAT, model="home-made").chat, "Hi.")
+    assert not server.requests
+
+
+def ten_tokens(*calls):
+    return ChatResponse("Hm.", calls, usage=Usage(9, 1))
+
+
+@pytest.mark.parametrize("method, given", [("stream", "Hi."), ("stream_run", "Hi."), ("map", ["Hi."])])
+async def test_what_is_made_in_a_block_belongs_to_its_meter_wherever_it_is_read(method, given):
+    client = FakeClient(*[ten_tokens()] * 3)
+    with Meter() as meter:
+        pending, awaited = iter(getattr(client, method)(given)), aiter(getattr(client, f"a{method}")(given))
+    with Meter() as reading:
+        while await asyncio.ensure_future(anext(awaited, None)):
+            pass
+    while contextvars.Context().run(next, pending, None):
+        pass
+    client.chat("Outside.")
+    assert (meter.usage.total_tokens, reading.usage.total_tokens) == (20, 10)
+
+
+async def test_a_run_that_is_read_after_its_block_is_limited_with_its_tools_and_hooks():
+    helper, client = FakeClient(*[ten_tokens()] * 3), FakeClient(*[ten_tokens(*calls_to("ask"))] * 2)
+    ask = tools(ask=lambda: helper.chat("Hi.").text)
+    with Meter(max_tokens=35) as meter:
+        run = client.astream_run("Go.", tools=ask, before_step=lambda step: helper.achat("Hi."))
+    with pytest.raises(BudgetError):
+        await run.get_result()
+    assert (len(client.calls), meter.usage.total_tokens) == (1, 40)
+
+
+async def test_a_stream_that_is_left_before_its_usage_counts_by_estimate(server, wire, mode):
+    text = "word " * 200
+    begun = [event for event in Reply(text).events(wire)[:-1] if event != "[DONE]" and not event.get("usage")]
+    client = server.script(events(begun, Exchange.hang)).client(wire, profile=A_DOLLAR_A_TOKEN)
+    with Meter() as meter:
+        await mode.read(client, text * 2, lambda event, stream: len(stream.partial.text) > 0)
+    assert meter.usage.input_tokens >= 30 and meter.usage.output_tokens > 0
+    assert meter.cost() == meter.usage.total_tokens
+
+
+async def test_a_stream_that_breaks_before_its_usage_counts_by_estimate(server, mode):
+    chunk = {"choices": [{"index": 0, "delta": {"content": "word " * 200}}]}
+    with Meter() as meter, pytest.raises(LlmError):
+        await mode.read(server.script(events([chunk])).client(CHAT), "word " * 400)
+    assert meter.usage == Usage(504, 250)

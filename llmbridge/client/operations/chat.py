@@ -7,6 +7,7 @@ from typing import Any
 
 from ...runtime.flow import Flow, invoke
 from ...runtime.request import HttpRequest
+from ...translation.reply.billing import estimated_bill
 from ...translation.reply.body import BodyReader
 from ...translation.reply.endings import check_step, check_was_read, missing_choices
 from ...translation.reply.reader import ReplyReader
@@ -14,7 +15,7 @@ from ...translation.reply.stamp import Stamp
 from ...translation.request.prepare import Prepared, Question
 from ...translation.request.revise import Reviser
 from ...values.errors import LlmError
-from ...values.events import TextDelta
+from ...values.events import ReasoningDelta, TextDelta, ToolCallStart
 from ...values.replies import Attempt, ChatResponse
 from ...values.usage import Bill, Usage
 from ..announce import announce
@@ -81,7 +82,15 @@ class Chat(Operation[ChatResponse[Any]]):
 
     def bill(self, reader: BodyReader, outcome: Outcome | None) -> Bill | None:
         assert isinstance(reader, ReplyReader)
-        return reader.bill(outcome)
+        bill = reader.bill(outcome)
+        if isinstance(outcome, ChatResponse) or not self.prepared.request.stream:
+            return bill
+        has_output = reader.has_delivered((TextDelta, ReasoningDelta, ToolCallStart))
+        was_left = outcome is None and (has_output or reader.status == 200)
+        broke_unreported = bill is None and has_output and reader.is_streaming
+        if was_left or broke_unreported:
+            return estimated_bill(self.prepared, reader.partial(), bill.usage if bill else Usage())
+        return bill
 
     @property
     def has_delivered(self) -> bool:
@@ -103,6 +112,8 @@ class Chat(Operation[ChatResponse[Any]]):
         inquiry.attempt_count += 1
         if bill := reader.bill(outcome):
             inquiry.bills.append(bill)
+            if reply := outcome.partial if isinstance(outcome, LlmError) else outcome:
+                reply.bills = [bill]  # for the cost() of what `on_attempt` or an error shows
         if isinstance(outcome, LlmError):
             self._discard_output(outcome)
         elif reader.sink.events:

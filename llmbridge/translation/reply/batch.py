@@ -97,5 +97,4 @@ def _bills(reader: ReplyReader, outcome: Outcome) -> list[Bill]:
     if (bill := reader.bill(outcome)) is None:
         return []
     bill.is_batched = True
-    bill.terms = {name: term for name, term in bill.terms.items() if term != "batch"}  # or it is halved twice
     return [bill]

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from ...adapters.base import Request, split_system
+from ...adapters.cache_marks import with_shared_marks
 from ...values.errors import InvalidRequestError
 from ...values.headers import masked, scrub
 from ...values.jsontext import Json, encode, loads, mend, merged, standard_dumps, without
@@ -97,6 +98,8 @@ class Prepared:
             self.body |= self.toolset.search.fields
         if by_provider := options.get("provider_options"):
             self.body = with_provider_options(self.body, by_provider, target, question.providers, report)
+        if request.cache and self.body.get("cache_control"):  # now, since provider_options may set its lifetime
+            self.body = with_shared_marks(self.body)
         self._finish()
         if question.amendment:
             question.amendment(self)
