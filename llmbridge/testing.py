@@ -33,6 +33,7 @@ from .runtime.flow import Flow, invoke
 from .runtime.request import HttpRequest
 from .translation.reply.body import BodyReader
 from .translation.reply.reader import ReplyReader
+from .translation.request.batch import BatchInput
 from .translation.request.embeddings import unit_vector
 from .translation.request.prepare import Prepared
 from .translation.target import Target
@@ -144,23 +145,33 @@ class _Script(Sender):
         return scripted
 
 
+class _RecordedInput(BatchInput):
+    """A batch's requests, kept as they were given and not only as bytes."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.requests: dict[str, Prepared] = {}
+
+    def add(self, key: object, messages: object) -> Prepared:
+        prepared = self.requests[str(key)] = super().add(key, messages)
+        return prepared
+
+
 class _ScriptedBatches(BatchDesk):
     """A batch takes one reply for each of its requests, and is done at once."""
+
+    _input_type = _RecordedInput
 
     def __init__(
         self, route: Route, options: Mapping[str, Any], method: str, batches: dict[str, dict[str, Any]]
     ) -> None:
         super().__init__(route, options, method)
         self._batches = batches
-        self._requests: dict[str, Prepared] = {}
 
-    def _note(self, key: str, prepared: Prepared) -> None:
-        self._requests[key] = prepared
-
-    def _create(self, items: list[bytes]) -> Flow[Batch]:
+    def _create(self, given: BatchInput) -> Flow[Batch]:
         script, replies = self._route.sender, {}
-        assert isinstance(script, _Script)
-        for key, prepared in self._requests.items():
+        assert isinstance(script, _Script) and isinstance(given, _RecordedInput)
+        for key, prepared in given.requests.items():
             replies[key] = yield from script.next_reply(prepared.messages, prepared.options)
         id = f"batch_{uuid.uuid4().hex}"
         self._batches[id] = replies

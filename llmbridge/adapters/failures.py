@@ -6,8 +6,8 @@ import re
 from typing import Any
 
 from ..catalog.wordings import DAILY_VIOLATION, OVERFLOW, QUOTA, RATE, TYPES_BY_CODE, WORDINGS, Wording
-from ..runtime.retry import LONGEST_WAIT
 from ..values.errors import LlmError
+from ..values.headers import LONGEST_WAIT
 from ..values.jsontext import Json, standard_dumps, standard_loads
 from .fields import inner
 from .waits import wait_in_error

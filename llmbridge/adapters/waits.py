@@ -6,7 +6,7 @@ import re
 import time
 
 from ..catalog.wordings import WAIT_OPENINGS
-from ..runtime.retry import LONGEST_CREDIBLE_WAIT, as_seconds, wait_in_headers
+from ..values.headers import LONGEST_CREDIBLE_WAIT, as_seconds, wait_in_headers
 from ..values.jsontext import Json
 from .fields import inner
 

@@ -12,16 +12,15 @@ from ..runtime.deadline import deadline_passed
 from ..runtime.flow import Flow, sleep
 from ..runtime.gate import OPEN_GATES, Gate, Passage
 from ..runtime.request import HttpRequest
-from ..runtime.retry import may_retry, wait_before_retry, wait_in_headers
+from ..runtime.retry import Retries, may_retry
 from ..translation.reply.body import BodyReader
 from ..values.errors import APIConnectionError, AuthenticationError, LlmError, ServerError
-from ..values.headers import scrub
-from .operation import Operation, T
+from ..values.headers import scrub, wait_in_headers
+from .operation import Operation, Revision, T
 from .route import Route
 
 logger = logging.getLogger("llmbridge")
 _OUTAGES = (APIConnectionError, ServerError)  # of a source of credentials, which may answer the next time
-_MOST_EXCUSES = 30  # a request that is refused so often while others pass is itself the cause
 
 
 def perform(route: Route, operation: Operation[T]) -> Flow[T]:
@@ -36,7 +35,7 @@ class Attempts(Generic[T]):
     """The provider's failure is returned and not raised, which tells it from an LlmError in a caller's callback."""
 
     _passage: Passage | None = None  # of the latest attempt, if there are gates
-    _excuses = 0
+    _refused: tuple[bytes, LlmError] | None = None  # the body that is being amended, and its error
     _renewed: Auth | None = None  # signs the one attempt after a renewal
 
     def __init__(self, route: Route, operation: Operation[T]) -> None:
@@ -46,7 +45,7 @@ class Attempts(Generic[T]):
         self._request: HttpRequest | None = None  # of the latest attempt, as is the reader
         self._reader: BodyReader | None = None
         self._started = 0.0
-        self._failures = 0
+        self._retries = Retries(route.settings.max_retries)
         self._has_renewed = False
 
     def flow(self) -> Flow[T | LlmError]:
@@ -64,11 +63,21 @@ class Attempts(Generic[T]):
                 return outcome
             try:
                 if was_sent and (revision := operation.revise(outcome)):
-                    self._failures = 0 if revision == "continued" else self._failures
+                    if not self._may_revise(revision, outcome):
+                        return outcome
                 elif not isinstance(outcome, LlmError) or not (yield from self._recover(outcome)):
                     return outcome
             except LlmError as error:
                 return self._completed(error)
+
+    def _may_revise(self, revision: Revision, outcome: T | LlmError) -> bool:
+        """Only amendments after an error are counted, since `output_retries` bounds those after a reply."""
+        if revision == "continued":
+            self._retries.record_progress()
+        elif isinstance(outcome, LlmError) and self._request:
+            self._retries.record_amendment()
+            self._refused = self._request.content, outcome
+        return self._retries.may_amend
 
     def _attempt(self) -> Flow[T | LlmError]:
         route, operation = self._route, self._operation
@@ -79,6 +88,10 @@ class Attempts(Generic[T]):
                 return self._completed(error)
         yield from operation.get_ready()
         request = self._request = operation.request()
+        if refused := self._refused:
+            self._refused = None
+            if request.content == refused[0]:  # the amendment changed nothing, so the refusal stands
+                raise refused[1]
         gates = route.gates + OPEN_GATES.get()
         return (yield from self._send_through(gates, request) if gates else self._send(request))
 
@@ -122,15 +135,11 @@ class Attempts(Generic[T]):
             self._renewed = yield from self._route.auth.renew(self._request, self._deadline)
             if self._renewed:
                 return True
-        is_excused = self._passage is not None and self._passage.is_excused and self._excuses < _MOST_EXCUSES
-        self._excuses += is_excused
-        self._failures += not is_excused
-        has_retries_left = self._failures <= self._route.settings.max_retries
+        self._retries.record(is_free=self._passage is not None and self._passage.is_excused)
         headers = self._reader.headers if self._reader else {}
-        if not (has_retries_left and self._operation.is_repeatable and may_retry(error, headers)):
+        if self._retries.is_exhausted or not (self._operation.is_repeatable and may_retry(error, headers)):
             return False
-        backoffs = self._failures + max(0, self._excuses - 1)  # the first time, the gate's own wait is enough
-        seconds = wait_before_retry(error, backoffs) if backoffs else error.retry_after or 0
+        seconds = self._retries.next_wait(error)
         if seconds >= self._deadline.seconds_left:
             self._reader = None  # the error to come is ours, and has no response
             raise _no_time_to_wait(error, seconds)

@@ -8,7 +8,7 @@ from collections.abc import AsyncGenerator, Generator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from ..runtime.crew import Job
-from ..runtime.flow import AsyncDriver, Driver, Flow
+from ..runtime.flow import AsyncDriver, Driver, Flow, done
 from ..runtime.gate import OPEN_GATES, Gate, Passage
 from ..runtime.limits.rate_limit import RateLimit
 from ..runtime.mailbox import Mailbox
@@ -50,7 +50,7 @@ class _Halt(Gate):
 
     def enter(self, passage: Passage) -> Flow[None]:
         self.look_ahead(passage)
-        yield from ()
+        return done()
 
     def leave(self, passage: Passage) -> None:
         pass

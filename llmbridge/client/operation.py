@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Generic, Literal, TypeVar
 
-from ..runtime.flow import Flow
+from ..runtime.flow import Flow, done
 from ..runtime.request import HttpRequest
 from ..translation.reply.body import MISSHAPEN, BodyReader
 from ..values.errors import LlmError, ProtocolError
@@ -30,7 +30,7 @@ class Operation(ABC, Generic[T]):
 
     def get_ready(self) -> Flow[None]:
         """What must happen before the next attempt's request can be made."""
-        yield from ()
+        return done()
 
     @abstractmethod
     def request(self) -> HttpRequest:
@@ -59,7 +59,7 @@ class Operation(ABC, Generic[T]):
 
     def observe(self, outcome: T | LlmError, seconds: float) -> Flow[None]:
         """Take note of a request that was sent."""
-        yield from ()
+        return done()
 
     def revise(self, outcome: T | LlmError) -> Revision | None:
         """Change the request, if the outcome calls for another. Raises LlmError for a result that will not do."""

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from ..agent.journal import Journal, Notice, ToolStarting
 from ..catalog.presets import PRESETS
 from ..catalog.providers import Provider
-from ..runtime.flow import Flow
+from ..runtime.flow import Flow, done
 from ..translation.target import Target
 from ..values.errors import ConfigurationError, LlmError
 from ..values.jsontext import Json, without
@@ -72,7 +72,7 @@ class Trace:
             notice.context.run(context.attach, trace.set_span_in_context(span))  # for the tool's own spans
         elif isinstance(notice, ToolRunEnd) and notice.call.id in self._tool_spans:
             _end(self._tool_spans.pop(notice.call.id), _of_result(notice.result))
-        yield from ()
+        return done()
 
     def _start(self, operation: str, subject: str | None, kind: trace.SpanKind, attributes: Json) -> trace.Span:
         attributes = without({"gen_ai.operation.name": operation, **attributes})

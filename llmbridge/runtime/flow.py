@@ -168,6 +168,11 @@ def _left_meanwhile(error: BaseException | None) -> Iterator[Event] | None:
     return None
 
 
+def done() -> Flow[Any]:
+    """The flow that has nothing to wait for. A function that may wait in other classes ends in `return done()`."""
+    yield from ()
+
+
 def quietly(flow: Flow[Any]) -> Wait:
     """Run a flow to its end, and pass on none of its events."""
     return Wait(Driver(flow).finish, AsyncDriver(flow).finish)

@@ -1,19 +1,55 @@
-"""Whether to send the same request again, and after how long."""
+"""Whether to send a request again, and after how long."""
 
 from __future__ import annotations
 
-import math
-import time
 from collections.abc import Mapping
-from email.utils import mktime_tz, parsedate_tz
 
 from ..values.errors import LlmError
+from ..values.headers import LONGEST_WAIT
 
-LONGEST_WAIT = 60.0
-LONGEST_CREDIBLE_WAIT = 32 * 86400.0  # no quota's period is longer than a month
 _FIRST_BACKOFF = 0.5
 _LONGEST_BACKOFF = 8
 _JITTER = 0.25
+_MAX_FREE_RETRIES = 30  # a request that is refused so often while others pass is itself the cause
+_MAX_AMENDMENTS = 32
+
+
+class Retries:
+    """The failures of one operation at one provider, and what they leave of its right to send again."""
+
+    __slots__ = ("_amendments", "_failures", "_free_retries", "_max_retries")
+
+    def __init__(self, max_retries: int) -> None:
+        self._max_retries = max_retries
+        self._failures = self._free_retries = self._amendments = 0
+
+    def record(self, is_free: bool) -> None:
+        """Count a failure. One that the limiter caused is free: it does not count against `max_retries`."""
+        if is_free and self._free_retries < _MAX_FREE_RETRIES:
+            self._free_retries += 1
+        else:
+            self._failures += 1
+
+    def record_progress(self) -> None:
+        """The next request continues the last one, and has retries of its own."""
+        self._failures = 0
+
+    def record_amendment(self) -> None:
+        """Count a refusal that is answered with a changed request. That uses no retry."""
+        self._amendments += 1
+
+    @property
+    def is_exhausted(self) -> bool:
+        return self._failures > self._max_retries
+
+    @property
+    def may_amend(self) -> bool:
+        return self._amendments <= _MAX_AMENDMENTS
+
+    def next_wait(self, error: LlmError) -> float:
+        """Seconds until the retry. Before the first free one, the limiter's own wait is enough."""
+        backoffs = self._failures + max(0, self._free_retries - 1)
+        return _wait_before_retry(error, backoffs) if backoffs else error.retry_after or 0
 
 
 def may_retry(error: LlmError, headers: Mapping[str, str]) -> bool:
@@ -27,7 +63,7 @@ def may_retry(error: LlmError, headers: Mapping[str, str]) -> bool:
     return error.retryable and verdict != "false" and not is_redirect
 
 
-def wait_before_retry(error: LlmError, failures: int) -> float:
+def _wait_before_retry(error: LlmError, failures: int) -> float:
     """Seconds to wait after this many failed requests."""
     if error.retry_after is not None:
         return error.retry_after
@@ -39,31 +75,3 @@ def wait_before_retry(error: LlmError, failures: int) -> float:
     state.attempt_number = failures
     backoff = tenacity.wait_exponential(_FIRST_BACKOFF, _LONGEST_BACKOFF) + tenacity.wait_random(0, _JITTER)
     return backoff(state)
-
-
-def wait_in_headers(headers: Mapping[str, str]) -> float | None:
-    """The seconds that the server asks us to wait, unless they are absurd."""
-    seconds = _stated_wait(headers)
-    return seconds if seconds is not None and seconds <= LONGEST_CREDIBLE_WAIT else None
-
-
-def _stated_wait(headers: Mapping[str, str]) -> float | None:
-    milliseconds, written = as_seconds(headers.get("retry-after-ms")), headers.get("retry-after", "")
-    # Azure sends 0 beside a true `retry-after`.
-    if milliseconds is not None and (0 < milliseconds <= LONGEST_CREDIBLE_WAIT * 1000 or not written):
-        return milliseconds / 1000
-    if (seconds := as_seconds(written)) is not None:
-        return seconds
-    try:
-        moment = parsedate_tz(written)
-        return None if moment is None else max(0.0, mktime_tz(moment) - time.time())
-    except (ValueError, OverflowError):
-        return None
-
-
-def as_seconds(text: str | None) -> float | None:
-    try:
-        seconds = float(text or "")
-    except ValueError:
-        return None
-    return seconds if math.isfinite(seconds) and seconds >= 0 else None

@@ -1,14 +1,19 @@
-"""Header values from users: checked so that they stay text, and masked where they are secret."""
+"""Header values: users' are checked so that they stay text and masked where secret, and servers' waits are read."""
 
 from __future__ import annotations
 
+import math
 import re
+import time
 from collections.abc import Mapping
+from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
 from .errors import ConfigurationError
 
 MASK = "***"
+LONGEST_WAIT = 60.0  # that a call takes at a server's request
+LONGEST_CREDIBLE_WAIT = 32 * 86400.0  # no quota's period is longer than a month
 _NAME = r"[!#$%&'*+.^_`|~0-9A-Za-z-]+"
 _CONTROL = r"[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]"
 _SECRET_WORDS = ("auth", "key", "token", "secret", "cookie", "password", "signature")
@@ -74,3 +79,31 @@ def scrub(value: Any, secrets: list[str]) -> Any:
     if isinstance(value, dict):
         return {scrub(name, secrets): scrub(item, secrets) for name, item in value.items()}
     return [scrub(item, secrets) for item in value] if isinstance(value, list) else value
+
+
+def wait_in_headers(headers: Mapping[str, str]) -> float | None:
+    """The seconds that the server asks us to wait, unless they are absurd."""
+    seconds = _stated_wait(headers)
+    return seconds if seconds is not None and seconds <= LONGEST_CREDIBLE_WAIT else None
+
+
+def _stated_wait(headers: Mapping[str, str]) -> float | None:
+    milliseconds, written = as_seconds(headers.get("retry-after-ms")), headers.get("retry-after", "")
+    # Azure sends 0 beside a true `retry-after`.
+    if milliseconds is not None and (0 < milliseconds <= LONGEST_CREDIBLE_WAIT * 1000 or not written):
+        return milliseconds / 1000
+    if (seconds := as_seconds(written)) is not None:
+        return seconds
+    try:
+        moment = parsedate_tz(written)
+        return None if moment is None else max(0.0, mktime_tz(moment) - time.time())
+    except (ValueError, OverflowError):
+        return None
+
+
+def as_seconds(text: str | None) -> float | None:
+    try:
+        seconds = float(text or "")
+    except ValueError:
+        return None
+    return seconds if math.isfinite(seconds) and seconds >= 0 else None

@@ -6,7 +6,7 @@ from contextvars import Context
 
 from ...catalog.location import Place
 from ..deadline import Deadline
-from ..flow import Flow
+from ..flow import Flow, done
 from ..request import HttpRequest
 
 
@@ -19,17 +19,16 @@ class Auth:
 
     def locate(self, place: Place, deadline: Deadline) -> Flow[None]:
         """Tell the place the region or the project that goes with the credentials."""
-        yield from ()
+        return done()
 
     def locate_offline(self, place: Place) -> Flow[None]:
         """The same, as far as local configuration tells."""
-        yield from ()
+        return done()
 
     def sign(self, request: HttpRequest, deadline: Deadline) -> Flow[None]:
         """Put the credentials on the request with `request.authorize`, which also names the secrets to scrub."""
-        yield from ()
+        return done()
 
     def renew(self, rejected: HttpRequest, deadline: Deadline) -> Flow[Auth | None]:
         """Fetch credentials in place of those that the provider rejected. If they differ, give what signs with them."""
-        yield from ()
-        return None
+        return done()

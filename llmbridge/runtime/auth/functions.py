@@ -11,7 +11,7 @@ from typing import Any
 
 from ...values.headers import clean_key
 from ..deadline import Deadline
-from ..flow import Flow, Wait
+from ..flow import Flow, Wait, done
 from ..request import HttpRequest
 from ..threads import off_the_loop, wait_in_time
 from .base import Auth
@@ -93,4 +93,4 @@ class _BearerAuth(Auth):
 
     def sign(self, request: HttpRequest, deadline: Deadline) -> Flow[None]:
         request.authorize({"authorization": f"Bearer {self._token}"}, self._token)
-        yield from ()
+        return done()

@@ -12,7 +12,7 @@ from ...catalog.location import Place
 from ...values.errors import ConfigurationError
 from ...values.headers import clean_key
 from ..deadline import Deadline
-from ..flow import Flow
+from ..flow import Flow, done
 from ..request import HttpRequest
 from .fetched import FetchedAuth, Grant, missing_extra
 
@@ -42,7 +42,7 @@ class GoogleAuth(FetchedAuth[GoogleGrant]):
 
     def locate_offline(self, place: Place) -> Flow[None]:
         place.learn(project=_project_in_file() if self._given is None else getattr(self._given, "project_id", None))
-        yield from ()
+        return done()
 
     def _fetch(self, is_rejected: bool) -> GoogleGrant:
         try:

@@ -10,7 +10,7 @@ from ...catalog.providers import Provider
 from ...values.errors import ConfigurationError
 from ...values.headers import clean_key, is_credential
 from ..deadline import Deadline
-from ..flow import Flow
+from ..flow import Flow, done
 from ..request import HttpRequest
 from .base import Auth
 
@@ -33,7 +33,10 @@ class KeyAuth(Auth):
         return KeyAuth(self._provider, key, self._is_required, self.is_own_address)
 
     def sign(self, request: HttpRequest, deadline: Deadline) -> Flow[None]:
-        yield from ()
+        self._authorize(request)
+        return done()
+
+    def _authorize(self, request: HttpRequest) -> None:
         provider, given, variable = self._provider, self._given, None
         if given is None and not self.is_own_address:
             request.refusal_hint = self._why_none_is_sent()

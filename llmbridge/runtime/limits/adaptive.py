@@ -21,7 +21,7 @@ from collections import deque
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..retry import LONGEST_WAIT
+from ...values.headers import LONGEST_WAIT
 from .headers import SLACK, WAIT_ROUNDING, Spacing
 
 # Opening.

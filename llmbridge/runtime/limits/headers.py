@@ -9,7 +9,7 @@ from email.utils import parsedate_to_datetime
 from functools import lru_cache
 from typing import NamedTuple
 
-from ..retry import LONGEST_CREDIBLE_WAIT, as_seconds
+from ...values.headers import LONGEST_CREDIBLE_WAIT, as_seconds
 
 SLACK = 0.05  # seconds that a late timer may make up for
 WAIT_ROUNDING = 1  # second; providers round a shorter wait up to this

@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from ...values.headers import LONGEST_WAIT
 from ...values.usage import Usage
-from ..retry import LONGEST_WAIT
 from .adaptive import AdaptiveLimit, Refusal
 from .headers import WAIT_ROUNDING, HeaderLimit, Spacing, stated_limits
 

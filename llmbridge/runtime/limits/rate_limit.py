@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import math
-import os
 import re
 import threading
 import time
@@ -17,6 +16,7 @@ from ...values.usage import Usage
 from ..deadline import deadline_passed
 from ..flow import Flow
 from ..gate import OPEN_GATES, Gate, Passage
+from ..loops import after_fork
 from ..mailbox import Mailbox
 from .pacer import Pacer, RequestSize, SentRequest
 
@@ -66,13 +66,13 @@ class RateLimit(Gate):
             raise ConfigurationError(f"concurrency must be a whole number above 0; got {shown(concurrency)}")
         self._ceilings = requests_per_minute, tokens_per_minute, concurrency
         self._start_afresh()
+        after_fork(self._start_afresh)  # the child has none of the calls that were running
 
     def _start_afresh(self) -> None:
         self._lock = threading.RLock()  # the garbage collector may end a stream while the lock is held
         self._pacer = Pacer(*self._ceilings)
         self._queue: deque[_Caller] = deque()
         self._inside: dict[Passage, _Caller] = {}
-        self._process = os.getpid()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), self._ceilings
@@ -81,8 +81,6 @@ class RateLimit(Gate):
         return "RateLimit(requests_per_minute={}, tokens_per_minute={}, concurrency={})".format(*self._ceilings)
 
     def enter(self, passage: Passage) -> Flow[None]:
-        if self._process != os.getpid():  # a fork has none of the calls that were running
-            self._start_afresh()
         caller = _Caller(_size_of(passage), self._pacer.answered)
         try:
             with self._lock:

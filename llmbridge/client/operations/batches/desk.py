@@ -12,7 +12,6 @@ from ....runtime.gate import CapturedGates
 from ....translation.options import CALL_OPTIONS, check_options
 from ....translation.reply.batch import never_run
 from ....translation.request.batch import BatchInput
-from ....translation.request.prepare import Prepared
 from ....values.batches import Batch
 from ....values.errors import InvalidRequestError, LlmError, ProtocolError, UnsupportedError, malformed
 from ...announce import announce
@@ -27,6 +26,8 @@ _ROWS_BETWEEN_PAUSES = 200
 
 class BatchDesk:
     """It serves one call of one method. Batches never fall back, so it knows one route."""
+
+    _input_type: type[BatchInput] = BatchInput
 
     def __init__(self, route: Route, options: Mapping[str, Any], method: str) -> None:
         self._route = route
@@ -44,15 +45,15 @@ class BatchDesk:
     def submit(self, requests: object, providers: Collection[str]) -> Flow[Batch]:
         plan = self.plan
         plan.target.require_model()
-        given = BatchInput(self._format, plan.options, plan.target, providers)
+        given = self._input_type(self._format, plan.options, plan.target, providers)
         for number, (key, messages) in enumerate(read_rows(requests), 1):
-            self._note(str(key), given.add(key, messages))
+            given.add(key, messages)
             if number % _ROWS_BETWEEN_PAUSES == 0:
                 yield sleep(0)  # lets the event loop's other tasks run
         if not given.items:
             raise InvalidRequestError("requests is empty")
         announce(given.adjustments, plan.settings.on_unsupported, set())
-        batch = yield from self._create(list(given.items.values()))
+        batch = yield from self._create(given)
         batch.total = batch.total or len(given.items)
         batch.adjustments = list(given.adjustments)
         return batch
@@ -88,10 +89,9 @@ class BatchDesk:
         if len(results.keys) < expected:
             raise self._named(_missing_results(batch, len(results.keys)))
 
-    def _note(self, key: str, prepared: Prepared) -> None:
-        """A request has joined the batch. FakeClient replaces this, and the three methods that follow."""
-
-    def _create(self, items: list[bytes]) -> Flow[Batch]:
+    def _create(self, given: BatchInput) -> Flow[Batch]:
+        """FakeClient replaces this, and the two methods that follow."""
+        items = list(given.items.values())
         route, plan, format = self._unpaced, self.plan, self._format
         file_id = None
         if upload := format.upload(items):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ....adapters.batches import BatchFormat, BatchState, Post, as_id
 from ....adapters.records import Lines
-from ....runtime.flow import Flow
+from ....runtime.flow import Flow, done
 from ....runtime.request import HttpRequest
 from ....translation.reply.body import MISSHAPEN, BodyReader, not_a_reply
 from ....translation.reply.records import RecordReader
@@ -59,7 +59,7 @@ class Create(_Submitting[BatchState]):
                 outcome.retryable = False
                 hint = "Look for the batch in the provider's console before you submit it again."
                 reword(outcome, f"{outcome.message}; the batch may have been created all the same", hint)
-        yield from ()
+        return done()
 
 
 class Cancel(_Posting[BatchState | None]):
