@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import io
+import logging
 import sys
 import warnings
 from collections.abc import Sequence
@@ -16,7 +17,7 @@ from .converting import convert
 from .doctor import doctor
 from .listing import models, providers
 from .mapping import count, dollars, map_rows
-from .terminal import UsageError, note, report, silence
+from .terminal import NoteHandler, UsageError, note, report, silence
 
 FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
 
@@ -26,6 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     arguments = _parser().parse_args(argv)
+    usual_handler, logging.lastResort = logging.lastResort, NoteHandler(logging.WARNING)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *place: note(f"warning: {message}")
@@ -47,6 +49,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         note(f"error: {error.strerror}" + (f": {error.filename}" if error.filename else ""))
     except Exception as error:
         note(f"error: {type(error).__name__}: {error}")
+    finally:
+        logging.lastResort = usual_handler
     return FAILED
 
 
@@ -73,6 +77,7 @@ def _parser() -> argparse.ArgumentParser:
     option("--attach", metavar="FILE", action="append", default=[], help="an image, a PDF or a text file; repeatable")
     option("--history", metavar="FILE", help="continue the conversation in this file, and save it there")
     option("--mcp", metavar="COMMAND_OR_URL", action="append", default=[], help="an MCP server's tools; repeatable")
+    option("--yes", action="store_true", help="run MCP tools that are not marked read-only without asking")
     option("--search", action="store_true", help="let the model search the web, and print its sources")
     option("--json", action="store_true", help="print the whole reply as JSON")
     option("--dry-run", action="store_true", help="print the request, and send nothing")

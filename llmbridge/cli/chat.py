@@ -13,7 +13,7 @@ from ..client.facade import Client
 from ..tools.definition import Tool
 from ..tools.search import WebSearch
 from ..values.errors import LlmError
-from ..values.events import TextDelta
+from ..values.events import TextDelta, ToolCallEnd
 from ..values.media import File
 from ..values.messages import ChatMessage
 from ..values.parts import Part
@@ -38,7 +38,7 @@ def chat(arguments: argparse.Namespace) -> int:
     conversation = _Conversation(arguments)
     with contextlib.ExitStack() as opened:
         opened.callback(lambda: conversation.client.close())
-        conversation.tools += start_servers(arguments.mcp, opened)
+        conversation.tools += start_servers(arguments.mcp, opened, asks=not arguments.yes)
         if prompt:
             conversation.ask(prompt)
         else:
@@ -120,10 +120,11 @@ def _show_events(events: Iterable[RunEvent]) -> None:
             if isinstance(event, TextDelta):
                 show(event.text, end="")
                 is_line_open = not event.text.endswith("\n")
-            elif remark := _remark(event):
+            elif (remark := _remark(event)) or isinstance(event, ToolCallEnd):  # a question may follow a call
                 show("", end="\n" if is_line_open else "")
                 is_line_open = False
-                note(remark)
+                if remark:
+                    note(remark)
     finally:
         if is_line_open:
             show("")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import dataclasses
+import hashlib
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
@@ -11,12 +12,12 @@ from pathlib import Path
 from typing import Any
 
 from ..runtime.meter import Meter
-from ..values.errors import BudgetError, InvalidRequestError, LlmError
+from ..values.errors import BudgetError, InvalidOutputError, InvalidRequestError, LlmError
 from ..values.replies import ChatResponse
 from .answer_file import AnswerFile
 from .progress import Progress
 from .row_file import Row, RowFile, id_key
-from .terminal import UsageError, client_for
+from .terminal import UsageError, client_for, note
 
 
 def map_rows(arguments: argparse.Namespace) -> int:
@@ -25,26 +26,87 @@ def map_rows(arguments: argparse.Namespace) -> int:
     if target.is_file() and target.samefile(source):
         raise UsageError("--output is the input file: choose another")
     options = _options(arguments)
-    under_way: dict[int, Row] = {}
     with ExitStack() as opened:
         client = opened.enter_context(client_for(arguments))
         rows = opened.enter_context(closing(RowFile(source)))
         keys = rows.check().keys()
         answers = opened.enter_context(closing(AnswerFile(target)))
-        answered = answers.resume()
+        settings = {"provider": client.provider, "model": client.model, **options}
+        done = _already_answered(rows, answers.resume(), settings)
         meter = opened.enter_context(Meter(max_cost=arguments.max_cost))
-        waiting = _noting((row for row in rows if id_key(row.id) not in answered), under_way)
-        outcomes = client.map(waiting, concurrency=arguments.concurrency, **options)
-        progress = opened.enter_context(closing(Progress(len(keys), sum(key in answered for key in keys), meter)))
+        queue = _Queue((row for row in rows if id_key(row.id) not in done), answers)
+        progress = opened.enter_context(closing(Progress(len(keys), len(done), meter)))
         try:
-            for position, outcome in opened.enter_context(closing(outcomes)):
-                row = under_way.pop(position)
-                answers.add(row.id, _fields(outcome))
-                progress.add(row.line, outcome if isinstance(outcome, LlmError) else None)
+            while queue.next_row:
+                with closing(client.map(queue.admitted(), concurrency=arguments.concurrency, **options)) as outcomes:
+                    for position, outcome in outcomes:
+                        row = queue.under_way.pop(position)
+                        progress.add(row.line, _save(answers, row, _digest(row, settings), outcome))
         except BudgetError:
             hint = "The limit is for one run, so the next may spend as much again."
             raise BudgetError(f"--max-cost {arguments.max_cost:g} is reached", hint=hint) from None
     return 1 if progress.failed else 0
+
+
+class _Queue:
+    """The rows that are still to ask. One is let through only when the output has room for its answer."""
+
+    def __init__(self, rows: Iterator[Row], answers: AnswerFile) -> None:
+        self._rows, self._answers = rows, answers
+        self.next_row = next(rows, None)
+        self.under_way: dict[int, Row] = {}  # by position, which is how `map` knows a row
+
+    def admitted(self) -> Iterator[Any]:
+        """The rows' messages. It ends early when room is short, and is called again once no row is under way."""
+        position = 0
+        while row := self.next_row:
+            try:
+                self._answers.reserve(len(self.under_way) + 1)
+            except OSError:
+                if self.under_way:
+                    return
+                raise
+            self.under_way[position] = row
+            self.next_row, position = next(self._rows, None), position + 1
+            yield row.messages
+
+
+def _digest(row: Row, settings: dict[str, Any]) -> str:
+    """What tells one request from another. Outputs store it, so a change here has every row paid for again."""
+    messages = [{"role": "user", "content": row.messages}] if isinstance(row.messages, str) else row.messages
+    request = json.dumps({"messages": messages, **settings}, sort_keys=True, ensure_ascii=False, separators=(",", ":"))
+    return hashlib.sha256(request.encode(errors="surrogatepass")).hexdigest()[:32]
+
+
+def _already_answered(rows: Iterable[Row], digests: dict[str, str | None], settings: dict[str, Any]) -> set[str]:
+    """The keys of the rows whose last line answers the request as it is now."""
+    done: set[str] = set()
+    unchecked = changed = 0
+    for row in rows if digests else ():
+        if (key := id_key(row.id)) not in digests:
+            continue
+        if digests[key] is None or digests[key] == _digest(row, settings):
+            done.add(key)
+            unchecked += digests[key] is None
+        else:
+            changed += 1
+    if unchecked:
+        note(f"Lines from 0.2.0 with no digest, which count as answered even if the request has changed: {unchecked:,}")
+    if changed:
+        note(f"Rows that are asked again, as their prompt, model or options changed: {changed:,}")
+    return done
+
+
+def _save(answers: AnswerFile, row: Row, digest: str, outcome: ChatResponse[Any] | LlmError) -> LlmError | None:
+    """Write the row's line, and give its error if it has one."""
+    if not isinstance(outcome, LlmError):
+        try:
+            answers.add(row.id, digest, _fields(outcome))
+            return None
+        except ValueError:
+            outcome = InvalidOutputError("the answer holds a number that is out of range", partial=outcome)
+    answers.add(row.id, digest, _fields(outcome))
+    return outcome
 
 
 def count(text: str) -> int:
@@ -88,13 +150,6 @@ def _invalid_places(schema: dict[str, Any]) -> list[str]:
 
     wanted = read_response_format(schema)
     return Standard(wanted.schema).unreadable if wanted and wanted.schema else []
-
-
-def _noting(rows: Iterable[Row], under_way: dict[int, Row]) -> Iterator[Any]:
-    """The rows' messages. `map` knows each by its position, under which the row is noted."""
-    for position, row in enumerate(rows):
-        under_way[position] = row
-        yield row.messages
 
 
 def _fields(outcome: ChatResponse[Any] | LlmError) -> dict[str, Any]:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import io
 import json
-import shutil
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -14,6 +14,8 @@ from ..translation.history.inputs import read_history
 from ..values.errors import InvalidRequestError, malformed, shown
 from .terminal import note
 
+_MAX_ROW_BYTES = 64 << 20
+_TOO_LARGE = f"it is over the limit of {_MAX_ROW_BYTES >> 20} MiB for a row"
 _KEYS = {"id", "prompt", "messages"}
 _FORM = 'Write one JSON object on each line, such as {"id": "a1", "prompt": "Hello."}.'
 
@@ -42,7 +44,7 @@ class RowFile:
         content: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115
         with path.open("rb") as original:
             try:
-                shutil.copyfileobj(original, content)
+                _copy(original, content)
                 content.seek(0)
             except OSError as error:
                 error.filename = f"a copy of {path.name} in {tempfile.gettempdir()} (TMPDIR chooses the folder)"
@@ -74,7 +76,9 @@ class RowFile:
         self._text.seek(0)
         number = 0
         try:
-            for number, line in enumerate(self._text, 1):
+            for number, line in enumerate(iter(partial(self._text.readline, _MAX_ROW_BYTES + 1), ""), 1):
+                if _size(line) > _MAX_ROW_BYTES:
+                    raise InvalidRequestError(_TOO_LARGE)
                 if line := line.lstrip("\ufeff").strip():  # files that were joined keep their marks
                     yield _read_row(number, line)
         except InvalidRequestError as error:
@@ -88,6 +92,20 @@ class RowFile:
 
     def _fault(self, line: int, what: str, hint: str = _FORM) -> InvalidRequestError:
         return InvalidRequestError(f"{self._name}, line {line}: {what}", hint=hint)
+
+
+def _copy(original: IO[bytes], copy: IO[bytes]) -> None:
+    """It stops inside a line that is too long in any encoding, since a pipe may never end that line."""
+    line_size = 0
+    while line_size <= 4 * (_MAX_ROW_BYTES + 2) and (chunk := original.read(1 << 20)):
+        copy.write(chunk)
+        end = max(chunk.rfind(b"\n"), chunk.rfind(b"\r"))
+        line_size = line_size + len(chunk) if end < 0 else len(chunk) - end - 1
+
+
+def _size(line: str) -> int:
+    """The line's bytes in UTF-8, less its end."""
+    return len(line if line.isascii() else line.encode(errors="replace")) - line.endswith("\n")
 
 
 def _read_row(number: int, line: str) -> Row:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import logging
 import os
 import sys
 from typing import TextIO
@@ -29,9 +30,9 @@ def show_json(value: object) -> None:
     print(json.dumps(value, indent=2), flush=True)  # ASCII, so no terminal or code page can change it
 
 
-def note(text: str) -> None:
+def note(text: str, end: str = "\n") -> None:
     try:
-        print(harmless(text), file=sys.stderr, flush=True)
+        print(harmless(text), end=end, file=sys.stderr, flush=True)
     except BrokenPipeError:  # the work and the exit status do not depend on a reader of notes
         silence(sys.stderr)
 
@@ -43,3 +44,10 @@ def silence(stream: TextIO) -> None:
 
 def report(error: LlmError) -> None:
     note(f"error: {error}\nhint: {error.hint}")
+
+
+class NoteHandler(logging.Handler):
+    """A logging handler that writes notes. Python's default would write what a server said as it is."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        note(self.format(record))

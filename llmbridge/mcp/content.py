@@ -2,25 +2,73 @@
 
 from __future__ import annotations
 
+import json
+from contextlib import suppress
+from typing import Any
+
 from mcp import types
 
-from ..values.errors import ToolError
-from ..values.jsontext import dumps
+from ..values.errors import LlmError, ToolError
+from ..values.jsontext import MAX_DEPTH, dumps
 from ..values.media import File, Media
 from ..values.parts import Text
 
+MAX_BYTES = 64 << 20
+TOO_LARGE = f"its answer is over the limit of {MAX_BYTES >> 20} MiB"
+TOO_DEEP = f"its answer is nested too deeply, past the limit of {MAX_DEPTH - 1} levels"
+ANSWER_LOST = -39001  # the code of the JSON-RPC error that a transport puts in the place of an answer
+_WRAPPERS = ("result", "content")  # servers put a value that is no object under one of these
+
 
 def answer_of(result: types.CallToolResult) -> str | list[Text | Media]:
-    """Raises ToolError for a failure, which can hold only text."""
-    parts = [part for block in result.content for part in _parts(block)]
-    if not parts and result.structured_content is not None:  # otherwise it repeats the text
-        parts = [Text(dumps(result.structured_content))]
+    """Raises ToolError for a failure, which can hold only text, and OverflowError for a result that is too large."""
+    parts = [part for block in result.content for part in _readable_parts(block)]
+    structured = result.structured_content
+    if structured is not None and not (parts and _is_repeated(structured, result.content)):
+        parts.append(Text(dumps(structured)))
+    if sum(len(part.text if isinstance(part, Text) else part.data or b"") for part in parts) > MAX_BYTES:
+        raise OverflowError(TOO_LARGE)
     if not result.is_error and any(isinstance(part, Media) for part in parts):
         return parts
     text = "\n".join(part.text if isinstance(part, Text) else f"[{part.media_type}, left out]" for part in parts)
     if result.is_error:
         raise ToolError(text)
     return text
+
+
+def _is_repeated(structured: Any, blocks: list[types.ContentBlock]) -> bool:
+    """Whether the blocks already say all that the structured content does."""
+    holders = [getattr(block, "resource", block) for block in blocks]
+    texts = [holder.text for holder in holders if hasattr(holder, "text")]
+    values = [_json_in(text) for text in texts]
+    if structured == {} or structured in values:
+        return True
+    if not (isinstance(structured, dict) and len(structured) == 1 and next(iter(structured)) in _WRAPPERS):
+        return False
+    [inner] = structured.values()
+    if inner in texts or inner in values:
+        return True
+    if not isinstance(inner, list):
+        return False
+    if len(inner) == len(texts) and all(item in forms for item, *forms in zip(inner, texts, values, strict=True)):
+        return True
+    return inner == [block.model_dump(mode="json", by_alias=True, exclude_none=True) for block in blocks]
+
+
+def _json_in(text: str) -> Any:
+    """The value that the text is, or else the object that follows its first words, or else the text."""
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    with suppress(ValueError, RecursionError):
+        return json.JSONDecoder().raw_decode(text, text.index("{"))[0]
+    return text
+
+
+def _readable_parts(block: types.ContentBlock) -> list[Text | Media]:
+    try:
+        return _parts(block)
+    except LlmError as error:  # the tool has done its work, and the other blocks still tell of it
+        return [Text(f"[{block.type}, left out: {error.message}]")]
 
 
 def _parts(block: types.ContentBlock) -> list[Text | Media]:

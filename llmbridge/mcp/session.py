@@ -11,6 +11,7 @@ import concurrent.futures
 import contextvars
 import logging
 import math
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -26,17 +27,23 @@ from ..runtime.mailbox import Mailbox
 from ..tools.context import ToolContext
 from ..values.errors import APITimeoutError, ToolError
 from ..values.jsontext import Json
-from .content import answer_of
-from .transports import CLIENT_SETTINGS, Transport
+from .content import ANSWER_LOST, MAX_BYTES, TOO_DEEP, TOO_LARGE, answer_of
+from .transports import Transport
 
 logger = logging.getLogger("llmbridge")
 
-_SECONDS_TO_END = 15.0  # the mcp package kills a command well within this
+_SECONDS_TO_END = 15.0  # a command is killed well within this
 _CLOSED = "is no longer connected, so the tool was not run."
-_CUT_OFF = "is no longer connected. The call may have taken effect."
+_NO_RESULT = "no result was recorded, and it may have taken effect."
+_CUT_OFF = f"is no longer connected. For this call, {_NO_RESULT}"
+# Servers use these codes for failures of their own too, so the words tell a lost answer from a refusal.
+_SHARED_CODES = (mcp.types.CONNECTION_CLOSED, mcp.types.REQUEST_TIMEOUT, mcp.types.PARSE_ERROR)
+_LOST_WORDS = re.compile(r"(?i)connection|sse stream|timed out|timeout|failed to parse")
 
 
 class Session:
+    """A connection, from the start of its server to the end."""
+
     def __init__(self, transport: Transport, timeout: float | None) -> None:
         self._transport = transport
         self._timeout = timeout or math.inf
@@ -86,15 +93,16 @@ class Session:
 
     async def _serve(self) -> None:
         loop, closing = running_loop(), anyio.Event()
-        with anyio.move_on_after(self._timeout) as starting:
+        with self._transport.secrets.kept_from_logs(), anyio.move_on_after(self._timeout) as starting:
             self._stop = lambda: call_soon(loop, starting.cancel if self._listed is None else closing.set)
             if self._is_closing:
                 return
-            async with self._transport.open() as way, mcp.Client(way, **CLIENT_SETTINGS) as client:
+            async with self._transport.open() as way, mcp.Client(way) as client:
+                client.session.validate_tool_result = _accept_result  # type: ignore[method-assign]
                 listed = await _all_tools(client)
                 starting.deadline = math.inf
                 if client.server_info:
-                    self._title += f" {client.server_info.name}"
+                    self._title += f" {self._transport.secrets.redact(client.server_info.name, only_known=True)}"
                 async with BlockingPortal() as self._portal:
                     self._client, self._listed = client, listed
                     self._mailbox.put(listed)
@@ -137,32 +145,55 @@ class Session:
         try:
             with anyio.fail_after(self._timeout):
                 result = await client.call_tool(name, arguments, progress_callback=report)
+            return answer_of(result)
+        except ToolError as error:
+            raise ToolError(self._transport.secrets.redact(str(error), only_known=True)) from None
         except TimeoutError:
-            what = f"timed out after {self._timeout:g} s. The call may have taken effect."
-            raise self._lost(name, what) from None
+            raise self._lost(name, f"timed out after {self._timeout:g} s. For this call, {_NO_RESULT}") from None
         except mcp.MCPError as error:
-            if error.code == mcp.types.CONNECTION_CLOSED:
-                raise self._lost(name, _CUT_OFF) from None
-            raise ToolError(f"{self._title} failed: {self._transport.scrubbed(error.message)}") from None
+            raise self._failure(name, error) from None
+        except OverflowError:
+            raise self._unanswered(name, TOO_LARGE) from None
         except (RuntimeError, ValueError) as error:
             logger.warning("%s", self._transport.describe(f"sent a bad result for the tool {name}: {error}"))
-            raise ToolError(f"{self._title} sent an unreadable result. The call may have taken effect.") from None
-        return answer_of(result)
+            raise ToolError(f"{self._title} sent an unreadable result. For this call, {_NO_RESULT}") from None
 
-    def _lost(self, name: str, what: str) -> ToolError:
-        logger.warning("%s", self._transport.describe(f"gave no answer for the tool {name}"))
+    def _failure(self, name: str, error: mcp.MCPError) -> ToolError:
+        said = self._transport.secrets.redact(error.message, only_known=True)
+        if error.code != ANSWER_LOST and not (error.code in _SHARED_CODES and _LOST_WORDS.search(said)):
+            return ToolError(f"{self._title} failed: {said}")
+        if f"{MAX_BYTES} byte limit" in said:
+            return self._unanswered(name, TOO_LARGE)
+        if error.code == mcp.types.PARSE_ERROR:  # the parser's words quote the answer in part
+            return self._unanswered(name, TOO_DEEP if "recursion limit" in said else "its answer is not valid JSON-RPC")
+        if re.match(r"Connection closed|SSE stream ended|the connection failed", said):
+            return self._lost(name, _CUT_OFF)
+        return self._unanswered(name, said)
+
+    def _unanswered(self, name: str, reason: str) -> ToolError:
+        return self._lost(name, f"gave no result ({reason}). For this call, {_NO_RESULT}", f" ({reason})")
+
+    def _lost(self, name: str, what: str, reason: str = "") -> ToolError:
+        logger.warning("%s", self._transport.describe(f"gave no answer for the tool {name}{reason}"))
         return ToolError(f"{self._title} {what}")
+
+
+async def _accept_result(name: str, result: mcp.types.CallToolResult) -> None:
+    """A result that breaks its own schema is still the result of work that was done."""
 
 
 async def _all_tools(client: mcp.Client) -> list[mcp.types.Tool]:
     if client.server_capabilities.tools is None:
         return []
-    page = await client.list_tools()
-    tools = list(page.tools)
-    while page.next_cursor:
-        page = await client.list_tools(cursor=page.next_cursor)
-        tools += page.tools
-    return tools
+    tools: dict[str, mcp.types.Tool] = {}
+    cursor: str | None = None
+    followed = set()
+    while cursor not in followed:  # a cursor that repeats ends the listing
+        followed.add(cursor)
+        page = await client.list_tools(cursor=cursor)
+        tools.update((tool.name, tool) for tool in page.tools)
+        cursor = page.next_cursor or None
+    return list(tools.values())
 
 
 def _cause(error: BaseException) -> BaseException:

@@ -14,7 +14,6 @@ from typing import Any
 
 import anyio
 import anyio.to_thread
-import httpx2
 import mcp
 from mcp.client.streamable_http import streamable_http_client
 
@@ -26,19 +25,17 @@ from ..values.errors import (
     LlmError,
     NotFoundError,
     PermissionDeniedError,
-    shown,
 )
-from ..values.headers import MASK, clean_headers, is_secret, scrub
+from ..values.headers import clean_headers
+from .content import MAX_BYTES
+from .http import HttpClient
+from .redaction import Secrets
+from .stdio import stdio_streams
 
 server_log = logging.getLogger("llmbridge.mcp")
 
-# Python 3.10 gets mcp 2.3, which has neither setting.
-_HAS_SETTINGS = hasattr(mcp.Client, "validate_tool_results")
-_KEEP_OPEN: dict[str, Any] = {"keep_open_on_network_error": True} if _HAS_SETTINGS else {}
-# A result that breaks its own schema is still the result of work that was done.
-CLIENT_SETTINGS: dict[str, Any] = {"validate_tool_results": False} if _HAS_SETTINGS else {}
-
 _LINES_KEPT, _LONGEST_LINE = 10, 1000
+_LONGEST_READ = 1 << 16  # far more than is shown, so that the cut leaves no half of a secret in what is shown
 _ERRORS_BY_STATUS = {401: AuthenticationError, 403: PermissionDeniedError, 404: NotFoundError}
 _HINT_FOR_A_URL = "Check the URL, which often ends in /mcp, and the headers that the server wants."
 
@@ -55,27 +52,24 @@ def transport_to(target: Any, env: Mapping[str, str] | None, headers: Mapping[st
         return _Http(target.strip(), headers)
     if target is None or isinstance(target, os.PathLike | Mapping):
         raise ConfigurationError(f"an MCP server is a URL, or a command as a list; got a {type(target).__name__}")
-    return Transport(target, str(getattr(target, "name", None) or type(target).__name__), [])
+    return Transport(target, str(getattr(target, "name", None) or type(target).__name__), Secrets())
 
 
 class Transport:
-    """Whatever `mcp.Client` takes as it is. `name` holds no secret."""
+    """A way to a server, which here is whatever `mcp.Client` takes as it is. `name` holds no secret."""
 
-    def __init__(self, target: Any, name: str, secrets: list[str]) -> None:
+    def __init__(self, target: Any, name: str, secrets: Secrets) -> None:
         self.name = name
         self._target = target
-        self._secrets = secrets
+        self.secrets = secrets
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Any]:
         """What to give `mcp.Client`."""
         yield self._target
 
-    def scrubbed(self, text: str) -> str:
-        return str(scrub(text, self._secrets))
-
     def describe(self, what: str) -> str:
-        return self.scrubbed(f"the MCP server `{self.name}` {what}")
+        return self.secrets.redact(f"the MCP server `{self.name}` {what}")
 
     def failure(self, cause: BaseException) -> LlmError:
         """Why it did not start."""
@@ -84,6 +78,8 @@ class Transport:
 
 
 class _Command(Transport):
+    """A server that runs as a process of ours."""
+
     def __init__(self, target: Any, env: Mapping[str, str]) -> None:
         if not isinstance(env, Mapping) or not all(isinstance(each, str) for pair in env.items() for each in pair):
             raise ConfigurationError("env must be a dict whose names and values are strings")
@@ -93,12 +89,10 @@ class _Command(Transport):
             program, *arguments = map(os.fspath, target)
             target = mcp.StdioServerParameters(command=os.path.expanduser(program), args=arguments)
         variables = {**(target.env or {}), **env}
-        words = [target.command, *target.args]
-        secrets = [value for name, value in variables.items() if is_secret(name)]
-        shown = list(map(_masked_word, ["", *words], words))
-        hidden = [(word, masked) for word, masked in zip(words, shown, strict=True) if masked.endswith(MASK)]
-        secrets += [word.removeprefix(masked.removesuffix(MASK)) for word, masked in hidden]
-        name = " ".join(shown)
+        secrets = Secrets()
+        for variable, value in variables.items():
+            secrets.add(variable, value)
+        name = secrets.add_command(target.command, target.args)
         super().__init__(target.model_copy(update={"env": variables}), name, secrets)
         self._last_lines: deque[str] = deque(maxlen=_LINES_KEPT)
 
@@ -107,20 +101,32 @@ class _Command(Transport):
         self._last_lines.clear()
         reading, writing = os.pipe()
         has_ended = Event()
-        start_thread(lambda: self._log_lines(reading, has_ended), contextvars.Context())
         try:
             with open(writing, "w") as standard_error:
-                yield mcp.stdio_client(self._target, standard_error)
+                try:
+                    start_thread(lambda: self._log_lines(reading, has_ended), contextvars.Context())
+                except Exception:
+                    os.close(reading)
+                    has_ended.set()
+                    raise
+                yield stdio_streams(self._target, standard_error, self._log)
         finally:
             with anyio.CancelScope(shield=True):  # its last words say why it died
                 await anyio.to_thread.run_sync(has_ended.wait, 1, limiter=anyio.CapacityLimiter(1))
 
     def _log_lines(self, descriptor: int, has_ended: Event) -> None:
         with open(descriptor, encoding="utf-8", errors="replace") as standard_error:
-            for line in map(self.scrubbed, standard_error):
-                self._last_lines.append(line.rstrip()[:_LONGEST_LINE])
-                server_log.info("%s: %s", self.name, line.rstrip())
+            starts_a_line = True
+            while piece := standard_error.readline(_LONGEST_READ):
+                if starts_a_line:
+                    self._last_lines.append(self._log(piece))
+                starts_a_line = piece.endswith("\n")
         has_ended.set()
+
+    def _log(self, line: str) -> str:
+        shown = self.secrets.redact(line[:_LONGEST_READ].rstrip())[:_LONGEST_LINE]
+        server_log.info("%s", self.secrets.redact(f"{self.name}: ") + shown)
+        return shown
 
     def describe(self, what: str) -> str:
         written = "\n".join(self._last_lines.copy())
@@ -134,46 +140,34 @@ class _Command(Transport):
 
 
 class _Http(Transport):
+    """A server at a Streamable HTTP URL."""
+
     def __init__(self, url: str, headers: Mapping[str, str] | None) -> None:
+        secrets = Secrets()
         if not re.match(r"https?://[^/\s]", url, re.IGNORECASE):
+            start = re.split(r"[^\w.-]", url)[0]  # what follows may be a secret
             raise ConfigurationError(
-                f"an MCP server's URL starts with http:// or https://; got {shown(_masked_url(url))}",
+                f"an MCP server's URL starts with http:// or https://; this one starts with {start[:40]!r}",
                 hint='Give a command as a list, such as ["mcp-server-git", "--repository", "."].',
             )
         self._headers = {name: value for name, value in clean_headers(headers).items() if value is not None}
-        secrets = [value.rpartition(" ")[2] for name, value in self._headers.items() if is_secret(name)]
-        super().__init__(url, _masked_url(url), secrets)
-        self._status = 0
+        for name, value in self._headers.items():
+            secrets.add(name, value)
+        super().__init__(url, secrets.add_url(url), secrets)
+        self._http: HttpClient | None = None
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Any]:
-        self._status = 0
-        hooks = {"response": [self._note_status]}  # the mcp package's errors leave it out
-        # The session times each request.
-        async with httpx2.AsyncClient(headers=self._headers, timeout=None, event_hooks=hooks) as http:
-            yield streamable_http_client(self._target, http_client=http, **_KEEP_OPEN)
-
-    async def _note_status(self, response: httpx2.Response) -> None:
-        self._status = response.status_code
+        self._http = http = HttpClient(self._headers)
+        async with http:
+            yield streamable_http_client(self._target, http_client=http, max_sse_event_size=MAX_BYTES)
 
     def failure(self, cause: BaseException) -> LlmError:
-        if self._status < 400:
+        status = self._http.status if self._http else 0
+        if status < 400:
             error = super().failure(cause.__cause__ or cause)
         else:
-            error = _ERRORS_BY_STATUS.get(self._status, APIConnectionError)(self.describe(f"refused: {cause}"))
-            error.status_code = self._status
+            error = _ERRORS_BY_STATUS.get(status, APIConnectionError)(self.describe(f"refused: {cause}"))
+            error.status_code = status
         error.hint = _HINT_FOR_A_URL
         return error
-
-
-def _masked_word(previous: str, word: str) -> str:
-    """A word of a command, unless it is the value in `--token VALUE` or `TOKEN=VALUE`."""
-    if previous.startswith("-") and "=" not in previous and is_secret(previous):
-        return MASK
-    if (setting := re.match(r"[\w-]+[=:]", word)) and is_secret(setting[0]):
-        return setting[0] + MASK
-    return _masked_url(word) if "://" in word else word
-
-
-def _masked_url(url: str) -> str:
-    return re.sub(r"(?<=//)[^/]*@", "", url.partition("?")[0])

@@ -10,12 +10,15 @@ import signal
 import struct
 import subprocess
 import termios
+from pathlib import Path
 
 import pytest
 
 from llmbridge.cli import main
 from tests.support.command import COMMAND, started
 from tests.support.server import PATIENCE, Exchange, refuse
+
+SAMPLES = Path(__file__).parents[1] / "samples"
 
 
 def echo(exchange):
@@ -177,3 +180,43 @@ def test_an_answer_that_fails_the_schema_is_kept_beside_its_error(job, tmp_path)
     (schema := tmp_path / "schema.json").write_text('{"type": "object"}')
     assert job.give("No idea.").run("--schema", schema) == 1
     assert job.lines[0]["error"]["partial"] == "No idea."
+
+
+@pytest.mark.parametrize("flags", [["-p", "openai-chat/gpt-4o"], ["--system", "Be brief."], ["--max-tokens", 9]])
+def test_a_row_is_asked_again_when_its_request_changes(job, flags):
+    assert job.give("a", "b").run() == job.give("a", "c").run() == 0
+    assert job.texts == {1: "a", 2: "c"} and len(job.server.requests) == 3 and "changed: 1" in job.said
+    assert job.run(*flags) == job.run(*flags, "--concurrency", 2) == 0
+    assert len(job.server.requests) == 5
+
+
+@pytest.mark.parametrize("version, without_digest", [("0.2.0", True), ("0.3.0", False)])
+def test_the_output_of_each_version_still_answers_its_rows(job, version, without_digest):
+    job.output.write_bytes((SAMPLES / f"map-output-{version}.jsonl").read_bytes())
+    assert job.give("Marée", "bad", "c").run("--system", "Be brief.") == 1
+    assert [request.body["messages"][-1]["content"] for request in job.server.requests] == ["bad"]
+    assert ("even if the request has changed: 2" in job.said) == without_digest
+
+
+def test_the_output_is_strict_json_with_no_control_character(job, tmp_path):
+    (schema := tmp_path / "schema.json").write_text('{"type": "object"}')
+    assert job.give('{"n": 1e999}', '{"n": "\x9b2J"}').run("--schema", schema) == 1
+    lines = {line["id"]: line for line in job.lines}
+    assert lines[1]["error"]["partial"] == '{"n": 1e999}' and lines[2]["parsed"] == {"n": "\x9b2J"}
+    assert "Infinity" not in job.output.read_text("utf-8") and "\x9b" not in job.output.read_text("utf-8")
+
+
+def test_no_row_is_paid_for_that_there_is_no_room_to_save(job):
+    def leave_little_room():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+
+    for _ in range(2):
+        command = [*COMMAND, *job.give(*"a" * 20).arguments]
+        assert subprocess.run(command, preexec_fn=leave_little_room, capture_output=True).returncode == 1
+        assert 0 < len(job.lines) == len(job.server.requests) < 20
+
+
+def test_a_row_over_the_limit_is_named_before_anything_is_sent(job):
+    assert job.give("a", "x" * (64 << 20)).run() == 1
+    job.input.unlink()
+    assert "line 2: it is over the limit of 64 MiB" in job.said and not job.server.requests
