@@ -9,13 +9,15 @@ from typing import Any
 from mcp import types
 
 from ..values.errors import LlmError, ToolError
-from ..values.jsontext import MAX_DEPTH, dumps
+from ..values.jsontext import MAX_DEPTH, TOO_MANY_VALUES, dumps, has_too_many_values, loads
 from ..values.media import File, Media
 from ..values.parts import Text
 
 MAX_BYTES = 64 << 20
 TOO_LARGE = f"its answer is over the limit of {MAX_BYTES >> 20} MiB"
 TOO_DEEP = f"its answer is nested too deeply, past the limit of {MAX_DEPTH - 1} levels"
+TOO_MANY = f"its answer {TOO_MANY_VALUES}"
+NOT_JSON_RPC = "its answer is not valid JSON-RPC"
 ANSWER_LOST = -39001  # the code of the JSON-RPC error that a transport puts in the place of an answer
 _WRAPPERS = ("result", "content")  # servers put a value that is no object under one of these
 
@@ -26,7 +28,7 @@ def answer_of(result: types.CallToolResult) -> str | list[Text | Media]:
     structured = result.structured_content
     if structured is not None and not (parts and _is_repeated(structured, result.content)):
         parts.append(Text(dumps(structured)))
-    if sum(len(part.text if isinstance(part, Text) else part.data or b"") for part in parts) > MAX_BYTES:
+    if sum(map(_size, parts)) > MAX_BYTES:
         raise OverflowError(TOO_LARGE)
     if not result.is_error and any(isinstance(part, Media) for part in parts):
         return parts
@@ -57,16 +59,24 @@ def _is_repeated(structured: Any, blocks: list[types.ContentBlock]) -> bool:
 
 def _json_in(text: str) -> Any:
     """The value that the text is, or else the object that follows its first words, or else the text."""
-    with suppress(ValueError, RecursionError):
-        return json.loads(text)
+    if has_too_many_values(text):
+        return text
+    with suppress(ValueError):
+        return loads(text)
     with suppress(ValueError, RecursionError):
         return json.JSONDecoder().raw_decode(text, text.index("{"))[0]
     return text
 
 
+def _size(part: Text | Media) -> int:
+    return len(part.text if isinstance(part, Text) else part.data or b"")
+
+
 def _readable_parts(block: types.ContentBlock) -> list[Text | Media]:
     try:
-        return _parts(block)
+        parts = _parts(block)
+        sum(map(_size, parts))  # base64 is decoded at first use
+        return parts
     except LlmError as error:  # the tool has done its work, and the other blocks still tell of it
         return [Text(f"[{block.type}, left out: {error.message}]")]
 

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import AsyncIterator
 from contextlib import aclosing
 from typing import Any
 
 import anyio
 import httpx2
 
-from .content import ANSWER_LOST, MAX_BYTES, TOO_LARGE
+from ..values.jsontext import has_too_many_values
+from .content import ANSWER_LOST, MAX_BYTES, TOO_LARGE, TOO_MANY
 
 _SESSION = "mcp-session-id"
 _SECONDS_TO_RENEW = 30
@@ -56,19 +58,25 @@ class HttpClient(httpx2.AsyncClient):
         return request
 
     async def _post(self, request: httpx2.Request) -> httpx2.Response:
-        """The response, read whole unless it is a redirect or a stream of events, which has a limit of its own."""
+        """The response, read whole unless it is a redirect or a stream of events."""
         response = await super().send(request, stream=True)
-        self.status = response.status_code
-        if response.has_redirect_location or (response.is_success and _media_type(response) == _EVENTS):
+        self.status = status = response.status_code
+        if response.has_redirect_location:
             return response
+        headers = response.headers.copy()
+        if "content-encoding" in headers:  # what is passed on is decoded
+            del headers["content-encoding"]
+        if response.is_success and _media_type(response) == _EVENTS:
+            return httpx2.Response(status, headers=headers, stream=_Events(response), request=request)
         content = bytearray()
         async with aclosing(response), aclosing(response.aiter_bytes()) as chunks:
             async for chunk in chunks:
                 content += chunk
                 if len(content) > MAX_BYTES:
                     return _error(request, ANSWER_LOST, TOO_LARGE)
-        response.headers.pop("content-encoding", None)
-        return httpx2.Response(response.status_code, headers=response.headers, content=bytes(content), request=request)
+        if has_too_many_values(content):
+            return _error(request, ANSWER_LOST, TOO_MANY)
+        return httpx2.Response(status, headers=headers, content=bytes(content), request=request)
 
     async def _renew(self, expired: str | None) -> bool:
         """Repeat the handshake, once for all the requests that met the same expired session."""
@@ -88,6 +96,32 @@ class HttpClient(httpx2.AsyncClient):
         _set_session(initialized, session := response.headers.get(_SESSION, ""))
         await (await self._post(initialized)).aclose()
         self._renewed = session
+
+
+class _Events(httpx2.AsyncByteStream):
+    """A stream of events that breaks off at a line with too many values. The mcp package limits an event's size."""
+
+    def __init__(self, response: httpx2.Response) -> None:
+        self._response = response
+        self._chunks = response.aiter_bytes()
+        self._line = bytearray()
+
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        return self
+
+    async def __anext__(self) -> bytes:
+        chunk = await anext(self._chunks)
+        start, *later_lines = chunk.splitlines(keepends=True) or [b""]
+        self._line += start
+        if start.endswith((b"\n", b"\r")):
+            if has_too_many_values(self._line):
+                raise httpx2.SSEError(TOO_MANY)
+            self._line = bytearray(b"".join(line for line in later_lines if not line.endswith((b"\n", b"\r"))))
+        return chunk
+
+    async def aclose(self) -> None:
+        await self._chunks.aclose()
+        await self._response.aclose()
 
 
 def _set_session(request: httpx2.Request, session: str) -> None:

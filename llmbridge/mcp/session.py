@@ -27,7 +27,7 @@ from ..runtime.mailbox import Mailbox
 from ..tools.context import ToolContext
 from ..values.errors import APITimeoutError, ToolError
 from ..values.jsontext import Json
-from .content import ANSWER_LOST, MAX_BYTES, TOO_DEEP, TOO_LARGE, answer_of
+from .content import ANSWER_LOST, MAX_BYTES, NOT_JSON_RPC, TOO_DEEP, TOO_LARGE, answer_of
 from .transports import Transport
 
 logger = logging.getLogger("llmbridge")
@@ -165,7 +165,7 @@ class Session:
         if f"{MAX_BYTES} byte limit" in said:
             return self._unanswered(name, TOO_LARGE)
         if error.code == mcp.types.PARSE_ERROR:  # the parser's words quote the answer in part
-            return self._unanswered(name, TOO_DEEP if "recursion limit" in said else "its answer is not valid JSON-RPC")
+            return self._unanswered(name, TOO_DEEP if "recursion limit" in said else NOT_JSON_RPC)
         if re.match(r"Connection closed|SSE stream ended|the connection failed", said):
             return self._lost(name, _CUT_OFF)
         return self._unanswered(name, said)

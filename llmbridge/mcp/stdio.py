@@ -24,8 +24,8 @@ from mcp.client.stdio import get_default_environment
 from mcp.os.win32.utilities import create_windows_process, terminate_windows_process_tree
 from mcp.shared.message import SessionMessage
 
-from ..values.jsontext import loads
-from .content import ANSWER_LOST, MAX_BYTES, TOO_DEEP, TOO_LARGE
+from ..values.jsontext import TOO_MANY_VALUES, loads
+from .content import ANSWER_LOST, MAX_BYTES, NOT_JSON_RPC, TOO_DEEP, TOO_LARGE, TOO_MANY
 
 _SECONDS_TO_EXIT = 2.0
 _MOST_BYTES_SKIPPED = 4 * MAX_BYTES  # a line that is longer still is taken to have no end
@@ -109,7 +109,8 @@ class _Lines:
         except ValueError as error:
             self._log(text)
             if b'"jsonrpc"' in _ends(line):
-                reason = TOO_DEEP if "too deeply" in str(error) else "its answer is not valid JSON-RPC"
+                said = str(error)
+                reason = TOO_DEEP if "too deeply" in said else TOO_MANY if TOO_MANY_VALUES in said else NOT_JSON_RPC
                 await self._fail(self._answered_by(line, is_whole=True), reason)
             return
         if isinstance(message, types.JSONRPCResponse | types.JSONRPCError):

@@ -58,10 +58,11 @@ async def test_a_lost_answer_is_told_from_a_refusal_and_the_call_is_not_repeated
 
 @pytest.mark.parametrize("streams", [False, True])
 async def test_an_answer_over_http_has_limits(mode, streams):
-    answers = [text("x" * (64 << 20)), DEEP, text("x" * (2 << 20))]
+    answers = [text("x" * (64 << 20)), DEEP, text("x" * (2 << 20)), text("", more=[0] * 5_000_000)]
     with http_server_that(lambda: answers.pop(0), streams) as remote:
         async with entered(mode, McpServer(remote.url)) as shop:
-            huge, deep, large = [(await results_of(mode, shop))[0] for _ in range(3)]
+            huge, deep, large, many = [(await results_of(mode, shop))[0] for _ in range(4)]
+    assert "5,000,000" in many.text
     assert huge.is_error and "64 MiB" in huge.text and "200 levels" in deep.text and len(large.text) == 2 << 20
 
 
