@@ -13,7 +13,7 @@ from ..translation.history.inputs import read_history
 from ..translation.options import CALL_OPTIONS, STREAM_CALLBACKS, STREAM_OPTIONS, check_options, without_options
 from ..translation.request.parameters import check_single_choice
 from ..translation.request.prepare import Prepared, Question
-from ..values.errors import malformed
+from ..values.errors import importing, malformed
 from ..values.replies import ChatResponse, PreparedRequest, T
 from .announce import announce
 from .callbacks import EVERY_KIND, Callbacks
@@ -94,21 +94,24 @@ class Core:
         return prepared.public()
 
     def list_models(self) -> Flow[list[str]]:
-        from .operations.models import list_models
+        with importing():
+            from .operations.models import list_models
 
-        return list_models(self.route)
+            return list_models(self.route)
 
     def embed(self, texts: object, model: str | None, dimensions: object, purpose: object) -> Flow[Embeddings]:
-        from .operations.embeddings import embed, plan_embeddings
+        with importing():
+            from .operations.embeddings import embed, plan_embeddings
 
-        plan = plan_embeddings(self.route, model)
-        return self._traced("embeddings", plan, embed(self.route, plan, texts, dimensions, purpose))
+            plan = plan_embeddings(self.route, model)
+            return self._traced("embeddings", plan, embed(self.route, plan, texts, dimensions, purpose))
 
     def count_tokens(self, messages: object, options: Mapping[str, Any]) -> Flow[TokenCount]:
-        from .operations.counts import count_tokens
+        with importing():
+            from .operations.counts import count_tokens
 
-        plan = self.route.plan(check_options(options, CALL_OPTIONS, "count_tokens()"))
-        return self._traced("count_tokens", plan, count_tokens(self.route, plan, messages, self.chain.providers))
+            plan = self.route.plan(check_options(options, CALL_OPTIONS, "count_tokens()"))
+            return self._traced("count_tokens", plan, count_tokens(self.route, plan, messages, self.chain.providers))
 
     def submit_batch(self, requests: object, options: Mapping[str, Any]) -> Flow[Batch]:
         desk = self.batch_desk(options, "submit_batch()")
@@ -127,9 +130,10 @@ class Core:
         return self._traced("batch_results", desk.plan, desk.results(id))
 
     def batch_desk(self, options: Mapping[str, Any], method: str) -> BatchDesk:
-        from .operations.batches.desk import BatchDesk
+        with importing():
+            from .operations.batches.desk import BatchDesk
 
-        return BatchDesk(self.route.with_context(copy_context()), options, method)
+            return BatchDesk(self.route.with_context(copy_context()), options, method)
 
     def _traced(self, name: str, plan: Plan, flow: Flow[T]) -> Flow[T]:
         trace = self.chain.trace()

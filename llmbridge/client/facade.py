@@ -24,7 +24,7 @@ from ..catalog.providers import Provider
 from ..runtime.auth.keys import ApiKey
 from ..runtime.flow import AsyncDriver, Driver
 from ..runtime.iteration import AsyncIteration, Iteration
-from ..values.errors import LlmError
+from ..values.errors import LlmError, importing
 from ..values.replies import Attempt, ChatResponse, PreparedRequest, RunResult, T
 from .callbacks import Callbacks
 from .core import Core
@@ -223,9 +223,10 @@ class Client:
     def stream_run(self, messages: Messages, **options: Unpack[RunOptions]) -> RunStream[Any]: ...
     def stream_run(self, messages: Messages, **options: Any) -> RunStream[Any]:
         """As `run`, as events to iterate over. Leaving early stops the run."""
-        from .run_streams import RunStream
+        with importing():
+            from .run_streams import RunStream
 
-        return RunStream(self._run(messages, options, is_async=False, is_iterated=True))
+            return RunStream(self._run(messages, options, is_async=False, is_iterated=True))
 
     @overload
     def astream_run(self, messages: Messages, **options: Unpack[TypedRunOptions[T]]) -> AsyncRunStream[T]: ...
@@ -233,9 +234,10 @@ class Client:
     def astream_run(self, messages: Messages, **options: Unpack[RunOptions]) -> AsyncRunStream[Any]: ...
     def astream_run(self, messages: Messages, **options: Any) -> AsyncRunStream[Any]:
         """As `stream_run`, for `async with`; tools may be async."""
-        from .run_streams import AsyncRunStream
+        with importing():
+            from .run_streams import AsyncRunStream
 
-        return AsyncRunStream(self._run(messages, options, is_async=True, is_iterated=True))
+            return AsyncRunStream(self._run(messages, options, is_async=True, is_iterated=True))
 
     @overload
     def map(
@@ -251,12 +253,13 @@ class Client:
         An error that every row would meet, such as a wrong key, is raised after the replies that are paid for.
 
         Args:
-            requests: A mapping, or any iterable, whose keys are then positions. It is read lazily.
+            requests: A mapping, a pandas Series, or any iterable, whose keys are then positions. It is read lazily.
             concurrency: The most rows that are under way at once.
         """
-        from .mapping import Map
+        with importing():
+            from .mapping import Map
 
-        return Map(self._core.chain_in(copy_context()), requests, concurrency, options).pairs()
+            return Map(self._core.chain_in(copy_context()), requests, concurrency, options).pairs()
 
     @overload
     def amap(
@@ -268,9 +271,10 @@ class Client:
     ) -> AsyncGenerator[tuple[Any, ChatResponse[Any] | LlmError], None]: ...
     def amap(self, requests: Requests, *, concurrency: int = 64, **options: Any) -> Any:
         """As `map`, for `async for`."""
-        from .mapping import Map
+        with importing():
+            from .mapping import Map
 
-        return Map(self._core.chain_in(copy_context()), requests, concurrency, options).apairs()
+            return Map(self._core.chain_in(copy_context()), requests, concurrency, options).apairs()
 
     def prepare(self, messages: Messages, stream: bool = False, **options: Unpack[Options]) -> PreparedRequest:
         """What would be sent. It never uses the network, needs no key and shows none."""
@@ -410,6 +414,7 @@ class Client:
         return f"{type(self).__name__}({self._core.route.target.name!r})"
 
     def _run(self, messages: Messages, given: Mapping[str, Any], is_async: bool, is_iterated: bool = False) -> Run:
-        from .runs import Run
+        with importing():
+            from .runs import Run
 
-        return Run(self, messages, given, is_async=is_async, is_iterated=is_iterated)
+            return Run(self, messages, given, is_async=is_async, is_iterated=is_iterated)

@@ -11,7 +11,7 @@ import time
 from collections.abc import Awaitable, Callable, Generator, Iterable, Iterator
 from typing import Any, Generic, TypeVar
 
-from .network_errors import explain_failed_import
+from ..values.errors import explain_failed_import
 
 T = TypeVar("T")
 Event = Any  # a stream's or a run's; a driver only passes them on

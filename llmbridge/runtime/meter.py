@@ -5,11 +5,13 @@ from __future__ import annotations
 import copy
 import threading
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from typing import TYPE_CHECKING, NoReturn
 
 from ..catalog.billing import SELLERS_THAT_STATE_CHARGES
 from ..values.errors import BudgetError, ConfigurationError, shown
+from ..values.jsontext import from_numpy
 from ..values.pricing import as_amount, price
 from ..values.usage import Bill, Usage
 from .flow import Flow
@@ -32,6 +34,7 @@ class Meter(Gate):
     """
 
     def __init__(self, max_cost: float | Decimal | None = None, max_tokens: int | None = None) -> None:
+        max_tokens = from_numpy(max_tokens)
         if max_tokens is not None and type(max_tokens) is not int:
             raise ConfigurationError(f"max_tokens must be a whole number; got {shown(max_tokens)}")
         self.max_cost = None if max_cost is None else as_amount(max_cost, "max_cost", may_be_negative=True)
@@ -40,6 +43,7 @@ class Meter(Gate):
         self._usage = Usage()
         self._spent = Decimal(0)
         self._has_unpriced = False
+        self._has_price_list = False
         self._missing_extra: str | None = None
         self._receipts: set[Hashable] = set()
 
@@ -78,6 +82,10 @@ class Meter(Gate):
 
     def enter(self, passage: Passage) -> Flow[None]:
         self.look_ahead(passage)
+        if not self._has_price_list and passage.quote is not None and passage.quote.price is None:
+            with suppress(ConfigurationError):
+                price([passage.quote])  # loads the list, as no file may open once the reply is paid for
+            self._has_price_list = True
         yield from ()
 
     def look_ahead(self, passage: Passage) -> None:

@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
-import errno
 import socket
 import ssl
 from urllib.request import proxy_bypass
 
 import httpx
 
-from ..values.errors import APIConnectionError, APITimeoutError, LlmError, ProtocolError, StreamInterruptedError
+from ..values.errors import (
+    DESCRIPTORS_HINT,
+    NO_DESCRIPTOR,
+    APIConnectionError,
+    APITimeoutError,
+    LlmError,
+    ProtocolError,
+    StreamInterruptedError,
+)
 from .pool import proxy_for
 
 _PROXY_HINT = "Check HTTPS_PROXY, HTTP_PROXY and ALL_PROXY, or list this host in NO_PROXY."
 _CERTIFICATE_HINT = "If a proxy or a private server has its own authority, point SSL_CERT_FILE at its certificate."
 _HANDSHAKE_HINT = "Check whether base_url should begin with http:// and not https://."
 _DNS_HINT = "Check the host name in base_url, and this machine's DNS and network."
-_DESCRIPTORS_HINT = "Raise the limit on open files (ulimit -n), or close some."
-_NO_DESCRIPTOR = (errno.EMFILE, errno.ENFILE)
 _MAX_CAUSES = 8
 
 
@@ -28,7 +33,7 @@ def explain(error: Exception, url: httpx.URL) -> LlmError:
         return explain_broken_reply(error, url, is_streaming=False)
     if causes.show_no_descriptor():
         message = f"no file descriptor is free to connect to {host}"
-        return APIConnectionError(message, code="descriptors", hint=_DESCRIPTORS_HINT)
+        return APIConnectionError(message, code="descriptors", hint=DESCRIPTORS_HINT)
     is_connecting = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
     is_timeout = isinstance(error, httpx.TimeoutException | TimeoutError)
     if is_timeout and not is_connecting:
@@ -61,19 +66,6 @@ def explain_broken_reply(error: Exception, url: httpx.URL, is_streaming: bool) -
     return kind(f"the connection to {host} broke in the middle of the reply: {detail}")
 
 
-def explain_failed_import(error: BaseException) -> LlmError | None:
-    """Much is imported at first use, which fails if no file can be opened by then. None for any other failure."""
-    if isinstance(error, OSError) and error.errno in _NO_DESCRIPTOR:
-        trace = error.__traceback__
-        while trace and trace.tb_next:
-            trace = trace.tb_next
-        if not (trace and trace.tb_frame.f_code.co_filename.startswith("<frozen importlib")):
-            return None
-    elif not (isinstance(error, ImportError) and "Too many open files" in str(error)):  # a compiled module's
-        return None
-    return APIConnectionError("no file descriptor is free to load a module", code="descriptors", hint=_DESCRIPTORS_HINT)
-
-
 def lacks_descriptor(error: Exception) -> bool:
     """Whether a connection failed because no file can be opened. A name lookup does not say so, hence the probe."""
     if _Causes(error).show_no_descriptor():
@@ -81,7 +73,7 @@ def lacks_descriptor(error: Exception) -> bool:
     try:
         socket.socket().close()
     except OSError as probe:
-        return probe.errno in _NO_DESCRIPTOR
+        return probe.errno in NO_DESCRIPTOR
     return False
 
 
@@ -103,4 +95,4 @@ class _Causes:
         return any(isinstance(error, kinds) for error in self._errors)
 
     def show_no_descriptor(self) -> bool:
-        return any(getattr(error, "errno", None) in _NO_DESCRIPTOR for error in self._errors)
+        return any(getattr(error, "errno", None) in NO_DESCRIPTOR for error in self._errors)

@@ -16,9 +16,11 @@ LlmError
 from __future__ import annotations
 
 import difflib
+import errno
 import re
 import reprlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from .adjustments import Adjustment
@@ -305,3 +307,31 @@ def did_you_mean(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
     """A sentence that names the nearest spelling, or nothing."""
     nearest = difflib.get_close_matches(word, list(known), n=1, cutoff=cutoff)
     return f" Did you mean {nearest[0]!r}?" if nearest else ""
+
+
+NO_DESCRIPTOR = (errno.EMFILE, errno.ENFILE)
+DESCRIPTORS_HINT = "Raise the limit on open files (ulimit -n), or close some."
+
+
+def explain_failed_import(error: BaseException) -> LlmError | None:
+    """Much is imported at first use, which fails if no file can be opened by then. None for any other failure."""
+    if isinstance(error, OSError) and error.errno in NO_DESCRIPTOR:
+        trace = error.__traceback__
+        while trace and trace.tb_next:
+            trace = trace.tb_next
+        if not (trace and trace.tb_frame.f_code.co_filename.startswith("<frozen importlib")):
+            return None
+    elif not (isinstance(error, ImportError) and "Too many open files" in str(error)):  # a compiled module's
+        return None
+    return APIConnectionError("no file descriptor is free to load a module", code="descriptors", hint=DESCRIPTORS_HINT)
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """A block that may import, outside a flow. A flow's driver does the same for all of it."""
+    try:
+        yield
+    except (OSError, ImportError) as error:
+        if explained := explain_failed_import(error):
+            raise explained from error
+        raise

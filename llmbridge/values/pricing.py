@@ -7,7 +7,8 @@ from contextlib import suppress
 from decimal import Decimal
 
 from .base import Value
-from .errors import ConfigurationError, shown
+from .errors import ConfigurationError, importing, shown
+from .jsontext import from_numpy
 from .usage import Bill, Tariff, Usage
 
 Amount = float | Decimal
@@ -38,6 +39,7 @@ class Price(Value):
 
 def as_amount(value: object, name: str, may_be_negative: bool = False) -> Decimal:
     """Dollars as they were typed: 0.1 is a tenth, and not the float nearest to it."""
+    value = from_numpy(value)
     is_number = isinstance(value, int | float | Decimal) and not isinstance(value, bool)
     if is_number and (amount := Decimal(str(value))).is_finite() and (may_be_negative or amount >= 0):
         return amount
@@ -56,7 +58,8 @@ def price(bills: Iterable[Bill]) -> Decimal | None:
             total += bill.charge
         else:
             try:
-                total += sum(_list_price(bill, item.model or bill.model, _counts(item)) for item in items)
+                with importing():
+                    total += sum(_list_price(bill, item.model or bill.model, _counts(item)) for item in items)
             except (LookupError, ValueError):  # ValueError: counts that contradict each other
                 return None
     return total
@@ -96,7 +99,7 @@ def _look_up(seller: str, model: str, counts: dict[str, int], terms: Mapping[str
     """The list gives its usual rate, and no error, for terms that it does not know. Nothing is fetched."""
     try:
         import genai_prices
-    except ImportError:
+    except ModuleNotFoundError:
         raise ConfigurationError(
             "cost() needs the `cost` extra: pip install 'llmbridge[cost]' (or pip install genai-prices)"
         ) from None

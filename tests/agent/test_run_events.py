@@ -216,3 +216,10 @@ def test_an_events_dict_has_its_fields():
     assert StepStart(3).to_dict() == {"type": "step_start", "number": 3}
     assert ToolRunProgress(call, 0.5).to_dict() == {"type": "tool_run_progress", "call": written, "value": 0.5}
     assert ToolRunStart(ToolCall("c1", "tide", "{")).to_dict()["call"]["arguments"] is None
+
+
+def test_a_reported_event_keeps_its_content():
+    call = ToolCall("c", "delegate", {})
+    inner = ToolRunProgress(call, [TextDelta("Hello.")])
+    assert ToolRunProgress(call, inner).to_dict()["value"] == inner.to_dict()
+    assert inner.to_dict()["value"] == [{"type": "text_delta", "text": "Hello."}]

@@ -10,7 +10,16 @@ import threading
 import pytest
 from pydantic import BaseModel
 
-from llmbridge import AuthenticationError, BudgetError, InvalidRequestError, LlmError, Meter, NotFoundError, RateLimit
+from llmbridge import (
+    AdjustmentWarning,
+    AuthenticationError,
+    BudgetError,
+    InvalidRequestError,
+    LlmError,
+    Meter,
+    NotFoundError,
+    RateLimit,
+)
 from tests.support.server import PATIENCE, refuse
 from tests.support.wires import CHAT
 
@@ -194,3 +203,12 @@ def test_a_budget_holds_in_a_generator_that_a_web_server_resumes(client, server)
         while contextvars.copy_context().run(next, pairs, None):
             pass
     assert len(server.requests) == 3
+
+
+async def test_a_warning_points_at_the_line_that_called_map(server):
+    client = server.client("openai")
+    with pytest.warns(AdjustmentWarning) as warned:
+        list(client.map(["Hi."], top_k=3))
+        assert [pair async for pair in client.amap(["Hi."], top_k=3)]
+    first, second = [each for each in warned if each.category is AdjustmentWarning]
+    assert first.filename == second.filename == __file__ and second.lineno == first.lineno + 1

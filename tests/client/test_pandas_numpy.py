@@ -10,6 +10,8 @@ from llmbridge import (
     ChatMessage,
     Client,
     InvalidRequestError,
+    Meter,
+    Price,
     RateLimit,
     Tool,
     ToolCall,
@@ -73,6 +75,7 @@ def test_other_arguments_take_them():
     two = numpy.int64(2)
     Client("openai", timeout=two, max_retries=two, rate_limit=RateLimit(two, two, two))
     assert type(WebSearch(two).max_uses) is type(Tool("act", timeout=two).timeout) is int
+    assert Meter(two, two).max_cost == 2 and Price(numpy.float32(0.1), two) == Price(0.1, 2)
     assert len(trim_messages([ChatMessage("user", "Hi.")], numpy.int64(100))) == 1
 
 

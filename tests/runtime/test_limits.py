@@ -169,6 +169,12 @@ def test_a_first_use_with_no_free_descriptor_raises_an_llm_error():
         for call in (
             lambda: client.chat("Hello.", response_format={"type": "object"}),
             lambda: list(client.stream("Hello.")),
+            lambda: client.run("Hello."),
+            lambda: list(client.map(["Hello."])),
+            lambda: client.embed(["Hello."]),
+            lambda: client.count_tokens("Hello."),
+            lambda: client.submit_batch(["Hello."]),
+            client.list_models,
         ):
             try:
                 call()
@@ -176,4 +182,24 @@ def test_a_first_use_with_no_free_descriptor_raises_an_llm_error():
                 print(error.code)
         """
     )
-    assert set(printed.split()) == {"descriptors"}
+    assert printed.split() == ["descriptors"] * 8
+
+
+def test_a_meter_loses_no_reply_for_lack_of_a_descriptor():
+    printed = run_python(
+        f"""
+        import contextlib, os, resource, httpx
+        from llmbridge import Client, Meter
+        def answer(request):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (32, 32))
+            with contextlib.suppress(OSError):
+                while os.dup(1):
+                    pass
+            return httpx.Response(200, json={Reply("ok").body(CHAT)!r} | {{"model": "gpt-4o"}})
+        http = httpx.Client(transport=httpx.MockTransport(answer))
+        client = Client("openai-chat/gpt-4o", api_key="key", http_client=http)
+        with Meter() as meter:
+            print(client.chat("Hello.").text, meter.cost() > 0)
+        """
+    )
+    assert printed == "ok True\n"

@@ -238,3 +238,13 @@ async def test_secret_headers_are_sent_and_never_shown(server, mode):
     assert (secrets | options["headers"]).items() <= server.requests[0].headers.items()
     for request in client.prepare("Hello.", **options), attempts[0].request:
         assert "-tide-" not in str(request.headers) and request.headers["x-team"] == "blue"
+
+
+async def test_no_tokens_at_all_can_be_asked_of_anthropic(server, mode):
+    usage = {"input_tokens": 3, "output_tokens": 0, "cache_creation_input_tokens": 5000}
+    server.script({"type": "message", "role": "assistant", "content": [], "stop_reason": "max_tokens", "usage": usage})
+    client = server.client("anthropic")
+    reply = await mode(client.chat, "Hello.", cache=True, max_tokens=0)
+    assert (server.requests[0].body["max_tokens"], reply.usage.cache_write_tokens, reply.adjustments) == (0, 5000, [])
+    with pytest.raises(InvalidRequestError, match="above 0 in a batch"):
+        await mode(client.submit_batch, ["Hello."], max_tokens=0)

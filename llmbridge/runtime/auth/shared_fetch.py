@@ -50,7 +50,10 @@ class SharedFetch(Generic[T]):
                 is_first = len(flight) == 1
             try:
                 if is_first:
-                    yield _launch(partial(self._work, flight, fetch), deadline)
+                    try:
+                        yield _launch(partial(self._work, flight, fetch), deadline)
+                    except LlmError as error:  # no thread can start, and the calls that have joined must not wait
+                        self._land(flight, failure=error)
                 failure = yield from self._outcome(flight, mailbox, deadline)
             finally:
                 self._leave(flight, mailbox)

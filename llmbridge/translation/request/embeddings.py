@@ -10,7 +10,7 @@ import httpx
 
 from ...catalog.embedding_models import embedding_rules
 from ...values.errors import UnsupportedError, malformed
-from ...values.jsontext import encode, mend
+from ...values.jsontext import encode, from_numpy, mend
 from ..history.inputs import History
 from ..history.sizes import text_tokens
 from ..options import is_count
@@ -33,6 +33,7 @@ class EmbeddingRequests:
     """The texts, cut into parts as they are asked for."""
 
     def __init__(self, target: Target, texts: Any, dimensions: Any, purpose: Any) -> None:
+        dimensions = from_numpy(dimensions)
         if dimensions is not None and not (is_count(dimensions) and dimensions):
             raise malformed("dimensions", "a whole number above 0", dimensions)
         if purpose not in (None, "query", "document"):

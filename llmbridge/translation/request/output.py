@@ -19,7 +19,7 @@ from ...schema.restore import without_added_nulls
 from ...schema.roots import WRAPPER_KEY
 from ...values.errors import InvalidRequestError, malformed
 from ...values.forms.blocks import need
-from ...values.jsontext import Json, core, dumps
+from ...values.jsontext import FEW_VALUES_SIZE, Json, core, dumps, has_too_many_values
 from ...values.messages import ChatMessage
 from ...values.parts import Text
 from ..repair.report import Report
@@ -177,6 +177,8 @@ class OutputPlan:
 
 def read_unfinished(text: str, plan: OutputPlan | None) -> Any:
     """The plain JSON in an answer so far, or None."""
+    if len(text) > FEW_VALUES_SIZE and has_too_many_values(text):
+        return None
     try:
         value = core().from_json(unfinished_answer(text), allow_partial="trailing-strings")
     except ValueError:
