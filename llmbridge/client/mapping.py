@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..runtime.crew import Job
 from ..runtime.flow import AsyncDriver, Driver, Flow, done
-from ..runtime.gate import OPEN_GATES, Gate, Passage
+from ..runtime.gate import OPEN_GATES, CapturedGates, Gate, Passage
 from ..runtime.limits.rate_limit import RateLimit
 from ..runtime.mailbox import Mailbox
 from ..translation.history.inputs import read_history
@@ -71,13 +71,13 @@ class Map:
         self._running: dict[Job[ChatResponse[Any]], tuple[int, Any]] = {}  # each with its number and its row's key
         self._ended: Mailbox[Job[ChatResponse[Any]]] = Mailbox()
         self._halt = _Halt()
-        self._gates = OPEN_GATES.get()  # a web server resumes a generator in a fresh context, which knows no meter
+        self._captured = CapturedGates()
         self._call_site = call_site()
         self._first_rows_refused = 0
         self._error: BaseException | None = None  # raised once the running rows have been given
 
     def pairs(self) -> Generator[Pair, None, None]:
-        driver = Driver(self._flow())
+        driver = Driver(self._captured.around(self._flow()))
         try:
             while (pairs := driver.advance()) is not None:
                 yield from pairs
@@ -85,7 +85,7 @@ class Map:
             self._abandon()
 
     async def apairs(self) -> AsyncGenerator[Pair, None]:
-        driver = AsyncDriver(self._flow())
+        driver = AsyncDriver(self._captured.around(self._flow()))
         try:
             while (pairs := await driver.advance()) is not None:
                 for pair in pairs:
@@ -123,7 +123,7 @@ class Map:
         self._running[job] = self._started, key
         self._started += 1
         context = contextvars.copy_context()
-        context.run(OPEN_GATES.set, (self._halt, *self._gates, *OPEN_GATES.get()))
+        context.run(OPEN_GATES.set, (self._halt, *OPEN_GATES.get()))
         context.run(CALL_SITE.set, self._call_site)
         yield job.start(context)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Mapping
 from contextvars import copy_context
 from typing import TYPE_CHECKING, Any
@@ -10,12 +11,14 @@ from ..agent.controls import Controls
 from ..agent.journal import Journal, MessageAdded, Notice
 from ..agent.loop import Agent
 from ..agent.planner import Planner, StepPlan
+from ..runtime.crew import outlasting_a_cancel
 from ..runtime.flow import Flow, invoke
 from ..runtime.gate import CapturedGates
 from ..translation.history.inputs import read_history
 from ..translation.options import CALL_OPTIONS, RUN_OPTIONS, STREAM_CALLBACKS, check_options, without_options
 from ..translation.request.parameters import check_single_choice
 from ..values.errors import StreamInterruptedError
+from ..values.messages import ChatMessage
 from ..values.replies import ChatResponse, RunResult, bills_of
 from ..values.run_events import RunDone
 from .callbacks import EVERY_KIND, Callbacks
@@ -26,6 +29,7 @@ from .inquiry import Inquiry, RunStep
 if TYPE_CHECKING:
     from ..translation.history.item_types import Messages
 
+_SECONDS_TO_STORE = 5.0  # for an async `on_message`, once its run is cancelled
 _CONTROLS = ("max_steps", "approvals", "before_step", "tool_timeout")
 
 
@@ -102,11 +106,16 @@ class Run:
 
     def _call_back(self, notice: Notice) -> Flow[None]:
         if isinstance(notice, MessageAdded):
-            yield from self._invoke("on_message", notice.message)
+            yield from self._store(notice.message)
             if notice.call:
                 yield from self._invoke("on_tool_result", notice.call, notice.message)
         elif isinstance(notice, RunDone):
             yield from self._invoke("on_done", notice.result.stop_reason)
+
+    def _store(self, message: ChatMessage) -> Flow[None]:
+        """A write that a cancel interrupts would lose a message that was paid for, or a tool's finished work."""
+        if (on_message := self._keywords.get("on_message")) and inspect.isawaitable(write := on_message(message)):
+            yield from outlasting_a_cancel(invoke("on_message", lambda: write), _SECONDS_TO_STORE)
 
     def _invoke(self, name: str, *arguments: object) -> Flow[None]:
         if callback := self._keywords.get(name):

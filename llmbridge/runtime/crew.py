@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 
 from ..values.errors import APIConnectionError
 from .deadline import Deadline
-from .flow import AsyncDriver, Driver, Flow, Wait
+from .flow import AsyncDriver, Driver, Flow, Wait, shielded
 from .loops import call_soon, running_loop, start_task
 from .mailbox import Mailbox
 from .threads import start_thread
@@ -87,3 +87,27 @@ def cancelled(jobs: list[Job[Any]], mailbox: Mailbox[Any], seconds: float) -> Fl
     while not (patience.has_passed or all(job.has_ended for job in tasks)):
         mailbox.items.clear()
         yield mailbox.arrival(patience.limit())
+
+
+def outlasting_a_cancel(flow: Flow[None], seconds: float) -> Flow[None]:
+    """Run a flow that must not be cut in half. A caller who is cancelled meanwhile gives it `seconds` to end."""
+    ended: Mailbox[Job[None]] = Mailbox()
+    job = Job(flow, ended.put)
+
+    def wait(deadline: Deadline) -> Flow[None]:
+        while not (ended.items or deadline.has_passed):
+            yield ended.arrival(deadline.limit())
+
+    yield job.start(contextvars.copy_context(), may_block=True)
+    try:
+        yield from wait(Deadline(None))
+    except GeneratorExit:  # collected unfinished, so nothing can be waited for
+        raise
+    except BaseException:
+        yield shielded(wait(Deadline(seconds)))
+        raise
+    finally:
+        if not job.has_ended:
+            job.cancel()
+    if job.error is not None:
+        raise job.error

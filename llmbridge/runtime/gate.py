@@ -59,14 +59,14 @@ class CapturedGates:
     A stream, run or map may be read after its meter's block, or in a fresh context for each event, as by a web server.
     """
 
-    __slots__ = ("gates",)
+    __slots__ = ("_gates",)
 
     def __init__(self) -> None:
-        self.gates = OPEN_GATES.get()
+        self._gates = OPEN_GATES.get()
 
     def around(self, flow: Flow[T]) -> Flow[T]:
         """The flow with these gates open in its steps and its waits, and so in its tools and callbacks."""
-        return self._around(flow) if self.gates else flow
+        return self._around(flow) if self._gates else flow
 
     def _around(self, flow: Flow[T]) -> Flow[T]:
         resume: Callable[[], Any] = partial(flow.send, None)
@@ -87,7 +87,7 @@ class CapturedGates:
                 resume = partial(flow.throw, error)
 
     def _open(self) -> Token[tuple[Gate, ...]]:
-        return OPEN_GATES.set(tuple(dict.fromkeys(self.gates + OPEN_GATES.get())))
+        return OPEN_GATES.set(tuple(dict.fromkeys(self._gates + OPEN_GATES.get())))
 
     def _call(self, function: Callable[[], T]) -> T:
         before = self._open()

@@ -1,11 +1,13 @@
 """cost() prices all that a reply says was used. Expected prices are asked of genai-prices, so they follow its list."""
 
+from decimal import Decimal
+
 import genai_prices
 import pytest
 
-from llmbridge import Meter, ModelProfile, Price
-from tests.support.server import events
-from tests.support.wires import ANTHROPIC, CHAT, GEMINI, RESPONSES, Reply, gemini_segment
+from llmbridge import Client, Meter, ModelProfile, Price
+from tests.support.server import KEY, events
+from tests.support.wires import ANTHROPIC, CHAT, CONVERSE, GEMINI, RESPONSES, Reply, gemini_segment
 
 SELLERS = {CHAT: "openai", RESPONSES: "openai", ANTHROPIC: "anthropic", GEMINI: "google"}
 USUAL = {"input_tokens": 30, "cache_read_tokens": 10, "output_tokens": 7}
@@ -152,9 +154,101 @@ def test_each_segment_of_a_reply_is_priced_with_its_own_searches(server):
 
 @pytest.mark.parametrize("odd", [None, 7, "x", [7], {"x": []}, [{"modality": [], "type": []}]])
 def test_odd_details_of_usage_cost_neither_the_reply_nor_its_price(server, wire, odd):
-    names = ("iterations", "speed", "serviceTier", "promptTokensDetails", "server_tool_use")
+    names = ("iterations", "speed", "serviceTier", "promptTokensDetails", "server_tool_use", "inference_geo")
     model = {ANTHROPIC: OPUS, GEMINI: FLASH}.get(wire, GPT)
     reply = Billed(model, dict.fromkeys(names, odd), [], {"groundingMetadata": odd}, service_tier=odd, tool_usage=odd)
     client = server.script(reply, events(reply.events(wire))).client(wire)
     costs = {client.chat("Hello.").cost(), client.stream("Hello.", on_delta=None).cost()}
     assert costs == {list_price(wire, model, **USUAL)}
+
+
+async def costs(mode, client):
+    """What a reply, a stream, a run and an attempt cost, and a quarter of what their meter counted."""
+    attempts = []
+    with Meter() as meter:
+        outcomes = [await mode(client.chat, "Hello."), (await mode.read(client, "Hello."))[1].response]
+        outcomes.append(await mode(client.run, "Hello."))
+        await mode(client.with_options(on_attempt=lambda attempt: attempts.append(attempt.response.cost())).chat, "Hi.")
+    return {*(outcome.cost() for outcome in outcomes), *attempts, meter.cost() / 4}
+
+
+class Reporting(Billed):
+    """Its stream reports the same additions to its usage."""
+
+    def events(self, wire):
+        found = super().events(wire)
+        for event in found:
+            if isinstance(event, dict) and event.get("usage"):
+                event["usage"] = event["usage"] | dict(self.usage)
+            if isinstance(event, dict) and "message" in event:
+                event["message"] = event["message"] | {"model": self.model}
+        return found
+
+
+@pytest.mark.parametrize("wire", [CHAT, RESPONSES, ANTHROPIC])
+@pytest.mark.parametrize(
+    "stated, charge",
+    [
+        ({"cost": 0.25, "is_byok": False, "cost_details": {"upstream_inference_cost": 0.2}}, "0.25"),
+        ({"cost": 0.01, "is_byok": True, "cost_details": {"upstream_inference_cost": 0.2}}, "0.21"),
+        ({"cost": 0}, "0"),
+        ({"cost": {"total_cost": 0.005}}, "0.005"),
+        ({"cost_in_usd_ticks": 115_000_000}, "0.0115"),
+    ],
+)
+async def test_a_stated_charge_beats_the_list_and_your_own_price_beats_both(server, mode, wire, stated, charge):
+    client = server.script(Reporting(GPT, stated)).client(wire)
+    assert await costs(mode, client) == {Decimal(charge)}
+    assert await costs(mode, client.with_options(profile=ModelProfile(price=Price(0, 1_000_000)))) == {7}
+
+
+@pytest.mark.parametrize("stated", [{"cost": "free"}, {"cost": -1}, {"cost": True}, {"cost": 0, "is_byok": True}])
+def test_an_odd_or_partial_charge_leaves_the_list_price(server, stated):
+    assert server.script(Billed(GPT, stated)).client(CHAT).chat("Hello.").cost() == list_price(CHAT, GPT, **USUAL)
+
+
+def test_a_seller_that_states_its_charges_needs_no_list_price_under_a_cost_limit(server):
+    client = server.script(Billed("new/model", {"cost": 0.5}).body(CHAT)).client("openrouter", model="new/model")
+    with Meter(max_cost=1) as meter:
+        client.chat("Hello.")
+    assert meter.cost() == Decimal("0.5")
+
+
+def cost_at(server, name, body, headers=None, **arguments):
+    server.script(lambda exchange: exchange.send(200, body, headers or {}))
+    return Client(name, base_url=server.url, api_key=KEY, **arguments).chat("Hello.").cost()
+
+
+@pytest.mark.parametrize("tier, factor", [("priority", "1.75"), ("flex", "0.5"), ("default", "1")])
+def test_bedrock_and_azure_have_tiers_that_the_list_lacks(server, tier, factor):
+    nova, claude = Reply("Done.").body(CONVERSE), Billed(SONNET).body(ANTHROPIC)
+    for name, body, fields, headers in [
+        ("bedrock/amazon.nova-pro-v1:0", nova, {"serviceTier": {"type": tier}}, {}),
+        (f"bedrock/global.anthropic.{SONNET}", claude, {}, {"X-Amzn-Bedrock-Service-Tier": tier}),
+    ]:
+        assert cost_at(server, name, body | fields, headers) == cost_at(server, name, body) * Decimal(factor) > 0
+    for model, expected in [("gpt-4.1", factor), (GPT, "2" if tier == "priority" else factor)]:
+        body, chat = Billed(model).body(CHAT), {"profile": ModelProfile(protocol=CHAT)}
+        special = cost_at(server, f"azure/{model}", body | {"service_tier": tier}, **chat)
+        assert special / cost_at(server, f"azure/{model}", body, **chat) == pytest.approx(Decimal(expected), rel=0.01)
+
+
+@pytest.mark.parametrize("tier, factor", [("priority", "1.8"), ("flex", "0.5")])
+async def test_a_tier_changes_the_price_of_geminis_tokens_and_not_of_its_searches(server, mode, tier, factor):
+    client = server.script(Billed(FLASH, {"serviceTier": tier}, candidate=grounded(FLASH).candidate)).client(GEMINI)
+    tokens, searches = list_price(GEMINI, FLASH, **USUAL), list_price(GEMINI, FLASH, web_searches=2)
+    assert await costs(mode, client) == {tokens * Decimal(factor) + searches}
+
+
+@pytest.mark.parametrize("geo, factor", [("us", "1.1"), ("global", "1")])
+async def test_claude_costs_more_in_a_fixed_geography(server, mode, geo, factor):
+    client = server.script(Reporting(SONNET, {"inference_geo": geo})).client(ANTHROPIC)
+    assert await costs(mode, client) == {list_price(ANTHROPIC, SONNET, **USUAL) * Decimal(factor)}
+
+
+@pytest.mark.parametrize("model, factor", [(SONNET, "1.1"), ("claude-opus-4-1", "1"), (FLASH, "1")])
+@pytest.mark.parametrize("region", ["europe-west1", "us"])
+def test_newer_claudes_cost_more_in_a_region_of_vertex(server, model, factor, region):
+    body = Billed(model).body(GEMINI if model == FLASH else ANTHROPIC)
+    usual, fixed = (cost_at(server, f"vertex/{model}", body, project="p", region=each) for each in ("global", region))
+    assert fixed == usual * Decimal(factor) > 0

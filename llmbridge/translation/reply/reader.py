@@ -16,6 +16,7 @@ from ...values.events import Event, ReasoningDelta, TextDelta, ToolCallDelta, To
 from ...values.jsontext import MAX_VALUES, TOO_MANY_VALUES, Json, core, count_values, mend, standard_loads
 from ...values.replies import ChatResponse
 from ...values.usage import Bill, Usage
+from .billing import bill_for
 from .body import MISSHAPEN, BodyReader, is_error, not_a_reply
 from .endings import break_unbegun_call, failure_in, reveal_cutoff, settle
 from .stamp import Stamp
@@ -195,9 +196,7 @@ class ReplyReader(BodyReader):
             usage = Usage(*(max(0, total - earlier) for total, earlier in counts))
         if reply is not outcome and not usage.total_tokens:
             return None
-        bill = self._stamp.target.bill(reply.model, usage, reply.surcharges)
-        bill.terms, bill.extras = reply.terms, reply.extras
-        return bill
+        return bill_for(self._stamp.target, reply, usage)
 
     def has_delivered(self, kinds: Collection[type]) -> bool:
         """Whether a caller who listens for these events has been given any."""
