@@ -66,7 +66,7 @@ def features() -> Rows:
     search = WebSearch()
     tests = {
         "Web search": lambda target: search_form(search, target.for_tools([search], None)),
-        "Logprobs": lambda target: target.adapter.has_logprobs and "logprobs" not in (target.profile.refuses or ()),
+        "Logprobs": lambda target: "logprobs" not in target.rules.refused_options,
         "Embeddings": lambda target: target.provider.embedding_limits and target.adapter.embedding_format(),
         "Token counts": lambda target: target.adapter.count_request(),
         "Batches": lambda target: target.provider.max_batch,

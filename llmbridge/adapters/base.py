@@ -5,10 +5,12 @@ from __future__ import annotations
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from ..catalog.profiles import ModelProfile
 from ..catalog.providers import Provider
+from ..catalog.rule_set import RuleSet
+from ..catalog.rules import SAMPLING, Rule
 from ..schema.dialect import Dialect
 from ..tools.definition import Tool
 from ..tools.inputs import ToolChoice, VendorTool
@@ -29,7 +31,7 @@ if TYPE_CHECKING:
 
 COMMON_IMAGES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 PDF = "application/pdf"
-SETTINGS = ("max_tokens", "temperature", "top_p", "top_k", "presence_penalty", "frequency_penalty", "seed", "stop", "n")
+SETTINGS = ("max_tokens", *SAMPLING)
 
 
 class OutputFormat:
@@ -47,11 +49,12 @@ class OutputFormat:
 class Request:
     """A call that the target accepts: repaired, and within the model's limits. The adapter only writes it out."""
 
-    def __init__(self, provider: Provider, model: str, profile: ModelProfile, stream: bool) -> None:
+    def __init__(self, provider: Provider, model: str, profile: ModelProfile, stream: bool, rules: RuleSet) -> None:
         self.provider = provider
         self.model = model
         self.profile = profile
         self.stream = stream
+        self.rules = rules
         self.messages: list[ChatMessage] = []
         self.settings: Json = {}  # those of SETTINGS that are to be sent, under our names
         self.tools: list[Tool | VendorTool] = []
@@ -87,37 +90,28 @@ class Adapter(ABC):
 
     # What the wire has
     setting_fields: ClassVar[Mapping[str, str]] = {name: name for name in SETTINGS}
-    refused_settings: Collection[str] = ()
     requires_max_tokens = False
     min_max_tokens = 1
-    max_temperature: float | None = None
-    has_parallel_switch = True
     has_json_mode = False
     has_logprobs = False
     has_typed_tool_choice = False  # such as allowed_tools, or a built-in tool
     has_choice_none = True
-    has_speaker_names = True
     has_blocks_in_results = True
     has_blocks_in_errors = True  # in a result that is marked as an error
     dialect: Dialect | None = None  # None: no schema output and no strict tools
-    schema_output = "native"  # for a model whose profile does not say
     framer: Callable[[], Framer] = EventParser  # a host may set another on its own instance
     names_events = False  # an event's `type` is its name
     hides_cutoff = False  # some of its servers report a reply that hit the limit as complete
     has_urls_under_list = False  # of models: where that list answers, a refusal of an unlisted id is about the model
-    model_rules: ModelProfile | None = None  # what it takes away from its model's profile, or adds
 
-    # What it refuses in a history
+    # What it refuses
+    rules: tuple[Rule, ...] = ()  # for every provider and model
+    default_profile = ModelProfile()  # for what a model's profile does not say
+    model_rules: ModelProfile | None = None  # what it takes away from its model's profile, or adds
     call_ids: re.Pattern[str] = re.compile(r"(?s).+")
-    ids_unique_in_history = False
     tool_names: re.Pattern[str] = re.compile(r"(?s).+")
     argument_names: re.Pattern[str] | None = None
-    arguments_as_object = False
     refused_at_schema_root: Collection[str] = ()
-    refused_text: Literal["none", "empty", "blank"] = "none"
-    later_system: Literal["anywhere", "by_profile", "nowhere"] = "anywhere"
-    opens_with: Literal["anything", "no_call", "user"] = "anything"
-    lone_results = False  # only the assistant may speak after a result
     files_need_text = False  # in the same message
     needs_called_tools = False  # a history with calls is refused in a request without tools
     filler = "OK."  # the text of a turn or a block that is only there for these rules
@@ -182,15 +176,15 @@ class Adapter(ABC):
         """How to turn on the provider's own web search, if it has one."""
         return None
 
-    def carries(self, media: Media, role: str, provider: Provider) -> bool:
+    def carries(self, media: Media, role: str, rules: RuleSet) -> bool:
         """Whether a message of this role can hold the image or file."""
         return True
 
-    def restyled(self, media: Image | File, provider: Provider) -> Image | File:
+    def restyled(self, media: Image | File, provider: Provider, rules: RuleSet) -> Image | File:
         """The image or file as the kind of part that this provider has for it."""
         return media
 
-    def takes_block(self, part: Opaque, provider: Provider) -> bool:
+    def takes_block(self, part: Opaque, rules: RuleSet) -> bool:
         """Whether this provider knows a block of its own wire."""
         return True
 

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from .models import identify
 from .profiles import ModelProfile
 from .row import Row
+from .rules import RequireHistory, Rule
 
 _SOURCE = "botocore 1.45.8, pydantic-ai 2.82.0; read 2026-12-26"
 _TO_HIGH = ("low", "medium", "high")
@@ -20,11 +21,11 @@ class Family(Row):
 
     name: str = ""
     profile: ModelProfile = ModelProfile()  # laid over the model's own
+    rules: tuple[Rule, ...] = ()
     is_anthropic: bool = False  # reasons, signs and marks caches as on Anthropic's wire
     media: Collection[str] = ("image", "document")
     media_in_results: Collection[str] = ("image",)
     reads_s3: bool = False
-    lone_results: bool = False  # nothing else may be in a turn with results
     json_results: bool = False
     result_status: bool = True
     effort_path: str = "reasoning_effort"
@@ -48,6 +49,7 @@ _SCHEMAS: dict[str, Any] = {"schema_output": "native", "strict_tools": True}
 _NO_STOP: dict[str, Any] = {"refuses": ("stop",)}
 _ON_OR_OFF: dict[str, Any] = {"efforts": ("none", "high"), "reasons_by_default": False}
 _TEXT_ONLY = ("document",)
+_LONE_RESULTS = (RequireHistory("assistant_after_results"),)  # nothing else may be in a turn with results
 
 _CLAUDE = Family(
     name="claude",
@@ -73,7 +75,7 @@ _NOVA_2 = _NOVA.replace(
     search_tool="nova_grounding",
 )
 _MISTRAL = Family(
-    name="mistral", profile=_rules(), media_in_results=("document",), lone_results=True, json_results=True
+    name="mistral", profile=_rules(), media_in_results=("document",), rules=_LONE_RESULTS, json_results=True
 )
 _NEWER_MISTRAL = _MISTRAL.replace(profile=_rules(**_SCHEMAS, **_NO_STOP))
 _QWEN = Family(name="qwen", profile=_rules(**_SCHEMAS, **_NO_STOP, reasons_by_default=False), media_in_results=())
@@ -91,8 +93,8 @@ _FAMILIES = {
         name="deepseek-r1", profile=_rules(reasons_by_default=True), media=_TEXT_ONLY, takes_back="any_reasoning"
     ),
     r"deepseek": Family(name="deepseek", profile=_rules(**_NO_STOP, **_ON_OR_OFF, inline_refs=True), media=_TEXT_ONLY),
-    r"llama": Family(name="llama", profile=_rules(), media_in_results=("image", "document"), lone_results=True),
-    r"mistral-large-3|ministral-3": _NEWER_MISTRAL.replace(lone_results=False),
+    r"llama": Family(name="llama", profile=_rules(), media_in_results=("image", "document"), rules=_LONE_RESULTS),
+    r"mistral-large-3|ministral-3": _NEWER_MISTRAL.replace(rules=()),
     r"magistral|voxtral": _NEWER_MISTRAL,
     r"devstral": _MISTRAL.replace(profile=_rules(**_NO_STOP)),
     r"mistral|mixtral|pixtral": _MISTRAL,
@@ -122,7 +124,7 @@ _FAMILIES = {
     r"gemma": Family(name="gemma", profile=_rules(**_NO_STOP)),
     r"minimax": Family(name="minimax", profile=_WITH_SCHEMAS),
     r"nemotron-nano": Family(name="nemotron", profile=_WITH_SCHEMAS),
-    r"palmyra": Family(name="palmyra", profile=_rules(), lone_results=True, result_status=False),
+    r"palmyra": Family(name="palmyra", profile=_rules(), rules=_LONE_RESULTS, result_status=False),
 }
 # Such as an ARN that hides its model. It may need its signed reasoning back, and may refuse a cache point.
 UNKNOWN = Family(profile=_rules(refuses=("cache",)), takes_back="signed_reasoning")

@@ -6,9 +6,11 @@ from typing import Any
 
 from ..values.errors import ConfigurationError, did_you_mean
 from ..values.vendor_data import ANTHROPIC, CHAT, GEMINI, RESPONSES
+from . import schema_rules
 from .models import identify
 from .profiles import ModelProfile
 from .providers import Provider
+from .rules import LimitSchema, LimitToolNames
 
 _CLIENTS = "pydantic-ai 2.82.0, litellm 1.114.2"
 _OTHER_VENDORS_PARTS = ("document_url", "video_url")
@@ -21,6 +23,7 @@ _OPENAI: dict[str, Any] = {
     "base_url_env": "OPENAI_BASE_URL",
     "header_env": {"openai-organization": "OPENAI_ORG_ID", "openai-project": "OPENAI_PROJECT_ID"},
     "vendor": "openai",
+    "rules": schema_rules.OPENAI,
     "developer_role": True,
     "embedding_model": "text-embedding-3-small",
     "max_batch": _OPENAI_BATCH,
@@ -134,6 +137,7 @@ _ROWS = (
         refused_parts=_OTHER_VENDORS_PARTS,
         speaker_names="one_word",
         refused_fields=_GATEWAY_FIELDS,
+        rules=schema_rules.OPENAI,
         source=f"openai 3.76.1, {_CLIENTS}",
     ),
     Provider(
@@ -204,6 +208,7 @@ _ROWS = (
         default_model="deepseek-flash",
         other_protocols=(RESPONSES,),
         profile=ModelProfile(schema_output="prompt", refuses=("top_k", "n")),
+        rules=schema_rules.DEEPSEEK,
         assistant_fields={"reasoning_content": ""},
         reasoning_off_fields=_THINKING_DISABLED,
         source=_CLIENTS,
@@ -216,12 +221,18 @@ _ROWS = (
         "GROQ_API_KEY",
         embedding_limits=None,
         max_batch=(50_000, 100_000_000),
-        profile=ModelProfile(refuses=("top_k", "n", "logprobs"), max_stop_sequences=4, schema_with_tools=False),
+        profile=ModelProfile(
+            refuses=("top_k", "n", "logprobs"), max_stop_sequences=4, schema_output="prompt", schema_with_tools=False
+        ),
         model_profiles={
             "llama-": _NO_REASONING,
-            "gpt-oss": _ALWAYS_REASONING.replace(context_window=131_072, max_output_tokens=65_536),
+            "gpt-oss": _ALWAYS_REASONING.replace(
+                context_window=131_072, max_output_tokens=65_536, schema_output="native"
+            ),
+            "gpt-oss-safeguard": ModelProfile(schema_output="prompt"),
             "qwen3-": _QWEN_ON_GROQ,
             "qwen3.6": _QWEN_ON_GROQ,
+            "qwen3.8": ModelProfile(schema_output="native"),
             "qwen3.8-27b": ModelProfile(context_window=131_072, max_output_tokens=16_384),
             "minimax-m2": _ALWAYS_REASONING,
             "muse-spark": _ALWAYS_REASONING,
@@ -229,6 +240,7 @@ _ROWS = (
         },
         efforts=("none", "low", "medium", "high"),
         refused_fields=(*_OTHER_VENDORS_FIELDS, "annotations", "prefix"),
+        rules=schema_rules.GROQ,
         source=f"groq 1.7.0, {_CLIENTS}",
         **_TEXT_AND_IMAGES,
     ),
@@ -239,7 +251,9 @@ _ROWS = (
         "MISTRAL_API_KEY",
         embedding_model="mistral-embed",
         embedding_limits=(512, 16_384),
-        profile=ModelProfile(max_tokens_field="max_tokens", refuses=("top_k",), max_temperature=1.5),
+        profile=ModelProfile(
+            max_tokens_field="max_tokens", refuses=("top_k",), max_temperature=1.5, schema_with_tools=False
+        ),
         model_profiles={
             **dict.fromkeys(("mistral-small", "mistral-medium", "mistral-vibe", "magistral", "devstral"), _ON_OR_OFF),
             "mistral-large": _ALWAYS_REASONING,
@@ -248,6 +262,7 @@ _ROWS = (
             "glm": ModelProfile(efforts=("low", "high", "max")),
             "deepseek": ModelProfile(efforts=("none", "low", "high", "xhigh", "max"), reasons_by_default=False),
         },
+        rules=schema_rules.MISTRAL,
         source=f"mistralai 3.12.0, {_CLIENTS}",
         document_urls=True,
         refused_parts=("video_url",),
@@ -266,19 +281,21 @@ _ROWS = (
         "https://api.together.xyz/v1",
         "TOGETHER_API_KEY",
         domains=("together.ai",),
+        profile=ModelProfile(schema_output="native_and_prompt"),
         model_profiles={**_GPT_OSS, "deepseek-v4": ModelProfile(forced_tool="never")},
         file_parts=False,
         refused_parts=("document_url",),
         reasoning_off_fields={"reasoning": {"enabled": False}},
         logprobs_as_count=True,
-        source=f"together 3.7.0, {_CLIENTS}",
+        source=f"Together's docs, together 3.7.0, {_CLIENTS}",
     ),
     Provider(
         "fireworks",
         CHAT,
         "https://api.fireworks.ai/inference/v1",
         "FIREWORKS_API_KEY",
-        profile=ModelProfile(max_stop_sequences=4),
+        profile=ModelProfile(max_stop_sequences=4, schema_output="native_and_prompt"),
+        rules=schema_rules.FIREWORKS,
         model_profiles=_GPT_OSS,
         file_parts=False,
         refused_parts=("document_url",),
@@ -295,7 +312,11 @@ _ROWS = (
         profile=ModelProfile(
             max_tokens_field="max_tokens", tools_on_chat="always", chat_search="openrouter:web_search"
         ),
-        model_profiles={**_GPT_OSS, "z-ai/glm-5.3": ModelProfile(forced_tool="never")},
+        model_profiles={
+            **_GPT_OSS,
+            "z-ai/glm-5.3": ModelProfile(forced_tool="never"),
+            "deepseek/": ModelProfile(schema_output="native"),  # other hosts than DeepSeek serve these
+        },
         source=f"{_CLIENTS}, onyx#14192",
         refused_parts=("document_url",),
         speaker_names="one_word",
@@ -314,6 +335,7 @@ _ROWS = (
         otel_name="x_ai",
         profile=_NO_TOP_K,
         speaker_names="user_only",
+        rules=schema_rules.XAI,
         source=f"{_CLIENTS}, vercel/ai's xai 4.0.8",
         **_TEXT_AND_IMAGES,
     ),
@@ -327,6 +349,7 @@ _ROWS = (
         model_profiles={**_GPT_OSS, "llama": _NO_REASONING, "glm": ModelProfile(think_tags=True)},
         efforts=_NO_XHIGH,
         refused_fields=(*_OTHER_VENDORS_FIELDS, "annotations", "prefix"),
+        rules=schema_rules.CEREBRAS,
         source=f"cerebras-cloud-sdk 2.0.0, {_CLIENTS}, kilocode#10375",
         **_TEXT_AND_IMAGES,
     ),
@@ -371,6 +394,7 @@ _ROWS = (
             ),
             "kimi-k2": ModelProfile(forced_tool="without_reasoning", tool_choice="any_form"),
         },
+        rules=schema_rules.MOONSHOT,
         source=f"Moonshot's docs, {_CLIENTS}, inspect_ai#5152, big-AGI#1161, kimi-code#1985",
         file_parts=False,
         image_urls=False,
@@ -393,6 +417,7 @@ _ROWS = (
             tool_choice="ignored",
             schema_output="prompt",
         ),
+        rules=schema_rules.ZAI,
         source=f"Z.ai's docs, zai-sdk 0.2.3, {_CLIENTS}, hindsight#4246",
         file_parts=False,
         refused_parts=("document_url",),
@@ -412,6 +437,7 @@ _ROWS = (
             **_LOCAL_RULES,
         ),
         efforts=_NO_XHIGH,
+        rules=schema_rules.OLLAMA,
         source=f"A running server, {_CLIENTS}, ollama#17141",
         **_LOCAL,
     ),
@@ -422,6 +448,7 @@ _ROWS = (
         profile=ModelProfile(tool_choice="unnamed", **_LOCAL_RULES),
         one_system_message=True,
         logprobs_in_tool_streams=False,
+        rules=schema_rules.LLAMACPP,
         source="A running server, vibe_tavern#44",
         **_LOCAL,
     ),
@@ -431,6 +458,7 @@ _ROWS = (
         "http://localhost:8000/v1",
         "VLLM_API_KEY",
         profile=ModelProfile(**_LOCAL_RULES),
+        rules=schema_rules.VLLM,
         one_system_message=True,
         source=_CLIENTS,
         **_LOCAL,
@@ -442,6 +470,7 @@ _ROWS = (
         "LM_STUDIO_API_KEY",
         profile=ModelProfile(tool_choice="unnamed", json_mode=False, **_LOCAL_RULES),
         one_system_message=True,
+        rules=schema_rules.LLAMACPP,
         source="lmstudio-bug-tracker#2219, algolocal#17",
         **_LOCAL,
     ),
@@ -449,6 +478,23 @@ _ROWS = (
 PRESETS = {row.name: row for row in _ROWS}
 
 _OTHER_NAMES = {"google": "gemini", "claude": "anthropic", "gpt": "openai", "chatgpt": "openai", "grok": "xai"}
+_ROUTER_PREFIXES = {"x-ai": "xai", "moonshotai": "moonshot", "mistralai": "mistral", "z-ai": "zai", "google": "gemini"}
+
+
+def vendor_profile(provider: Provider, model: str) -> ModelProfile | None:
+    """What the vendor behind a router or a gateway needs of schemas. A row's own rules for schemas take its place."""
+    _, is_routed, name = provider.issuer_for(model).rpartition("/")
+    vendor = PRESETS.get(_ROUTER_PREFIXES.get(name, name) if is_routed else name)
+    if vendor is None or vendor is provider or (not is_routed and _schema_rules(provider)):
+        return None
+    own = vendor.profile_for(model)
+    # Some of a router's hosts enforce a schema, and some ignore it.
+    mode = "native_and_prompt" if is_routed and own.schema_output == "prompt" else own.schema_output
+    return ModelProfile(rules=_schema_rules(vendor), schema_output=mode, schema_with_tools=own.schema_with_tools)
+
+
+def _schema_rules(provider: Provider) -> list[LimitSchema | LimitToolNames]:
+    return [rule for rule in provider.rules if isinstance(rule, LimitSchema | LimitToolNames)]
 
 
 def find_provider(text: str) -> tuple[Provider, str | None]:

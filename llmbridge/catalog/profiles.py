@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from ..values.errors import ConfigurationError
 from .row import Row
+from .rules import Rule, as_rules
 
 if TYPE_CHECKING:
     from ..values.pricing import Price
@@ -83,6 +84,8 @@ class ModelProfile(Row):
     """Takes a final assistant turn."""
     opt_in_cache: bool | None = None
     """Caches prompts only when asked."""
+    rules: Sequence[Rule] | None = None
+    """[Rules](#rules) that add to the built-in ones, whereas each other field replaces its built-in value."""
     source: str | None = None
     """Where the rules come from, and when they were read."""
 
@@ -94,13 +97,20 @@ class ModelProfile(Row):
                     raise ConfigurationError(f"{name} must be a whole number; got {fields[name]!r}")
             if (price := fields.get("price")) is not None and not hasattr(price, "cache_read"):
                 raise ConfigurationError(f"price must be a Price(input, output); got {price!r}")
+            if fields.get("rules") is not None:
+                fields["rules"] = as_rules(fields["rules"])
             super().__init__(**fields)
 
-    def _rules(self) -> dict[str, Any]:
+    def _given(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value is not None}
 
     def overridden_by(self, other: ModelProfile | None) -> ModelProfile:
-        return self if other is None else self.replace(**other._rules())
+        if other is None:
+            return self
+        changes = other._given()
+        if self.rules and other.rules is not None:
+            changes["rules"] = tuple(dict.fromkeys((*self.rules, *other.rules)))
+        return self.replace(**changes)
 
     def __repr__(self) -> str:
-        return f"ModelProfile({', '.join(f'{name}={value!r}' for name, value in self._rules().items())})"
+        return f"ModelProfile({', '.join(f'{name}={value!r}' for name, value in self._given().items())})"

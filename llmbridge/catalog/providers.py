@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from ..values.vendor_data import CHAT, RESPONSES
 from .models import model_profile
 from .profiles import ModelProfile
 from .row import Row
+from .rules import Rule, as_rules
 
 if TYPE_CHECKING:
     from ..adapters.base import Adapter
@@ -63,6 +64,8 @@ class Provider(Row):
     """Rules for every model that is served here."""
     model_profiles: Mapping[str, ModelProfile] | None = None
     """More rules, for model ids that contain the key. Where several keys match, the later one wins."""
+    rules: Sequence[Rule] = ()
+    """[Rules](#rules) for every request, which add to those that the other fields stand for."""
     efforts: Collection[str] | None = None
     """The reasoning levels that it knows; a model's own are narrowed to these."""
     embedding_model: str | None = None
@@ -142,17 +145,24 @@ class Provider(Row):
     cache_fields: Mapping[str, Any] | None = None
     """Sent for `cache=True`, to a model whose caching is opt-in."""
 
+    if not TYPE_CHECKING:
+
+        def __init__(self, *values: Any, **fields: Any) -> None:
+            if "rules" in fields:
+                fields["rules"] = as_rules(fields["rules"])
+            super().__init__(*values, **fields)
+
     @property
     def key_variables(self) -> tuple[str, ...]:
-        return _several(self.api_key_env)
+        return several(self.api_key_env)
 
     @property
     def base_url_variables(self) -> tuple[str, ...]:
-        return _several(self.base_url_env)
+        return several(self.base_url_env)
 
     @property
     def key_header_names(self) -> list[str]:
-        return [name.lower() for name in _several(self.key_header)]
+        return [name.lower() for name in several(self.key_header)]
 
     def profile_for(self, model: str) -> ModelProfile:
         """The model's own rules, with this endpoint's laid over them."""
@@ -189,5 +199,5 @@ class Provider(Row):
         return f"Provider({self.name!r}, protocol={self.protocol!r})"  # a base URL may hold a secret
 
 
-def _several(names: str | tuple[str, ...] | None) -> tuple[str, ...]:
+def several(names: Collection[str] | None) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(names or ())

@@ -19,16 +19,19 @@ class Row:
     """Fields are annotated class attributes, which hold the defaults. An instance stores only those that are given."""
 
     _positional: ClassVar[tuple[str, ...]] = ()
+    _names: ClassVar[frozenset[str]] = frozenset()
+
+    def __init_subclass__(cls) -> None:
+        cls._names = cls._names.union(cls.__annotations__)
 
     def __init__(self, *values: Any, **fields: Any) -> None:
-        kind = type(self).__name__
-        if len(values) > len(self._positional):
-            raise TypeError(f"{kind}() takes at most {len(self._positional)} arguments by position")
-        fields.update(zip(self._positional, values, strict=False))
-        for name in fields:
-            if not hasattr(self, name) and name not in self._positional and name not in type(self).__annotations__:
-                known = (field for field in dir(self) if not field.startswith("_"))
-                raise TypeError(f"{kind}() has no field {name!r}.{did_you_mean(name, known)}")
+        if values:
+            if len(values) > len(self._positional):
+                raise TypeError(f"{type(self).__name__}() takes at most {len(self._positional)} arguments by position")
+            fields.update(zip(self._positional, values, strict=False))
+        if not self._names.issuperset(fields):
+            name = next(name for name in fields if name not in self._names)
+            raise TypeError(f"{type(self).__name__}() has no field {name!r}.{did_you_mean(name, sorted(self._names))}")
         vars(self).update(fields)
 
     def replace(self, **changes: Any) -> Self:

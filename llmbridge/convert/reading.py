@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from ..adapters.openai_responses.logprobs import INCLUDED
-from ..translation.options import CALL_OPTIONS, EFFORTS, check_options
+from ..catalog.rules import EFFORTS
+from ..translation.options import CALL_OPTIONS, check_options
 from ..translation.request.parameters import check_single_choice
 from ..translation.request.prepare import Prepared
 from ..values.errors import malformed

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import httpx
 
+from ..catalog.rules import EFFORTS
 from ..values.errors import did_you_mean, malformed
 from ..values.jsontext import Json, from_numpy
 
 if TYPE_CHECKING:
     from .option_types import Options
 
-EFFORTS = ("none", "low", "medium", "high", "xhigh", "max")
 _WHOLE_NUMBER_LIMIT = 1 << 64  # no vendor takes more
 
 # What the vendors' SDKs call our options.

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Mapping, Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import httpx
 
 from ..adapters import find_adapter
+from ..adapters.base import SETTINGS
+from ..catalog.presets import vendor_profile
 from ..catalog.profiles import ModelProfile
+from ..catalog.rule_set import RuleSet, profile_rules, provider_rules
+from ..catalog.rules import DropOption, LimitOutput, Rule
 from ..tools.definition import BuiltIn
 from ..values.errors import ConfigurationError, malformed
 from ..values.headers import clean_headers, is_secret
@@ -20,9 +22,7 @@ from ..values.vendor_data import RESPONSES
 from ..version import __version__
 from .endpoint import Endpoint
 
-if TYPE_CHECKING:
-    from ..catalog.schema_rules import VendorSchemas
-
+_RULE_SETS_KEPT = 64
 _OWN_HEADERS = {
     "content-type": "application/json",
     "accept-encoding": "gzip",
@@ -31,7 +31,11 @@ _OWN_HEADERS = {
 
 
 class Target:
-    """One model at one endpoint, with the rules that follow from both."""
+    """One model at one endpoint, with the rules that follow from both.
+
+    `added_rules` come last, after those of the wire, the provider and the profile. `rule_sets` is shared by the targets
+    that derive from one, so that a call with its own headers or model does not gather the rules again.
+    """
 
     def __init__(
         self,
@@ -40,6 +44,8 @@ class Target:
         own_profile: ModelProfile | None = None,
         call_headers: Mapping[str, Any] | None = None,
         base_model: str | None = None,
+        added_rules: tuple[Rule, ...] = (),
+        rule_sets: dict[object, RuleSet] | None = None,
     ) -> None:
         provider = endpoint.provider
         self.model = model = model and model.strip()
@@ -50,7 +56,9 @@ class Target:
         self.profile = profile = provider.profile_for(known_as).overridden_by(own_profile)
         self._whole_endpoint = endpoint
         self._own_profile = own_profile
+        self._call_headers = call_headers
         self.base_model = base_model
+        self.added_rules = added_rules
         self._urls: dict[bool, httpx.URL] = {}
 
         wire = provider.protocol_for(profile, endpoint.base_url)
@@ -65,22 +73,47 @@ class Target:
         self.adapter = adapter = self.host.fit(adapter.under_headers(without(self.headers)))
         self.protocol = adapter.protocol
 
-        length = provider.call_id_length
-        self.call_ids = re.compile(f"[A-Za-z0-9]{{{length}}}") if length else adapter.call_ids
-        self.ids_unique_in_history = adapter.ids_unique_in_history or bool(length)
-        self.needs_sound_arguments = adapter.arguments_as_object or provider.parses_arguments
-        self.refuses_fields = bool(provider.refused_fields) or provider.accepted_fields is not None
-        lacks_role = provider.one_system_message or (adapter.later_system == "by_profile" and not profile.system_role)
-        self.later_system = "nowhere" if lacks_role else adapter.later_system
+        self._rule_sets = kept = {} if rule_sets is None else rule_sets
+        if (rules := kept.get(key := (known_as, type(adapter), added_rules))) is None:
+            if len(kept) >= _RULE_SETS_KEPT:
+                kept.clear()
+            rules = kept[key] = RuleSet(self._stated_rules(known_as), adapter.call_ids, adapter.tool_names)
+        self.rules = rules
+        if rules.profile_fields:
+            self.profile = profile.replace(**rules.profile_fields)
+
+    def _stated_rules(self, model: str) -> Iterator[Rule]:
+        adapter = self.adapter
+        yield from adapter.rules
+        yield from (DropOption(name) for name in SETTINGS if name not in adapter.setting_fields)
+        if not adapter.has_logprobs:
+            yield DropOption("logprobs")
+        if not adapter.has_json_mode:
+            yield LimitOutput("json_mode")
+        if not adapter.has_decoder:
+            yield LimitOutput("stream")
+        yield from provider_rules(self.provider, self.protocol)
+        defaults = adapter.default_profile.overridden_by(vendor_profile(self.provider, model))
+        yield from profile_rules(defaults.overridden_by(self.profile), self.protocol)
+        yield from self.added_rules
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Its headers and URLs may hold secrets.
-        return Target, (self._whole_endpoint, self.model, self._own_profile, None, self.base_model)
+        return Target, (self._whole_endpoint, self.model, self._own_profile, None, self.base_model, self.added_rules)
+
+    def with_rules(self, rules: Iterable[Rule]) -> Target:
+        """This target with more rules. They hold for its model and its wire, and do not follow a call to another."""
+        added = tuple(dict.fromkeys((*self.added_rules, *rules)))
+        if added == self.added_rules:
+            return self
+        same = self._whole_endpoint, self.model, self._own_profile, self._call_headers, self.base_model
+        return Target(*same, added, self._rule_sets)
 
     def for_call(self, model: str | None, headers: Mapping[str, Any] | None) -> Target:
         is_another = model and self.model and model.strip() != self.model
-        base_model = None if is_another else self.base_model
-        return Target(self._whole_endpoint, model or self.model, self._own_profile, headers, base_model)
+        base_model, added = (None, ()) if is_another else (self.base_model, self.added_rules)
+        model = model or self.model
+        return Target(self._whole_endpoint, model, self._own_profile, headers, base_model, added, self._rule_sets)
 
     def for_tools(self, tools: Sequence[object], headers: Mapping[str, Any] | None) -> Target:
         """Chat lacks the built-in tools, so they move a call to Responses, where the provider has both."""
@@ -89,21 +122,7 @@ class Target:
         if not is_free or not any(isinstance(tool, BuiltIn) for tool in tools):
             return self
         own_profile = ModelProfile(protocol=RESPONSES).overridden_by(self._own_profile)
-        return Target(self._whole_endpoint, self.model, own_profile, headers, self.base_model)
-
-    @cached_property
-    def schemas(self) -> VendorSchemas:
-        from ..catalog.schema_rules import vendor_schemas
-
-        return vendor_schemas(self.issuer, self.base_model or self.model or "")
-
-    @cached_property
-    def tool_names(self) -> re.Pattern[str]:
-        return self.schemas.tool_names or self.adapter.tool_names
-
-    def takes_field(self, name: str) -> bool:
-        accepted = self.provider.accepted_fields
-        return name not in self.provider.refused_fields and (accepted is None or name in accepted or name == "name")
+        return Target(self._whole_endpoint, self.model, own_profile, headers, self.base_model, (), self._rule_sets)
 
     def require_model(self) -> str:
         if not self.model:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 CODES: dict[str, tuple[bool, str]] = {
     "call_id_rewritten": (False, "A call id that the target refuses is rewritten, in the call and in its result."),
     "name_rewritten": (False, "A tool, argument or speaker name that the target refuses is rewritten for it alone."),
+    "field_renamed": (False, "A field of the body is sent under the name that the target has for it."),
     "arguments_wrapped": (False, 'A call\'s broken JSON is sent as `{"invalid_json": text}`.'),
     "result_added": (False, "An unanswered call gets an error result."),
     "result_moved": (False, "A result moves up to directly after its call."),
@@ -15,7 +16,8 @@ CODES: dict[str, tuple[bool, str]] = {
     "vendor_data_omitted": (False, "Reasoning, signatures, blocks or fields that the target can't take are left out."),
     "blank_removed": (False, "Blank text, an empty turn or a prefill's trailing white space is removed."),
     "filler_added": (False, "A short turn, a text or a tool's declaration is added where the target demands one."),
-    "system_as_user": (False, "A later system message is sent in place, as user text."),
+    "system_as_user": (False, "A system message is sent in place, as user text, where the target takes none."),
+    "turns_merged": (False, "Two turns of one role become one, where the roles must alternate."),
     "media_moved": (False, "Media in a tool result moves to the next user turn."),
     "media_type_corrected": (False, "An attachment is sent under the media type that its bytes show."),
     "file_inlined": (False, "A text file is sent as text."),

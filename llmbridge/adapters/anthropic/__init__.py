@@ -6,7 +6,10 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from ...catalog.profiles import ModelProfile
 from ...catalog.providers import Provider
+from ...catalog.rule_set import RuleSet
+from ...catalog.rules import DropOption, RequireHistory, Rule, SystemMessages
 from ...schema.dialect import FORMATS, STRUCTURE, Dialect
 from ...values.forms.reading import with_container
 from ...values.jsontext import Json, without
@@ -23,7 +26,6 @@ from .response import parse
 from .stream import AnthropicDecoder
 
 if TYPE_CHECKING:
-    from ...catalog.profiles import ModelProfile
     from ...tools.search import WebSearch
     from ..batches import BatchFormat
     from ..counts import Counter
@@ -52,19 +54,22 @@ class AnthropicAdapter(Adapter):
     }
     requires_max_tokens = names_events = True
     min_max_tokens = 0  # which fills the prompt cache, and writes nothing
-    max_temperature = 1
-    has_speaker_names = has_blocks_in_errors = False
+    # Other servers than Anthropic's ignore an output schema without a word.
+    default_profile = ModelProfile(max_temperature=1, schema_output="prompt")
+    rules: tuple[Rule, ...] = (
+        RequireHistory("no_blank_text"),
+        RequireHistory("no_speaker_names"),
+        RequireHistory("unique_call_ids"),
+        RequireHistory("user_first"),
+        RequireHistory("valid_arguments"),
+        SystemMessages("before_reply"),
+    )
+    has_blocks_in_errors = False
     dialect = AnthropicDialect()
-    schema_output = "prompt"  # unless the profile knows better: other servers ignore the field without a word
     call_ids = re.compile(r"[A-Za-z0-9_-]+")
-    ids_unique_in_history = True
     tool_names = re.compile(r"[A-Za-z0-9_-]{1,128}")
     argument_names = re.compile(r"[A-Za-z0-9_.-]{1,64}")
-    arguments_as_object = True
     refused_at_schema_root = ("oneOf", "anyOf", "allOf", "$ref")
-    refused_text = "blank"
-    later_system = "by_profile"
-    opens_with = "user"
     trims_prefill = pauses = True
 
     def url(self, base_url: str, model: str, stream: bool) -> str:
@@ -113,16 +118,17 @@ class AnthropicAdapter(Adapter):
 
         return search_form(search)
 
-    def carries(self, media: Media, role: str, provider: Provider) -> bool:
-        if media.url and not provider.fetches_files:
+    def carries(self, media: Media, role: str, rules: RuleSet) -> bool:
+        if media.url and "remote_file" in rules.refused_parts:
             return False
         if media.native is not None:  # written for this wire
             return role in ("user", "tool", "assistant")
         return role in ("user", "tool") and is_image_or_pdf(media)
 
-    def takes_block(self, part: Opaque, provider: Provider) -> bool:
+    def takes_block(self, part: Opaque, rules: RuleSet) -> bool:
         source = part.data.get("source")
-        return provider.fetches_files or not (isinstance(source, dict) and source.get("type") in ("file", "url"))
+        is_remote = isinstance(source, dict) and source.get("type") in ("file", "url")
+        return not (is_remote and "remote_file" in rules.refused_parts)
 
     def resumes(self, fields: Mapping[str, Any]) -> bool:
         thread = fields.get("thread")
@@ -161,10 +167,10 @@ class AnthropicAdapter(Adapter):
 class StricterAnthropicAdapter(AnthropicAdapter):
     """API version 2026-10-21 refuses sampling, documents in assistant turns, and citations on user text."""
 
-    refused_settings = ("temperature", "top_p", "top_k")
+    rules = (*AnthropicAdapter.rules, DropOption("temperature"), DropOption("top_p"), DropOption("top_k"))
 
-    def carries(self, media: Media, role: str, provider: Provider) -> bool:
-        return role != "assistant" and super().carries(media, role, provider)
+    def carries(self, media: Media, role: str, rules: RuleSet) -> bool:
+        return role != "assistant" and super().carries(media, role, rules)
 
     def replayable(self, message: ChatMessage) -> Sequence[Part]:
         parts = super().replayable(message)

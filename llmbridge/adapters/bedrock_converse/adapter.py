@@ -7,7 +7,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from ...catalog.converse import UNKNOWN, Family, family_of
+from ...catalog.profiles import ModelProfile
 from ...catalog.providers import Provider
+from ...catalog.rule_set import RuleSet
+from ...catalog.rules import DropOption, RequireHistory, Rule, SystemMessages
 from ...schema.dialect import FORMATS, STRUCTURE, Dialect
 from ...values.jsontext import Json
 from ...values.media import Media
@@ -25,7 +28,6 @@ from .routes import model_url
 from .stream import ConverseDecoder
 
 if TYPE_CHECKING:
-    from ...catalog.profiles import ModelProfile
     from ...tools.search import WebSearch
     from ..counts import Counter
     from ..search import SearchForm
@@ -48,28 +50,30 @@ class ConverseAdapter(Adapter):
         "top_k": "topK",
         "stop": "stopSequences",
     }
-    max_temperature = 1
-    has_parallel_switch = has_speaker_names = has_blocks_in_errors = has_choice_none = False
+    default_profile = ModelProfile(max_temperature=1, schema_output="prompt")
+    rules: tuple[Rule, ...] = (
+        DropOption("parallel_tool_calls"),
+        RequireHistory("no_blank_text"),
+        RequireHistory("no_speaker_names"),
+        RequireHistory("unique_call_ids"),
+        RequireHistory("user_first"),
+        RequireHistory("valid_arguments"),
+        SystemMessages("leading"),
+    )
+    has_blocks_in_errors = has_choice_none = False
     dialect: Dialect = ConverseDialect()
-    schema_output = "prompt"
     framer = FrameParser
     names_events = True
     call_ids = re.compile(r"[A-Za-z0-9_.:-]{1,64}")
-    ids_unique_in_history = True
     tool_names = re.compile(r"[A-Za-z0-9_-]{1,64}")
-    arguments_as_object = True
     refused_at_schema_root = ("oneOf", "anyOf", "allOf", "$ref")
-    refused_text = "blank"
-    later_system = "nowhere"
-    opens_with = "user"
     trims_prefill = needs_called_tools = files_need_text = True
     filler = "."
 
     def __init__(self, model: str = "", family: Family = UNKNOWN) -> None:
         self._model, self._family = model, family
         self.model_rules = family.profile
-        self.refused_settings = () if family.top_k_path else ("top_k",)
-        self.lone_results = family.lone_results
+        self.rules = (*self.rules, *family.rules, *(() if family.top_k_path else (DropOption("top_k"),)))
 
     def url(self, base_url: str, model: str, stream: bool) -> str:
         return model_url(base_url, model, "converse-stream" if stream else "converse")
@@ -97,7 +101,7 @@ class ConverseAdapter(Adapter):
 
         return search_form(self._family)
 
-    def carries(self, media: Media, role: str, provider: Provider) -> bool:
+    def carries(self, media: Media, role: str, rules: RuleSet) -> bool:
         family, (kind, _) = self._family, format_of(media)
         if media.url and not (family.reads_s3 and media.url.startswith("s3://")):
             return False

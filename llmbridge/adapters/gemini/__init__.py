@@ -7,7 +7,10 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, ClassVar
 from urllib.parse import quote
 
+from ...catalog.profiles import ModelProfile
 from ...catalog.providers import Provider
+from ...catalog.rule_set import RuleSet
+from ...catalog.rules import DropOption, RequireHistory, SystemMessages
 from ...schema.dialect import STRUCTURE, Dialect
 from ...values.jsontext import Json
 from ...values.media import Image, Media
@@ -20,7 +23,6 @@ from .response import join_segments, parse
 from .stream import GeminiDecoder
 
 if TYPE_CHECKING:
-    from ...catalog.profiles import ModelProfile
     from ...tools.search import WebSearch
     from ..batches import BatchFormat
     from ..counts import Counter
@@ -49,17 +51,19 @@ class GeminiAdapter(Adapter):
         "stop": "stopSequences",
         "n": "candidateCount",
     }
-    max_temperature = 2
-    has_parallel_switch = False
+    default_profile = ModelProfile(max_temperature=2)
+    rules = (
+        DropOption("parallel_tool_calls"),
+        RequireHistory("no_call_first"),
+        RequireHistory("no_empty_text"),
+        RequireHistory("no_speaker_names"),
+        RequireHistory("valid_arguments"),
+        SystemMessages("leading"),
+    )
     has_json_mode = has_logprobs = has_urls_under_list = True
     has_blocks_in_results = False
-    has_speaker_names = False
     dialect = GeminiDialect()
     tool_names = re.compile(r"[A-Za-z_][A-Za-z0-9_.:-]{0,127}")
-    arguments_as_object = True
-    refused_text = "empty"
-    later_system = "nowhere"
-    opens_with = "no_call"
 
     def url(self, base_url: str, model: str, stream: bool) -> str:
         method = "streamGenerateContent?alt=sse" if stream else "generateContent"
@@ -103,7 +107,7 @@ class GeminiAdapter(Adapter):
 
         return search_form(search, provider)
 
-    def carries(self, media: Media, role: str, provider: Provider) -> bool:
+    def carries(self, media: Media, role: str, rules: RuleSet) -> bool:
         kind = media.media_type
         if role == "tool":
             return media.url is None and kind in _IN_RESULTS

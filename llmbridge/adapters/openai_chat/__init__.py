@@ -5,12 +5,14 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
+from ...catalog.profiles import ModelProfile
 from ...catalog.providers import Provider
+from ...catalog.rule_set import RuleSet
 from ...values.jsontext import without
 from ...values.media import File, Image, Media
 from ...values.parts import Opaque, with_native
 from ...values.vendor_data import CHAT, Native
-from ..base import PDF, Adapter, Request, is_image_or_pdf
+from ..base import PDF, Adapter, is_image_or_pdf
 from ..decoding import Decoder, Sink
 from ..openai import ROOT_COMBINATORS, OpenAIDialect, api_root
 from .request import render
@@ -18,7 +20,6 @@ from .response import parse, unfinished
 from .stream import ChatDecoder
 
 if TYPE_CHECKING:
-    from ...catalog.profiles import ModelProfile
     from ...tools.search import WebSearch
     from ..batches import BatchFormat
     from ..embeddings import EmbeddingFormat
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 
 class OpenAIChatAdapter(Adapter):
     protocol = CHAT
-    max_temperature = 2
+    default_profile = ModelProfile(max_temperature=2)
     has_json_mode = has_logprobs = has_typed_tool_choice = True
     has_blocks_in_results = False
     dialect = OpenAIDialect()
@@ -48,11 +49,11 @@ class OpenAIChatAdapter(Adapter):
     def decoder(self, sink: Sink) -> Decoder:
         return ChatDecoder(sink)
 
-    def restyled(self, media: Image | File, provider: Provider) -> Image | File:
+    def restyled(self, media: Image | File, provider: Provider, rules: RuleSet) -> Image | File:
         if not isinstance(media, File) or media.media_type not in (None, PDF):
             return media
         written = _written_type(media)
-        if written == "document_url" and written in provider.refused_parts:
+        if written == "document_url" and written in rules.refused_parts:
             return with_native(media, None)
         if written is None and provider.document_urls and is_image_or_pdf(media):
             fields = without({"type": "document_url", "document_name": media.filename})
@@ -74,30 +75,26 @@ class OpenAIChatAdapter(Adapter):
 
         return search_form(search, profile)
 
-    def carries(self, media: Media, role: str, provider: Provider) -> bool:
+    def carries(self, media: Media, role: str, rules: RuleSet) -> bool:
         if role != "user":
             return False
         if written := _written_type(media):
-            return written not in provider.refused_parts
+            return written not in rules.refused_parts
         is_for_this_wire = media.native is not None
         if isinstance(media, Image):
             is_fetched = (media.url or "").lower().startswith(("http://", "https://"))
-            return (provider.image_urls or not is_fetched) and (is_for_this_wire or is_image_or_pdf(media))
+            return not (is_fetched and "remote_image" in rules.refused_parts) and (
+                is_for_this_wire or is_image_or_pdf(media)
+            )
         if _is_audio(media):
             has_format = is_for_this_wire or media.media_type in ("audio/wav", "audio/mpeg")
-            return has_format and "input_audio" not in provider.refused_parts
-        return provider.file_parts and (is_for_this_wire or (media.url is None and is_image_or_pdf(media)))
+            return has_format and "input_audio" not in rules.refused_parts
+        is_readable = is_for_this_wire or (media.url is None and is_image_or_pdf(media))
+        return is_readable and "file" not in rules.refused_parts
 
-    def takes_block(self, part: Opaque, provider: Provider) -> bool:
+    def takes_block(self, part: Opaque, rules: RuleSet) -> bool:
         kind = part.data.get("type")
-        return provider.file_parts if kind == "file" else kind not in provider.refused_parts
-
-    def reasoning_obstacle(self, request: Request) -> str | None:
-        if request.tools and request.profile.tools_on_chat == "without_reasoning":
-            return "on Chat Completions it calls tools only with reasoning off"
-        if request.profile.reasons_only_in_streams and not request.stream:
-            return "it reasons only in a stream"
-        return None
+        return not (isinstance(kind, str) and kind in rules.refused_parts)
 
 
 def _written_type(media: Media) -> str | None:

@@ -6,7 +6,7 @@ from ...tools.definition import Tool
 from ...tools.inputs import ToolChoice, VendorTool
 from ...values.forms.chat import write_chat_message
 from ...values.jsontext import Json, without
-from ...values.messages import SYSTEM_ROLES, ChatMessage
+from ...values.messages import ChatMessage
 from ...values.parts import Reasoning, Text
 from ..base import Request
 from ..cache_marks import takes_automatic_mark
@@ -15,10 +15,7 @@ from ..openai import schema_format
 
 def render(request: Request) -> Json:
     provider = request.provider
-    body: Json = {"model": request.model, "messages": _messages(request)}
-    renamed = {"max_tokens": request.profile.max_tokens_field or "max_tokens", **(provider.option_fields or {})}
-    for name, value in request.settings.items():
-        body[renamed.get(name, name)] = value
+    body: Json = {"model": request.model, "messages": _messages(request), **request.settings}
     if request.tools:
         body["tools"] = [_tool(tool) for tool in request.tools]
         if request.tool_choice:
@@ -38,29 +35,29 @@ def render(request: Request) -> Json:
         body |= provider.cache_fields or {}
     if request.stream:
         body["stream"] = True
-        if provider.stream_options:
-            body["stream_options"] = {"include_usage": True}
+        body["stream_options"] = {"include_usage": True}
     return body
 
 
 def _messages(request: Request) -> list[Json]:
-    provider, history = request.provider, request.messages
+    history, fills = request.messages, request.rules.fills
     if request.profile.think_tags:
         history = [_with_think_tags(message) for message in history]
     messages = [write_chat_message(message) for message in history]
-    if not provider.developer_role or provider.assistant_fields:
+    if "no_developer" in request.rules.system:
         for fields in messages:
-            if fields["role"] in SYSTEM_ROLES and not provider.developer_role:
+            if fields["role"] == "developer":
                 fields["role"] = "system"
-            elif fields["role"] == "assistant":
-                for name, value in (provider.assistant_fields or {}).items():
-                    fields.setdefault(name, value)
-    if provider.calling_fields:
+    for name, value in fills.get("assistant", {}).items():
+        for fields in messages:
+            if fields["role"] == "assistant":
+                fields.setdefault(name, value)
+    if with_calls := fills.get("calls"):
         for fields in messages:
             if "tool_calls" in fields:
-                fields.update({name: fields.get(name) or value for name, value in provider.calling_fields.items()})
-    if provider.prefill_fields and messages[-1]["role"] == "assistant":
-        messages[-1] |= provider.prefill_fields
+                fields.update({name: fields.get(name) or value for name, value in with_calls.items()})
+    if "prefill" in fills and messages[-1]["role"] == "assistant":
+        messages[-1] |= fills["prefill"]
     return messages
 
 
@@ -94,7 +91,5 @@ def _tool_choice(choice: ToolChoice) -> Json | str:
 def _reasoning(request: Request) -> Json:
     provider = request.provider
     effort = (request.profile.effort_names or {}).get(request.reasoning or "", request.reasoning)
-    if provider.reasoning_object:
-        return {"reasoning": {"effort": effort}}
     switch = provider.reasoning_on_fields if request.reasons else provider.reasoning_off_fields
     return dict(switch) if switch else {"reasoning_effort": effort}

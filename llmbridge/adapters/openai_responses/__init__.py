@@ -6,7 +6,10 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from ...catalog.profiles import ModelProfile
 from ...catalog.providers import Provider
+from ...catalog.rule_set import RuleSet
+from ...catalog.rules import RequireHistory
 from ...values.jsontext import Json, without
 from ...values.media import Media
 from ...values.messages import ChatMessage
@@ -20,7 +23,6 @@ from .response import parse
 from .stream import ResponsesDecoder
 
 if TYPE_CHECKING:
-    from ...catalog.profiles import ModelProfile
     from ...tools.search import WebSearch
     from ..batches import BatchFormat
     from ..counts import Counter
@@ -36,13 +38,12 @@ class OpenAIResponsesAdapter(Adapter):
         "top_p": "top_p",
     }
     min_max_tokens = 16
-    max_temperature = 2
+    default_profile = ModelProfile(max_temperature=2)
+    rules = (RequireHistory("no_speaker_names"), RequireHistory("unique_call_ids"))
     has_json_mode = has_logprobs = has_typed_tool_choice = True
-    has_speaker_names = False
     dialect = OpenAIDialect()
     hides_cutoff = names_events = True
     call_ids = re.compile(r"(?s).{1,64}")
-    ids_unique_in_history = True
     tool_names = re.compile(r"[A-Za-z0-9_-]{1,128}")
     refused_at_schema_root = ROOT_COMBINATORS
 
@@ -83,7 +84,7 @@ class OpenAIResponsesAdapter(Adapter):
 
         return search_form(search)
 
-    def carries(self, media: Media, role: str, provider: Provider) -> bool:
+    def carries(self, media: Media, role: str, rules: RuleSet) -> bool:
         return role in ("user", "tool") and is_image_or_pdf(media)
 
     def resumes(self, fields: Mapping[str, Any]) -> bool:

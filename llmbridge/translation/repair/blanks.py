@@ -28,20 +28,18 @@ def remove_blanks(history: list[ChatMessage], target: Target, report: Report) ->
 
 
 def _without_blank_text(message: ChatMessage, target: Target, report: Report) -> ChatMessage:
-    refused = target.adapter.refused_text
-    provider = target.provider
-    if provider.refuses_empty_turns and refused == "none":
-        refused = "empty"
-    is_strict = (provider.strict_turns or provider.refuses_empty_turns) and message.role == "assistant"
+    shapes = target.rules.history
+    refuses_blank = "no_blank_text" in shapes
+    is_strict = "no_empty_assistant" in shapes and message.role == "assistant"
     if is_strict and not message.calls and not (message.content or "").strip():
         return report.made(build_message("assistant", ()), message)
-    if refused == "none":
+    if not (refuses_blank or "no_empty_text" in shapes):
         return message
 
     def is_refused(part: Part) -> bool:
         if type(part) is not Text:
             return False
-        return not part.text.strip() if refused == "blank" else not part.text and part.native is None  # or it is signed
+        return not part.text.strip() if refuses_blank else not part.text and part.native is None  # or it is signed
 
     first = message.parts[0] if message.parts else None
     written = first.parts if type(first) is ToolResult else message.parts

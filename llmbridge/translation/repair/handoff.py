@@ -87,7 +87,8 @@ def _own_part(part: Part, message: ChatMessage, target: Target, report: Report, 
     if type(part) is Reasoning:
         native = _own_data(part.native, target, [], target.signer)
         is_block = part.native is not None and "type" in part.native.fields
-        if native is None or not native.fields or (is_block and native is not part.native):
+        is_refused = (is_block and native is not part.native) or "reasoning" in target.rules.refused_parts
+        if native is None or not native.fields or is_refused:
             omitted.append("reasoning")
             return None
         if native is not part.native:
@@ -120,9 +121,10 @@ def _own_data(native: Native | None, target: Target, omitted: list[str], issuer:
     issuer = issuer or target.issuer
     if not native.belongs_to(target.protocol, issuer):
         return _borrowed_data(native, target, omitted, issuer)
-    if not target.refuses_fields or all(map(target.takes_field, native.fields)):
+    rules = target.rules
+    if not rules.refuses_fields or all(map(rules.takes_field, native.fields)):
         return native
-    taken: Json = {name: value for name, value in native.fields.items() if target.takes_field(name)}
+    taken: Json = {name: value for name, value in native.fields.items() if rules.takes_field(name)}
     omitted += [name for name in native.fields if name not in taken]
     return Native(native.protocol, taken, native.issuer)
 

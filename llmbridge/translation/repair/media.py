@@ -5,6 +5,7 @@ from __future__ import annotations
 from ...values.media import File, Image, Media
 from ...values.messages import ChatMessage, build_message
 from ...values.parts import Opaque, Part, Text, ToolResult
+from ...values.vendor_data import CHAT
 from ..target import Target
 from .report import Report
 
@@ -34,7 +35,7 @@ def _fit(message: ChatMessage, target: Target, report: Report, moved: list[ChatM
     for part in written:
         if isinstance(part, Image | File):
             part = _fit_attachment(part, message, target, report)
-        elif type(part) is Opaque and not target.adapter.takes_block(part, target.provider):
+        elif type(part) is Opaque and not target.adapter.takes_block(part, target.rules):
             part = unreadable_block(part, message, target, report)
         (displaced if is_result and not _fits_result(part, message.result, target) else parts).append(part)
     if target.adapter.files_need_text and not is_result and _has_bare_file(parts):
@@ -68,25 +69,26 @@ def kind_of(part: Opaque) -> str:
 
 def _fit_attachment(written: Image | File, message: ChatMessage, target: Target, report: Report) -> Part:
     """The attachment as the target takes it, here or in a user turn after a result; or else text in its place."""
-    adapter, provider = target.adapter, target.provider
+    adapter, rules = target.adapter, target.rules
     media = written.as_its_content()
     if media is not written:
         why = f"an attachment that is marked {written.media_type} holds {media.media_type}"
         report.add("media_type_corrected", message, why)
-    part = adapter.restyled(media if media.native else media.as_its_type(), provider)
-    fits = adapter.carries(part, message.role, provider)
+    part = adapter.restyled(media if media.native else media.as_its_type(), target.provider, rules)
+    fits = adapter.carries(part, message.role, rules)
     if (part.is_empty or not (fits and part.native)) and (_is_text(part) or media.holds_text):
         return _inlined(part, message, report)
     if part.is_empty:
         report.add("part_replaced", message, f"the {_described(part)} has no bytes")
         return Text(f"[An attached {_described(part)} was here, and it is empty.]")
-    fits = fits or (message.role == "tool" and adapter.carries(part, "user", provider))
+    fits = fits or (message.role == "tool" and adapter.carries(part, "user", rules))
     return part if fits and _is_read_by_model(part, target) else _note(part, message, target, report)
 
 
 def _is_read_by_model(media: Media, target: Target) -> bool:
-    types = target.profile.image_types
-    if types is None or not isinstance(media, Image):
+    if not isinstance(media, Image):  # on Chat, `file` is only one of the types of part that hold a file
+        return target.protocol == CHAT or "file" not in target.rules.refused_parts
+    if (types := target.rules.allowed.get("image_type")) is None:
         return True
     return media.media_type in types if media.media_type else bool(types)
 
@@ -97,7 +99,7 @@ def _fits_result(part: Part, result: ToolResult, target: Target) -> bool:
         return True
     if result.is_error and not adapter.has_blocks_in_errors:
         return False
-    return adapter.carries(part, "tool", target.provider) if isinstance(part, Media) else adapter.has_blocks_in_results
+    return adapter.carries(part, "tool", target.rules) if isinstance(part, Media) else adapter.has_blocks_in_results
 
 
 def _is_text(media: Media) -> bool:

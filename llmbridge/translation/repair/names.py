@@ -41,13 +41,13 @@ def _fit_speaker(
     message: ChatMessage, name: str, owners: dict[str, str], target: Target, report: Report
 ) -> ChatMessage:
     """`owners` has the names that were sent so far, each with the name as it was written."""
-    rule = target.provider.speaker_names
-    has_field = target.adapter.has_speaker_names and target.takes_field("name")
+    shapes = target.rules.history
+    has_field = "no_speaker_names" not in shapes and target.rules.takes_field("name")
     sent: str | None = None
-    if not has_field or (rule == "user_only" and message.role != "user"):
+    if not has_field or ("only_user_names" in shapes and message.role != "user"):
         if name and message.role != "tool":  # a result's name only repeats its call's
             report.add("speaker_dropped", message, f"{target.name} has no field for the name {name!r} here")
-    elif rule != "one_word":
+    elif "one_word_names" not in shapes:
         return message
     elif name:
         sent = re.sub(r"[\s<|\\/>]", "_", name)[:64]
@@ -68,8 +68,9 @@ def fit_calls(
     argument_names: Mapping[str, Mapping[str, str]],
 ) -> list[ChatMessage]:
     """Results must already follow their calls."""
-    takes_id = target.call_ids.fullmatch
-    needs_sound, is_global = target.needs_sound_arguments, target.ids_unique_in_history
+    rules = target.rules
+    takes_id = rules.call_ids.fullmatch
+    needs_sound, is_global = "valid_arguments" in rules.history, "unique_call_ids" in rules.history
     repaired = history
     taken: set[str] = set()
     good_names: set[str] = set()
@@ -105,18 +106,19 @@ def _fit(
     argument_names: Mapping[str, Mapping[str, str]],
 ) -> ToolCall:
     id, name, arguments = call.id, call.name, None
-    if target.protocol != CHAT or not target.takes_field("provider_specific_fields"):  # or it may be litellm's proxy
+    may_be_litellm = target.protocol == CHAT and target.rules.takes_field("provider_specific_fields")
+    if not may_be_litellm:
         id, _, signature = id.partition(_SIGNATURE_IN_ID)
         if signature and target.protocol == GEMINI and call.native is None:
             call = with_native(call, Native(GEMINI, {"thoughtSignature": signature}))
-    if id in taken or not target.call_ids.fullmatch(id):
-        id = _portable_id(id, taken, target.provider.call_id_length)
+    if id in taken or not target.rules.call_ids.fullmatch(id):
+        id = _portable_id(id, taken, target.rules.call_id_length)
     if id != call.id:
         report.add("call_id_rewritten", turn, f"the call id {call.id!r} is sent as {id!r}")
     if not takes_name(name):
         name = portable_name(name)
         report.add("name_rewritten", turn, f"the tool name {call.name!r} is sent as {name!r}")
-    if call.error and target.needs_sound_arguments:
+    if call.error and "valid_arguments" in target.rules.history:
         arguments = {"invalid_json": call.raw_arguments}
         report.add("arguments_wrapped", turn, f"{target.name} needs an object as the arguments of {call.name}")
     elif renamed := argument_names.get(call.name):

@@ -2,25 +2,29 @@
 
 from __future__ import annotations
 
+from itertools import groupby
+from operator import attrgetter
+
 from ...adapters.base import split_system
 from ...values.messages import SYSTEM_ROLES, ChatMessage, build_message
 from ...values.parts import Opaque, Part, Text
 from ..target import Target
 from .report import Report
 
+_PLACES_OF_SYSTEM = frozenset(("before_reply", "leading", "single", "none"))
 _OPENING = "Hello."
 _GO_ON = "Continue from exactly where your last message stopped."
 
 
 def fit_system_messages(history: list[ChatMessage], target: Target, report: Report) -> list[ChatMessage]:
     """A later system message stays in place: lifting it would change the prefix that caches and thinking rest on."""
-    takes_one = target.provider.one_system_message or target.profile.one_system_message
-    if target.later_system == "anywhere" and not takes_one:
+    modes = target.rules.system
+    if modes.isdisjoint(_PLACES_OF_SYSTEM):
         return history
-    system, rest = split_system(history)
-    if takes_one and len(system) > 1:
+    system, rest = ([], list(history)) if "none" in modes else split_system(history)
+    if "single" in modes and len(system) > 1:
         system = [report.made(_merged(system), system[0])]
-    has_no_role = takes_one or target.later_system == "nowhere"
+    has_no_role = "leading" in modes or "single" in modes or "none" in modes
     end = 0
     for start in [index for index, message in enumerate(rest) if message.role in SYSTEM_ROLES]:
         if start < end:
@@ -47,8 +51,11 @@ def _as_user_text(message: ChatMessage, target: Target, report: Report) -> ChatM
 
 def fit_turns(history: list[ChatMessage], target: Target, report: Report, allows_prefill: bool) -> list[ChatMessage]:
     history = _fit_opening(history, target, report)
-    if target.provider.strict_turns or target.adapter.lone_results:
+    shapes = target.rules.history
+    if "assistant_after_results" in shapes:
         history = _acknowledge_results(history, target, report)
+    if "alternating" in shapes:
+        history = _alternate(history, target, report)
     if allows_prefill and not target.adapter.trims_prefill:
         return history
     # A turn that a reply follows directly was once the last, and is sent as it was then.
@@ -71,12 +78,13 @@ def _filler(role: str, text: str, beside: ChatMessage | str, why: str, report: R
 
 
 def _fit_opening(history: list[ChatMessage], target: Target, report: Report) -> list[ChatMessage]:
-    rule = target.adapter.opens_with
-    if history and (rule == "anything" or history[0].role == "user"):
+    shapes = target.rules.history
+    needs_user = "user_first" in shapes or "alternating" in shapes
+    if history and (history[0].role == "user" or not (needs_user or "no_call_first" in shapes)):
         return history
     system, rest = split_system(history)
     has_call_first = next((bool(m.calls) for m in rest if m.calls or m.role != "assistant"), False)
-    if rest and (rest[0].role != "assistant" or (rule == "no_call" and not has_call_first)):
+    if rest and (rest[0].role != "assistant" or not (needs_user or has_call_first)):
         return history
     why = f"{target.name} needs a user turn first"
     return [*system, _filler("user", _OPENING, rest[0] if rest else "messages", why, report), *rest]
@@ -89,6 +97,24 @@ def _acknowledge_results(history: list[ChatMessage], target: Target, report: Rep
             why = f"{target.name} takes only the assistant after a result"
             repaired.append(_filler("assistant", target.adapter.filler, message, why, report))
         repaired.append(message)
+    return repaired
+
+
+def _alternate(history: list[ChatMessage], target: Target, report: Report) -> list[ChatMessage]:
+    repaired: list[ChatMessage] = []
+    for role, group in groupby(history, attrgetter("role")):
+        turns = list(group)
+        if len(turns) == 1 or role not in ("user", "assistant"):
+            repaired += turns
+            continue
+        for turn in turns[1:]:
+            report.add("turns_merged", turn, f"{target.name} needs the roles to alternate, so it joins the turn before")
+        if len({turn.name for turn in turns}) > 1:
+            report.add("speaker_dropped", turns[0], "turns of several speakers are joined, under the last one's name")
+        parts = [part for turn in turns for part in turn.parts]
+        if all(type(part) is Text and part.native is None for part in parts):
+            parts = [Text("\n\n".join(turn.content or "" for turn in turns))]
+        repaired.append(report.made(turns[-1].with_parts(parts), turns[0]))
     return repaired
 
 

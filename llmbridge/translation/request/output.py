@@ -88,22 +88,20 @@ class OutputPlan:
         self._wanted, self._toolset = wanted, toolset
         self._schema: OutputSchema | None = None
         self.is_wrapped = self._adds_nulls = False
-        adapter, profile = target.adapter, target.profile
-        vendor = target.schemas
-        takes_both = vendor.schema_with_tools if profile.schema_with_tools is None else profile.schema_with_tools
-        may_constrain = not toolset.tools or takes_both
-        has_json_mode = may_constrain and adapter.has_json_mode and profile.json_mode is not False
+        lacks = target.rules.lacks
+        may_constrain = not (toolset.tools and "schema_with_tools" in lacks)
+        has_json_mode = may_constrain and "json_mode" not in lacks
         is_searching = toolset.search and toolset.search.tool  # OpenAI refuses that in JSON mode
         self.format = OutputFormat() if has_json_mode and not is_searching else None
         self.instruction: str | None = _ANY_JSON  # OpenAI's JSON mode also demands the word
         if wanted.schema is None:
             return
-        dialect = adapter.dialect
-        mode = (profile.schema_output or vendor.schema_output or adapter.schema_output) if may_constrain else "prompt"
+        dialect, rules = target.adapter.dialect, target.rules.for_schemas("output")
+        is_native = may_constrain and "native_schema" not in lacks
         needs_object = bool(dialect and dialect.object_root)
         try:
-            schema = remembered(OutputSchema, wanted.schema, vendor.output, needs_object, bool(profile.inline_refs))
-            native = self._native(schema, dialect, target, report) if dialect and mode != "prompt" else None
+            schema = remembered(OutputSchema, wanted.schema, rules, needs_object, "refs" in lacks)
+            native = self._native(schema, dialect, target, report) if dialect and is_native else None
         except UNUSABLE as error:
             raise refusal("response_format", error) from None
         for place in schema.standard.unreadable:
@@ -111,7 +109,7 @@ class OutputPlan:
         self._schema, self.is_wrapped = schema, schema.is_wrapped
         self.format = native or self.format
         told = native.schema if native else schema.told
-        self.instruction = None if native and mode == "native" else _BY_SCHEMA + dumps(told)
+        self.instruction = None if native and "reads_schema" not in lacks else _BY_SCHEMA + dumps(told)
 
     def _native(self, schema: OutputSchema, dialect: Dialect, target: Target, report: Report) -> OutputFormat | None:
         wanted = self._wanted

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
-from ...adapters.base import SETTINGS, Request
+from ...adapters.base import Request
+from ...catalog.rules import EFFORTS, SAMPLING
 from ...tools.definition import Tool
 from ...tools.inputs import ToolChoice
 from ...values.errors import InvalidRequestError, UnsupportedError, malformed
 from ...values.vendor_data import CHAT
-from ..options import EFFORTS
 from ..repair.report import Report
 from ..target import Target
 
@@ -19,18 +19,24 @@ if TYPE_CHECKING:
 
 DEFAULT_MAX_TOKENS = 16_384
 _MOST_ALTERNATIVES = 20  # on every wire that has log probabilities
-SAMPLING = tuple(name for name in SETTINGS if name != "max_tokens")
+_CONDITIONS = {
+    "always": "at this value",
+    "reasoning": "while reasoning is on",
+    "with_temperature": "beside temperature",
+    "with_tools": "in a request that has tools",
+    "tool_stream": "in a stream that has tools",
+}
 
 
 def fit_limit(request: Request, options: Options, target: Target, report: Report) -> None:
-    limit, adapter = request.profile.max_output_tokens, target.adapter
+    limit, adapter = target.rules.most.get("max_tokens"), target.adapter
     asked = options.get("max_tokens")
     if asked is None:
         if adapter.requires_max_tokens:
             request.settings["max_tokens"] = min(DEFAULT_MAX_TOKENS, limit or DEFAULT_MAX_TOKENS)
     elif asked == 0 and adapter.min_max_tokens:
         raise malformed("max_tokens", f"above 0 for {target.name}", asked)
-    elif not adapter.requires_max_tokens and _is_refused("max_tokens", target):
+    elif not adapter.requires_max_tokens and "max_tokens" in target.rules.refused_options:
         report.add("option_dropped", "max_tokens", f"{target.name} does not take it")
     else:
         sent = request.settings["max_tokens"] = max(adapter.min_max_tokens, min(asked, limit or asked))
@@ -40,17 +46,18 @@ def fit_limit(request: Request, options: Options, target: Target, report: Report
 
 def fit_reasoning(request: Request, options: Options, target: Target, report: Report) -> None:
     """Needs the limit, the tools and the history in place."""
-    profile, asked = request.profile, options.get("reasoning")
-    is_chat = target.protocol == CHAT
-    if is_chat and request.tools and profile.tools_on_chat == "never":
+    rules, asked = target.rules, options.get("reasoning")
+    if request.tools and "tool_calls" in rules.lacks:
+        if target.protocol != CHAT:
+            raise UnsupportedError(f"{target.name} cannot call tools")
         raise UnsupportedError(
             f"{target.name} cannot call tools on Chat Completions",
             hint='Use the provider "openai" or "openai-responses".',
         )
     if asked is not None:
-        efforts = _efforts(target)
-        if not efforts or "reasoning" in (profile.refuses or ()):
-            if profile.reasons_by_default:
+        efforts = rules.allowed.get("reasoning", EFFORTS)
+        if "reasoning" in rules.refused_options or not any(level in efforts for level in EFFORTS):
+            if request.profile.reasons_by_default:
                 report.add("option_dropped", "reasoning", f"{target.name} decides for itself how much it reasons")
             elif asked != "none":
                 report.add("option_dropped", "reasoning", f"{target.name} does not reason")
@@ -60,19 +67,18 @@ def fit_reasoning(request: Request, options: Options, target: Target, report: Re
                 report.add(
                     "option_clamped", "reasoning", f"{target.name} has no {asked!r}; {request.reasoning!r} is sent"
                 )
-    if request.reasons and (obstacle := target.adapter.reasoning_obstacle(request)):
+    if request.reasons and (obstacle := _reasoning_obstacle(request, target)):
         request.reasoning = "none"
         report.add("reasoning_disabled", "reasoning", f"reasoning is off for {target.name}: {obstacle}")
 
 
-def _efforts(target: Target) -> list[str]:
-    """The levels that the model, the endpoint and the wire all have."""
-    profile, efforts = target.profile, list(EFFORTS)
-    if target.protocol == CHAT and profile.top_effort_on_chat in efforts:
-        del efforts[efforts.index(profile.top_effort_on_chat) + 1 :]
-    for known in (profile.efforts, target.provider.efforts):
-        efforts = [level for level in efforts if known is None or level in known]
-    return efforts
+def _reasoning_obstacle(request: Request, target: Target) -> str | None:
+    off = target.rules.reasoning_off
+    if request.tools and "with_tools" in off:
+        return f"{'on Chat Completions ' if target.protocol == CHAT else ''}it calls tools only with reasoning off"
+    if not request.stream and "not_streamed" in off:
+        return "it reasons only in a stream"
+    return target.adapter.reasoning_obstacle(request)
 
 
 def _nearest(asked: str, efforts: Collection[str]) -> str:
@@ -84,45 +90,71 @@ def _nearest(asked: str, efforts: Collection[str]) -> str:
 
 def fit_sampling(request: Request, options: Options, target: Target, report: Report) -> None:
     """Needs reasoning decided."""
-    profile, settings = request.profile, request.settings
-    limited = profile.while_reasoning if profile.while_reasoning and request.reasons else {}
+    rules, settings = target.rules, request.settings
     for name in SAMPLING:
         value: Any = options.get(name)
         if value is None:
             continue
         if (name, value) == ("n", 1) or (name == "stop" and not value):  # they ask for nothing, and some refuse them
             continue
-        if _is_refused(name, target):
+        if name in rules.refused_options:
             report.add("option_dropped", name, f"{target.name} refuses or ignores it")
-        elif name in limited and not _is_within(value, limited[name]):
-            report.add("option_dropped", name, f"{target.name} refuses it while reasoning is on")
-        elif name == "top_p" and profile.one_sampler and "temperature" in settings:
-            report.add("option_dropped", name, f"{target.name} takes temperature or top_p, not both")
-        elif name == "stop":
-            settings[name] = [value] if isinstance(value, str) else list(value)
+        elif name in rules.conditional and (condition := _refusing_condition(name, value, request)):
+            is_second_sampler = name == "top_p" and condition == "with_temperature"
+            why = (
+                "takes temperature or top_p, not both" if is_second_sampler else f"refuses it {_CONDITIONS[condition]}"
+            )
+            report.add("option_dropped", name, f"{target.name} {why}")
         else:
             settings[name] = value
-    hottest = profile.max_temperature or target.adapter.max_temperature
-    most = profile.max_stop_sequences
-    if hottest is not None and settings.get("temperature", 0) > hottest:
-        settings["temperature"] = hottest
-        report.add("option_clamped", "temperature", f"{target.name} takes {hottest} at most")
-    if most is not None and len(settings.get("stop", ())) > most:
-        del settings["stop"][most:]
+    for name in SAMPLING:
+        if name not in settings:
+            continue
+        if name == "stop":
+            _fit_stop(settings, target, report)
+        elif name in rules.most and settings[name] > (most := rules.most[name]):
+            settings[name] = most
+            report.add("option_clamped", name, f"{target.name} takes {most} at most")
+
+
+def _fit_stop(settings: dict[str, Any], target: Target, report: Report) -> None:
+    given, most = settings.pop("stop"), target.rules.most.get("stop")
+    stops = [given] if isinstance(given, str) else list(given)
+    refuses_blanks = any(rule.when == "blank" for rule in target.rules.conditional.get("stop", ()))
+    if refuses_blanks and not all(map(str.strip, stops)):
+        stops = list(filter(str.strip, stops))
+        report.add("option_clamped", "stop", f"{target.name} refuses a sequence that is only white space")
+    if most is not None and len(stops) > most:
+        del stops[most:]
         report.add("option_clamped", "stop", f"{target.name} takes {most} sequences at most; the first are sent")
+    if stops:
+        settings["stop"] = stops
+
+
+def _refusing_condition(name: str, value: Any, request: Request) -> str | None:
+    """The condition under which a rule drops this option, if the request meets one."""
+    holds = {
+        "always": True,
+        "reasoning": request.reasons,
+        "with_temperature": "temperature" in request.settings,
+        "with_tools": request.tools,
+        "tool_stream": request.stream and request.tools,
+    }
+    for rule in request.rules.conditional.get(name, ()):
+        if holds.get(rule.when) and not _is_within(value, rule.unless_within):
+            return rule.when
+    return None
 
 
 def fit_logprobs(request: Request, options: Options, target: Target, report: Report) -> None:
     """Needs reasoning decided."""
-    profile, asked = request.profile, options["logprobs"] or 0
-    if not target.adapter.has_logprobs or "logprobs" in (profile.refuses or ()):
+    asked = options["logprobs"] or 0
+    if "logprobs" in target.rules.refused_options:
         report.add("option_dropped", "logprobs", f"{target.name} gives none")
-    elif request.reasons and "logprobs" in (profile.while_reasoning or ()):
-        report.add("option_dropped", "logprobs", f"{target.name} gives none while reasoning is on")
-    elif request.stream and request.tools and not target.provider.logprobs_in_tool_streams:
-        report.add("option_dropped", "logprobs", f"{target.name} gives none in a stream that has tools")
+    elif condition := _refusing_condition("logprobs", asked, request):
+        report.add("option_dropped", "logprobs", f"{target.name} gives none {_CONDITIONS[condition]}")
     else:
-        request.logprobs = min(asked, _MOST_ALTERNATIVES)
+        request.logprobs = min(asked, _MOST_ALTERNATIVES, target.rules.most.get("logprobs", asked))
         if request.logprobs != asked:
             report.add("option_clamped", "logprobs", f"{target.name} gives {request.logprobs} alternatives at most")
 
@@ -131,29 +163,23 @@ def _is_within(value: float, bounds: tuple[float, float] | None) -> bool:
     return bounds is not None and bounds[0] <= value <= bounds[1]
 
 
-def _is_refused(name: str, target: Target) -> bool:
-    adapter = target.adapter
-    wire_takes_it = name in adapter.setting_fields and name not in adapter.refused_settings
-    return not wire_takes_it or name in (target.profile.refuses or ())
-
-
 def fit_tool_choice(request: Request, choice: ToolChoice, target: Target, report: Report) -> None:
     """Needs reasoning decided. A named tool is known by the name that is sent."""
-    profile = request.profile
     if not request.tools:
         return
-    if choice.written and (profile.tool_choice == "ignored" or not target.adapter.has_typed_tool_choice):
+    limits = {mode for mode, when in target.rules.tool_choice if when == "always" or request.reasons}
+    if choice.written and ("any" in limits or not target.adapter.has_typed_tool_choice):
         report.add("option_dropped", "tool_choice", f"{target.name} has no tool choice {choice.written['type']!r}")
         choice = ToolChoice(choice.mode)
-    never = profile.forced_tool == "never" or profile.tool_choice == "ignored"
-    if choice.mode == "required" and (never or (profile.forced_tool == "without_reasoning" and request.reasons)):
+    if choice.mode == "required" and limits & {"required", "any"}:
+        never = target.rules.tool_choice & {("required", "always"), ("any", "always")}
         when = "" if never else " while reasoning is on"
         report.add("tool_choice_relaxed", "tool_choice", f"{target.name} cannot be made to call a tool{when}")
         choice = ToolChoice("auto")
-    elif choice.mode == "none" and profile.tool_choice == "ignored":
+    elif choice.mode == "none" and "any" in limits:
         report.add("tools_narrowed", "tool_choice", f"{target.name} does not obey the choice, so no tools are sent")
         request.tools = []
-    elif choice.name and profile.tool_choice == "unnamed":
+    elif choice.name and "named" in limits:
         why = f"{target.name} does not obey the name, so only {choice.name} is sent"
         report.add("tools_narrowed", "tool_choice", why)
         request.tools = [tool for tool in request.tools if tool.name == choice.name]
@@ -163,7 +189,7 @@ def fit_tool_choice(request: Request, choice: ToolChoice, target: Target, report
 
 def fit_parallel_calls(request: Request, options: Options, target: Target, report: Report) -> None:
     asked = options.get("parallel_tool_calls")
-    if target.adapter.has_parallel_switch and "parallel_tool_calls" not in (request.profile.refuses or ()):
+    if "parallel_tool_calls" not in target.rules.refused_options:
         request.parallel_tool_calls = asked
     elif asked is False and any(isinstance(tool, Tool) for tool in request.tools):
         report.add("option_dropped", "parallel_tool_calls", f"{target.name} may still ask for several calls at once")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from ...adapters.base import Request, split_system
 from ...adapters.cache_marks import with_shared_marks
+from ...catalog.rules import SAMPLING
 from ...values.errors import InvalidRequestError
 from ...values.headers import masked, scrub
 from ...values.jsontext import Json, encode, loads, mend, merged, standard_dumps, without
@@ -44,7 +45,8 @@ class Question:
         self.history = history
         self.options = options
         self.target = target
-        self.is_streamed = stream and target.adapter.has_decoder  # without a decoder, it gets a plain request
+        lacks = target.rules.lacks  # a target that cannot stream gets a plain request
+        self.is_streamed = stream and not ("stream" in lacks or ("tool_stream" in lacks and options.get("tools")))
         self.providers = providers
         self.amendment: Callable[[Prepared], None] | None = None  # the last word on a request that came as a body
 
@@ -60,7 +62,8 @@ class Prepared:
         self.target = target
         self.messages = history.messages if messages is None else messages
         self.report = report = Report(history)
-        self.request = request = Request(target.provider, target.require_model(), target.profile, question.is_streamed)
+        model, rules = target.require_model(), target.rules
+        self.request = request = Request(target.provider, model, target.profile, question.is_streamed, rules)
         self.url = target.url(question.is_streamed)
         self.headers = target.headers
 
@@ -79,7 +82,7 @@ class Prepared:
             resumes="provider_options" in options and resumes_conversation(options["provider_options"], target),
         )
         parameters.fit_reasoning(request, options, target, report)
-        if not options.keys().isdisjoint(parameters.SAMPLING):
+        if not options.keys().isdisjoint(SAMPLING):
             parameters.fit_sampling(request, options, target, report)
         if "logprobs" in options:
             parameters.fit_logprobs(request, options, target, report)
@@ -89,13 +92,16 @@ class Prepared:
             parameters.fit_parallel_calls(request, options, target, report)
         if target.adapter.needs_called_tools:
             declare_called_tools(request, target, report)
-        if request.cache and "cache" in (target.profile.refuses or ()):
+        if request.cache and "cache" in rules.refused_options:
             request.cache = False
             report.add("option_dropped", "cache", f"{target.name} is not known to cache; base_model names its model")
 
         self.body = target.adapter.render(request)
         if self.toolset.search:
             self.body |= self.toolset.search.fields
+        if not rules.edited_fields.isdisjoint(self.body):
+            self.body = self._edited(self.body)
+        # What the caller wrote for this very provider is sent as written, so it comes after the rules.
         if by_provider := options.get("provider_options"):
             self.body = with_provider_options(self.body, by_provider, target, question.providers, report)
         if request.cache and self.body.get("cache_control"):  # now, since provider_options may set its lifetime
@@ -106,11 +112,18 @@ class Prepared:
 
     def amend(self, fields: Json, headers: Mapping[str, str] | None = None) -> None:
         """A header's value joins the caller's own in a comma list."""
+        if not self.target.rules.edited_fields.isdisjoint(fields):
+            fields = self._edited(fields)
         self.body = merged(self.body, fields)
         for name, value in (headers or {}).items():
             own = self.headers.get(name)
             self.headers = self.headers | {name: f"{own},{value}" if own else value}
         self._finish()
+
+    def _edited(self, fields: Json) -> Json:
+        from .rules import edit_body
+
+        return edit_body(fields, self.target, self.report)
 
     def _finish(self) -> None:
         action: Action = "stream" if self.request.stream else "chat"
@@ -140,7 +153,7 @@ class Prepared:
         return messages
 
     def _allows_prefill(self) -> bool:
-        if self.target.profile.prefill is False:
+        if "no_prefill" in self.target.rules.history:
             return False
         asks_for_more = self.options.get("reasoning", "none") != "none" or self.request.output is not None
         return not (asks_for_more and self.target.adapter.trims_prefill)  # Claude combines neither with a prefill

@@ -24,7 +24,7 @@ class WrittenSearch(WebSearch):
 
 
 def search_form(search: WebSearch, target: Target) -> SearchForm | None:
-    if search.name in (target.profile.refuses or ()):
+    if search.name in target.rules.refused_options:
         return None
     return target.adapter.search_form(search, target.provider, target.profile)
 

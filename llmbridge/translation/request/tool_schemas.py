@@ -59,9 +59,9 @@ _shared_fitter = lru_cache(maxsize=64)(Fitter)
 
 
 def fitter_for(target: Target) -> Fitter:
-    adapter, rules = target.adapter, target.schemas.tools
+    adapter, rules = target.adapter, target.rules.for_schemas("tools")
     refused_at_root = tuple(adapter.refused_at_schema_root)
-    return _shared_fitter(rules, refused_at_root, adapter.argument_names, bool(target.profile.inline_refs))
+    return _shared_fitter(rules, refused_at_root, adapter.argument_names, "refs" in target.rules.lacks)
 
 
 class ToolSchema:

@@ -70,7 +70,9 @@ class Toolset:
 
     def takes_name(self, name: str) -> bool:
         """Whether a function can be sent under this name."""
-        return bool(self._target.tool_names.fullmatch(name)) and not (self.search and name == self.search.reserved_name)
+        return bool(self._target.rules.tool_names.fullmatch(name)) and not (
+            self.search and name == self.search.reserved_name
+        )
 
     def _add_foreign(self, tool: VendorTool, index: int) -> None:
         functions, built_in = tool.split(f"tools[{index}]")
@@ -113,7 +115,7 @@ class Toolset:
     def _fit(self, tool: Tool, index: int) -> Tool:
         target = self._target
         native, cache_mark = tool.native, None
-        if native is not None and (native.protocol != target.protocol or target.refuses_fields):
+        if native is not None and (native.protocol != target.protocol or target.rules.refuses_fields):
             if target.protocol == ANTHROPIC != native.protocol and (cache_mark := native.fields.get("cache_control")):
                 native = Native(native.protocol, without(native.fields, "cache_control"))  # where litellm has it
             native = self._own_fields(native, index)
@@ -150,7 +152,9 @@ class Toolset:
         is_own = native.protocol == target.protocol
         if native.fields.keys() <= _COMMON_FIELDS:
             return native if is_own else None
-        omitted = [key for key in without(native.fields, *_COMMON_FIELDS) if not (is_own and target.takes_field(key))]
+        omitted = [
+            key for key in without(native.fields, *_COMMON_FIELDS) if not (is_own and target.rules.takes_field(key))
+        ]
         if omitted:
             self._report.add(
                 "vendor_data_omitted", f"tools[{index}]", f"left out for {target.name}: {', '.join(omitted)}"
@@ -160,7 +164,7 @@ class Toolset:
     def _fit_strict(self, tool_name: str, schema: Json, index: int, is_as_written: bool) -> tuple[Json, bool | None]:
         target, path = self._target, f"tools[{index}]"
         dialect = target.adapter.dialect
-        if dialect is None or target.profile.strict_tools is False:
+        if dialect is None or "strict_tools" in target.rules.lacks:
             self._report.add("option_dropped", f"{path}.strict", f"{target.name} does not enforce a tool's schema")
             return schema, None
         if is_as_written or not dialect.closed:

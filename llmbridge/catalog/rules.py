@@ -1,0 +1,245 @@
+"""The vocabulary in which a wire, a provider or a model says what it refuses in a request.
+
+A rule is plain data, which can be compared, hashed and pickled. Rules add to one another, and none lifts another.
+`rule_set.py` gathers them for the passes to read.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any, Literal
+
+from ..values.errors import ConfigurationError
+from .row import Row
+
+if TYPE_CHECKING:
+    from ..schema.rules import Repair
+
+EFFORTS = ("none", "low", "medium", "high", "xhigh", "max")
+SAMPLING = ("temperature", "top_p", "top_k", "presence_penalty", "frequency_penalty", "seed", "stop", "n")
+OPTIONS = (*SAMPLING, "logprobs", "max_tokens", "reasoning", "parallel_tool_calls", "cache", "web_search")
+_TYPES: dict[str, tuple[type, ...]] = {"str": (str,), "int": (int,), "float": (int, float), "bool": (bool,)}
+
+
+class Rule(Row):
+    """One thing that a target refuses or needs. Its fields may be given by position."""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        cls._positional = cls.__match_args__ = tuple(cls.__annotations__)  # type: ignore[assignment, misc]
+
+    if not TYPE_CHECKING:
+
+        def __init__(self, *values: Any, **fields: Any) -> None:
+            super().__init__(*values, **fields)
+            given, kind = vars(self), type(self)
+            for name, annotation in kind.__annotations__.items():
+                if name not in given:
+                    if not hasattr(kind, name):
+                        raise TypeError(f"{kind.__name__}() needs {name}")
+                elif type(given[name]).__name__ != annotation:
+                    given[name] = self._checked(name, annotation, given[name])
+            if fault := self._fault():
+                raise ConfigurationError(f"{self!r}: {fault}")
+
+    def _checked(self, name: str, annotation: str, value: Any) -> Any:
+        """The value if it fits the field's annotation, with a collection as a tuple."""
+        kind = annotation.removesuffix(" | None")
+        if kind == "Any" or (value is None and kind != annotation) or type(value) in _TYPES.get(kind, ()):
+            return value
+        if kind.startswith("Literal") and type(value) is str and repr(value) in kind:
+            return value
+        if kind.startswith(("Collection", "tuple")) and isinstance(value, Collection) and not isinstance(value, str):
+            return tuple(value) if isinstance(value, tuple | list) else tuple(sorted(value))
+        wanted = f"one of {kind[8:-1]}" if kind.startswith("Literal") else f"of the type {kind}"
+        raise ConfigurationError(f"{type(self).__name__}'s {name} must be {wanted}; got {value!r}")
+
+    def _fault(self) -> str | None:
+        """What is wrong with fields that each have the right type."""
+        return None
+
+    def __hash__(self) -> int:
+        # A field may hold a dict, so only the texts count.
+        return hash((type(self), *[each for name in self._positional if type(each := getattr(self, name)) is str]))
+
+    def __repr__(self) -> str:
+        given = (f"{name}={getattr(self, name)!r}" for name in self._positional if name in vars(self))
+        return f"{type(self).__name__}({', '.join(given)})"
+
+
+class DropOption(Rule):
+    """An option is not sent, unless its value is within the range. With `blank`, only blank stop sequences go."""
+
+    name: str
+    when: Literal["always", "reasoning", "with_temperature", "with_tools", "tool_stream", "blank"] = "always"
+    unless_within: tuple[float, float] | None = None
+
+    @property
+    def is_conditional(self) -> bool:
+        return self.when != "always" or self.unless_within is not None
+
+    def _fault(self) -> str | None:
+        known = ("stop",) if self.when == "blank" else (*SAMPLING, "logprobs") if self.is_conditional else OPTIONS
+        if self.unless_within is not None and (len(self.unless_within) != 2 or self.name == "stop"):
+            return "unless_within is the least and the most of a number"
+        return None if self.name in known else f"the name must be one of {', '.join(known)}"
+
+
+class ClampOption(Rule):
+    """A larger value is lowered to `most`. For `stop`, it is the number of sequences."""
+
+    name: Literal[
+        "max_tokens", "temperature", "top_p", "top_k", "presence_penalty", "frequency_penalty", "stop", "n", "logprobs"
+    ]
+    most: float
+
+    def _fault(self) -> str | None:
+        is_count = self.name in ("max_tokens", "top_k", "stop", "n", "logprobs")
+        return "most must be a whole number" if is_count and (type(self.most) is not int or self.most < 0) else None
+
+
+class AllowValues(Rule):
+    """Only these reasoning levels, media types of images, or names of vendor fields are sent."""
+
+    name: Literal["reasoning", "image_type", "vendor_field"]
+    values: Collection[str]
+
+
+class RenameField(Rule):
+    """A field of the body moves to another dotted path. A `quiet` rule makes no adjustment."""
+
+    old: str
+    new: str
+    quiet: bool = False
+
+    def _fault(self) -> str | None:
+        return "a path needs a name at each step" if {"", "*"} & {*self.old.split("."), *self.new.split(".")} else None
+
+
+class DropField(Rule):
+    """A field of the body is left out. In its dotted path, `*` stands for each item of a list."""
+
+    path: str
+    lossy: bool = True
+    quiet: bool = False
+
+    def _fault(self) -> str | None:
+        steps = self.path.split(".")
+        return "a path begins and ends with a name" if "" in steps or "*" in (steps[0], steps[-1]) else None
+
+
+class DropVendorField(Rule):
+    """A vendor's own field is left out of every message, part and tool."""
+
+    name: str
+
+
+class FillField(Rule):
+    """On Chat Completions, assistant messages get a field: all that lack it, those with calls, or a final one."""
+
+    name: str
+    value: Any
+    on: Literal["assistant", "calls", "prefill"] = "assistant"
+
+
+class SystemMessages(Rule):
+    """Where a system message may stand; any other goes as user text. `no_developer` sends that role as `system`."""
+
+    mode: Literal["no_developer", "before_reply", "leading", "single", "none"]
+
+
+class RefusePart(Rule):
+    """A kind of part is not sent: `file`, `reasoning`, `remote_image`, `remote_file`, or a type of Chat Completions."""
+
+    kind: str
+
+
+class LimitToolChoice(Rule):
+    """The model cannot be made to call a tool, or the server ignores the name in a choice, or any choice."""
+
+    mode: Literal["required", "named", "any"]
+    when: Literal["always", "reasoning"] = "always"
+
+
+class ReasoningOff(Rule):
+    """Reasoning is turned off in a request with tools, or in one that is not streamed."""
+
+    when: Literal["with_tools", "not_streamed"]
+
+
+class LimitOutput(Rule):
+    """The target lacks a way to shape its output. Without `reads_schema`, the prompt also tells it the schema."""
+
+    feature: Literal[
+        "native_schema",
+        "reads_schema",
+        "schema_with_tools",
+        "json_mode",
+        "strict_tools",
+        "refs",
+        "tool_calls",
+        "stream",
+        "tool_stream",
+    ]
+
+
+class RequireHistory(Rule):
+    """The history is repaired until it has this shape."""
+
+    shape: Literal[
+        "user_first",
+        "no_call_first",
+        "alternating",
+        "assistant_after_results",
+        "no_prefill",
+        "no_empty_assistant",
+        "no_empty_text",
+        "no_blank_text",
+        "valid_arguments",
+        "unique_call_ids",
+        "no_speaker_names",
+        "one_word_names",
+        "only_user_names",
+    ]
+
+
+class LimitCallIds(Rule):
+    """A call's id has at most this many characters or, if `exact`, just so many letters and digits."""
+
+    length: int
+    exact: bool = False
+
+    def _fault(self) -> str | None:
+        return None if self.length > 0 else "the length must be above 0"
+
+
+class LimitToolNames(Rule):
+    """A tool's name is rewritten unless the whole of it matches this regular expression."""
+
+    pattern: str
+
+
+class LimitSchema(Rule):
+    """Schemas are rewritten, or keywords move into the description. `llmbridge/schema/rules.py` explains the fields."""
+
+    on: Literal["tools", "output", "both"]
+    repairs: tuple[Repair, ...] = ()
+    refused: Collection[str] = ()
+    refused_when_strict: Collection[str] = ()
+    refused_patterns: str | None = None
+    max_count: int | None = None
+    unread: Collection[str] = ()
+    recursion: Literal["none"] | None = None
+
+
+class SetProfileField(Rule):
+    """Corrects a field of the profile that is no limit, but a fact of the model or its way to spell something."""
+
+    name: Literal["context_window", "reasons_by_default", "thinking", "thinking_off", "think_tags", "opt_in_cache"]
+    value: Any
+
+
+def as_rules(given: Any) -> tuple[Rule, ...]:
+    if isinstance(given, tuple | list) and all(isinstance(rule, Rule) for rule in given):
+        return tuple(given)
+    raise ConfigurationError(f"rules must be a list of rules, such as [DropOption('seed')]; got {given!r}")
