@@ -10,9 +10,9 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from types import UnionType
-from typing import TYPE_CHECKING, Any, Union, get_args, get_origin
+from typing import TYPE_CHECKING, Any, Union, cast, get_args, get_origin
 
-from .adapters.batches import BatchState, Result
+from .adapters.batches import BatchState
 from .adapters.embeddings import Vectors
 from .catalog.presets import PRESETS
 from .catalog.providers import Provider
@@ -24,7 +24,7 @@ from .client.operations.batches.results import Results
 from .client.operations.chat import Chat
 from .client.operations.counts import Count, estimate
 from .client.operations.embeddings import Embed
-from .client.operations.models import Page
+from .client.operations.models import ModelsPage, Page
 from .client.route import Route
 from .client.sender import Sender
 from .client.settings import Settings
@@ -43,6 +43,7 @@ from .values.jsontext import Json, dumps
 from .values.messages import ChatMessage
 from .values.parts import ToolCall
 from .values.replies import ChatResponse
+from .values.token_counts import TokenCount
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -111,27 +112,20 @@ class _Script(Sender):
         return Auth()
 
     def send(self, operation: Operation[Any], request: HttpRequest, reader: BodyReader) -> Flow[Any]:
-        if isinstance(operation, Chat) and isinstance(reader, ReplyReader):
-            yield from self._play(operation, reader)
-            return operation.result(reader)
-        if isinstance(operation, Embed):
-            texts, size = operation.requests.texts, operation.requests.format.dimensions or _VECTOR_SIZE
-            return operation.accept(Vectors([_vector_of(texts[position], size) for position in operation.part]))
-        if isinstance(operation, Count):
-            return estimate(operation.prepared)
-        model = operation.plan.target.model
-        return Page([model] if model else [], None)
+        answer = _UNSCRIPTED.get(operation.kind)
+        body = answer(operation) if answer else (yield from self._play(cast(Chat, operation)))
+        return operation.replay(body)
 
-    def _play(self, chat: Chat, reader: ReplyReader) -> Flow[None]:
+    def _play(self, chat: Chat) -> Flow[ChatResponse[Any] | None]:
         prepared = chat.prepared
         scripted = yield from self.next_reply(prepared.messages, prepared.options)
         wanted = prepared.options.get("response_format")
         reply = scripted.partial if isinstance(scripted, LlmError) else _as_reply(scripted, wanted)
-        if reply is not None and prepared.request.stream:
-            yield from _word_by_word(reply, reader)
+        if reply is not None and chat.latest and prepared.request.stream:
+            yield from _word_by_word(reply, chat.latest)
         if isinstance(scripted, LlmError):
             raise scripted
-        reader.ready_made = reply
+        return reply
 
     def next_reply(self, messages: Sequence[ChatMessage], options: Mapping[str, Any]) -> Flow[Any]:
         self._calls.append(RecordedCall(list(messages), dict(options)))
@@ -185,13 +179,31 @@ class _ScriptedBatches(BatchDesk):
             for key, outcome in replies.items():
                 if not isinstance(outcome, LlmError):
                     reply = _as_reply(outcome, self.plan.options.get("response_format"))
-                    outcome = results.replies.read(Result(key), protocol, reply)
+                    outcome = results.replies.replay(key, protocol, reply)
                 yield [results.give(key, outcome)]
         failed = sum(isinstance(reply, LlmError) for reply in replies.values())
         return BatchState(Batch(id, "done", len(replies), len(replies) - failed, failed), protocol)
 
     def _cancel(self, id: str) -> Flow[BatchState | None]:
         return self._poll(id)
+
+
+def _vectors(embed: Embed) -> Vectors:
+    texts, size = embed.requests.texts, embed.requests.format.dimensions or _VECTOR_SIZE
+    return Vectors([_vector_of(texts[position], size) for position in embed.part])
+
+
+def _count(count: Count) -> TokenCount:
+    return estimate(count.prepared)
+
+
+def _models(page: ModelsPage) -> Page:
+    model = page.plan.target.model
+    return Page([model] if model else [], None)
+
+
+# What answers each kind of operation that takes no reply from the script.
+_UNSCRIPTED: dict[str, Callable[[Any], object]] = {"embeddings": _vectors, "count": _count, "models": _models}
 
 
 def _vector_of(text: str, size: int) -> list[float]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar, cast
 
 from ..runtime.flow import Flow, done
 from ..runtime.request import HttpRequest
@@ -23,6 +23,7 @@ Revision = Literal["amended", "continued"]
 class Operation(ABC, Generic[T]):
     """One kind of request to one provider. A subclass needs `request` and `result`."""
 
+    kind = ""  # by which a source of replies other than the provider knows what to `replay`
     is_repeatable = True  # false where a request that may have arrived must never be sent again
 
     def __init__(self, plan: Plan) -> None:
@@ -43,6 +44,10 @@ class Operation(ABC, Generic[T]):
     @abstractmethod
     def result(self, reader: BodyReader) -> T:
         """What the response says, once it has ended. Raises LlmError."""
+
+    def replay(self, body: Any) -> T:
+        """The attempt's result for an answer that came by no request. `body` is as the wire's parser gives it."""
+        return cast(T, body)
 
     def quote(self) -> Bill | None:
         """Who charges for what, with the most output that the caller allows. None for a request that is free."""

@@ -14,7 +14,7 @@ from ..values.errors import BudgetError, ConfigurationError, shown
 from ..values.jsontext import from_numpy
 from ..values.pricing import as_amount, price
 from ..values.usage import Bill, Usage
-from .flow import Flow
+from .flow import Flow, done
 from .gate import OPEN_GATES, Gate, Passage
 
 if TYPE_CHECKING:
@@ -86,7 +86,7 @@ class Meter(Gate):
             with suppress(ConfigurationError):
                 price([passage.quote])  # loads the list, as no file may open once the reply is paid for
             self._has_price_list = True
-        yield from ()
+        return done()
 
     def look_ahead(self, passage: Passage) -> None:
         if passage.quote is not None:

@@ -10,7 +10,7 @@ import httpx
 import pytest
 import trio
 
-from llmbridge import Client
+from llmbridge import Client, RateLimit
 from tests.support.clock import skip_ahead
 from tests.support.server import KEY, PATIENCE, Exchange, events, refuse
 from tests.support.wires import CHAT, Reply
@@ -124,6 +124,17 @@ def test_a_forked_child_opens_its_own_connection(server):
     assert child.exitcode == 0 and client.chat("parent").text == "parent"
     first, second, third = (request.port for request in server.requests)
     assert first == third != second
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_does_not_wait_for_the_parents_calls(server):
+    client = server.script("Hi there.").client(CHAT, rate_limit=RateLimit(concurrency=1))
+    child = multiprocessing.get_context("fork").Process(target=client.chat, args=("child",), daemon=True)
+    with client.stream("parent") as stream:
+        next(iter(stream))
+        child.start()
+        child.join(PATIENCE)
+    assert child.exitcode == 0
 
 
 def test_a_used_client_pickles_without_the_environments_key(server, spare, monkeypatch):

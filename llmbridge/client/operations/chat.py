@@ -28,6 +28,7 @@ Outcome = ChatResponse[Any] | LlmError
 
 
 class Chat(Operation[ChatResponse[Any]]):
+    kind = "chat"
     prepared: Prepared
 
     def __init__(self, plan: Plan, inquiry: Inquiry) -> None:
@@ -66,8 +67,17 @@ class Chat(Operation[ChatResponse[Any]]):
         assert isinstance(reader, ReplyReader)
         reply = reader.finish()
         reply.adjustments = self.prepared.report.adjustments
-        if not reply.usage.input_tokens and reader.ready_made is None:
+        if not reply.usage.input_tokens:
             check_was_read(reply)
+        return self._checked(reply, reader)
+
+    def replay(self, body: ChatResponse[Any]) -> ChatResponse[Any]:
+        assert self.latest is not None
+        reply = self.latest.accept(body)
+        reply.adjustments = self.prepared.report.adjustments
+        return self._checked(reply, self.latest)
+
+    def _checked(self, reply: ChatResponse[Any], reader: ReplyReader) -> ChatResponse[Any]:
         if self._inquiry.step:
             check_step(reply, self.prepared)
         elif len(reply.choices) < (asked := self.prepared.request.settings.get("n", 1)):

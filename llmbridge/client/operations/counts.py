@@ -30,6 +30,8 @@ _CANNOT_COUNT = re.compile(r"(not|n't) support.*count|server tools are not suppo
 
 
 class Count(Operation[TokenCount]):
+    kind = "count"
+
     def __init__(self, plan: Plan, question: Question, counter: Counter) -> None:
         super().__init__(plan)
         self._question = question

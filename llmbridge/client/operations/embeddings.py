@@ -34,6 +34,8 @@ from ..route import Route
 class Embed(Operation[Embeddings]):
     """It sends one part after another, and each has retries of its own."""
 
+    kind = "embeddings"
+
     def __init__(self, plan: Plan, requests: EmbeddingRequests) -> None:
         super().__init__(plan)
         self.requests = requests
@@ -52,15 +54,15 @@ class Embed(Operation[Embeddings]):
             if TEXT_TOO_LONG not in error.message:
                 raise
             raise ContextLengthError(error.status_code, None, error.message, body=error.body) from None
-        return self.accept(understood(self.requests.format.parse, body, "a list of vectors"))
+        return self.replay(understood(self.requests.format.parse, body, "a list of vectors"))
 
-    def accept(self, answer: Vectors) -> Embeddings:
+    def replay(self, body: Vectors) -> Embeddings:
         embeddings = self.embeddings
-        self._bill = self.plan.target.bill(answer.model, Usage(answer.tokens), {})
+        self._bill = self.plan.target.bill(body.model, Usage(body.tokens), {})
         embeddings.bills.append(self._bill)
-        self._check_fit(answer.vectors)
-        embeddings.vectors += self.requests.finished(answer.vectors)
-        embeddings.model = answer.model or embeddings.model
+        self._check_fit(body.vectors)
+        embeddings.vectors += self.requests.finished(body.vectors)
+        embeddings.model = body.model or embeddings.model
         return embeddings
 
     def _check_fit(self, vectors: list[list[float]]) -> None:

@@ -24,6 +24,8 @@ class Page(NamedTuple):
 
 
 class ModelsPage(Operation[Page]):
+    kind = "models"
+
     def __init__(self, plan: Plan, listing: Listing, query: dict[str, str]) -> None:
         super().__init__(plan)
         self._listing = listing

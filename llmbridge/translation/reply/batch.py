@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ...adapters.batches import Result
@@ -41,24 +43,25 @@ class BatchReplies:
         """Raise now what every result would meet."""
         self._reviser(self._target.protocol, self._target.model or _UNKNOWN_MODEL).prepared()
 
-    def read(self, result: Result, protocol: str, ready_made: ChatResponse[Any] | None = None) -> Outcome:
-        """`ready_made` is a reply that comes as no bytes, such as FakeClient's."""
-        if result.body is None and ready_made is None:
+    def read(self, result: Result, protocol: str) -> Outcome:
+        if result.body is None:
             error = never_run("the request was run", result.fate)
             error.provider = self._target.provider.name
             return error
+        return self._outcome(result, protocol, partial(_parse, result))
+
+    def replay(self, key: str, protocol: str, body: ChatResponse[Any]) -> Outcome:
+        """As `read`, for a reply that came by no request."""
+        return self._outcome(Result(key), protocol, lambda reader: reader.accept(body))
+
+    def _outcome(self, result: Result, protocol: str, read: Callable[[ReplyReader], ChatResponse[Any]]) -> Outcome:
         reviser = self._reviser(protocol, result.model or self._target.model or _UNKNOWN_MODEL)
         prepared = reviser.prepared()
         stamp = Stamp(prepared.target, toolset=prepared.toolset)
         stamp.salt = result.key.encode()
         reader = ReplyReader(stamp, is_stream=False)
-        reader.ready_made = ready_made
         try:
-            reader.start(result.status, {"request-id": result.request_id} if result.request_id else {})
-            reader.feed(encode(result.body))
-            reply = reader.finish()
-            if ready_made is None:
-                check_was_read(reply)
+            reply = read(reader)
             reply.bills = _bills(reader, reply)
             reviser.answer_output(reply, may_retry=False)
             return reply
@@ -91,6 +94,14 @@ def never_run(what: str, fate: Status | None) -> LlmError:
     if fate == "expired":
         return APITimeoutError(f"the batch expired before {what}", code="batch_expired", hint=_SUBMIT_AGAIN)
     return LlmError(None, "server", f"the batch ended before {what}", hint=_SUBMIT_AGAIN)
+
+
+def _parse(result: Result, reader: ReplyReader) -> ChatResponse[Any]:
+    reader.start(result.status, {"request-id": result.request_id} if result.request_id else {})
+    reader.feed(encode(result.body))
+    reply = reader.finish()
+    check_was_read(reply)
+    return reply
 
 
 def _bills(reader: ReplyReader, outcome: Outcome) -> list[Bill]:

@@ -47,7 +47,6 @@ class ReplyReader(BodyReader):
         self._streamed = 0
         self._next_check = 0  # the number of bytes streamed at which the stream needs another look
         self._billed: Usage | None = None  # for the earlier segments
-        self.ready_made: ChatResponse[Any] | None = None  # a reply that comes as no bytes, such as FakeClient's
         if segments:
             stamp.note_reply(self._adapter.parse(segments[0]).id)
             earlier = self._parse(None)
@@ -151,8 +150,6 @@ class ReplyReader(BodyReader):
         """The reply, once the body has ended or `is_done`."""
         if self.error:
             raise self.error
-        if self.ready_made is not None:
-            return self._accept(self.ready_made)
         if not self.is_streaming or self._decoder is None:
             self.segment = self.json()
         elif self._decoder.state is State.OPEN:
@@ -179,7 +176,7 @@ class ReplyReader(BodyReader):
             body = self._rebuilt() if self.is_streaming else self.segment
             reply = self._parse(self._adapter.unfinished(body) if body else None, is_whole=False)
         except (*MISSHAPEN, LlmError):
-            reply = self._accept(ChatResponse("".join(self.sink.texts)))
+            reply = self.accept(ChatResponse("".join(self.sink.texts)))
         reply.choices[0].stop_reason = "other"
         return reply
 
@@ -238,9 +235,9 @@ class ReplyReader(BodyReader):
             settle(choice)
             if choice.stop_reason == "length" or not is_whole:
                 break_unbegun_call(choice.message)
-        return self._accept(reply)
+        return self.accept(reply)
 
-    def _accept(self, reply: ChatResponse[Any]) -> ChatResponse[Any]:
+    def accept(self, reply: ChatResponse[Any]) -> ChatResponse[Any]:
         """Add what the body does not say: who was asked, and the response's headers."""
         target = self._stamp.target
         self._stamp.note_reply(reply.id)
