@@ -57,7 +57,7 @@ class LlmError(Exception):
         partial: The reply so far, or `None`.
         usage: What was billed all the same.
         failures: The errors of the providers that were tried before.
-        history: From a run: the messages so far.
+        history: From a run, or a call that had paid for a summary: the messages so far.
     """
 
     error_type: str = "unknown"

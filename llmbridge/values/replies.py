@@ -161,7 +161,7 @@ class ChatResponse(Value, Generic[T]):
         return self.outputs[0]
 
     def cost(self) -> Decimal | None:
-        """US dollars for every reply received in the call, or None for an unpriced model. Needs the `cost` extra."""
+        """US dollars for every reply received in the call, or None for an unpriced model."""
         return cost_of([self])
 
     def _key(self) -> tuple[object, ...]:
@@ -216,7 +216,7 @@ class RunResult(Value, Generic[T]):
         return self.replies[-1].parsed
 
     def cost(self) -> Decimal | None:
-        """US dollars for all steps, or None if a model is unpriced. Needs the `cost` extra."""
+        """US dollars for all steps, or None if a model is unpriced. List prices need the `cost` extra."""
         return cost_of(self.replies)
 
     def _key(self) -> tuple[object, ...]:
