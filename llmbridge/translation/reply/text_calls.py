@@ -73,7 +73,7 @@ def _is_json_call(text: str, tool_names: Collection[str]) -> bool:
         value = standard_loads(text)
     except ValueError:
         try:  # several calls, one to a line or between semicolons
-            value = standard_loads(re.sub(r"\}\s*[;\n]\s*\{", "},{", f"[{text}]"))
+            value = standard_loads(re.sub(r"\}[ \t\r]*[;\n]\s*\{", "},{", f"[{text}]"))
         except ValueError:
             return False
     if isinstance(value, dict):
