@@ -11,6 +11,7 @@ import llmbridge
 from llmbridge import LlmError, ModelProfile, Provider, WebSearch
 from llmbridge.catalog.models import FAMILIES, family_profile
 from llmbridge.catalog.presets import PRESETS
+from llmbridge.catalog.rules import Rule
 from llmbridge.translation.endpoint import Endpoint
 from llmbridge.translation.request.search import search_form
 from llmbridge.translation.target import Target
@@ -123,8 +124,17 @@ def fields(kind: type) -> Rows:
             yield [code(field.target.id), following.value.value + (f" One of {code(*words)}." if words else "")]
 
 
+def rules() -> Rows:
+    yield ["Rule", "Meaning", "Choices"]
+    for kind in Rule.__subclasses__():
+        written = kind.__annotations__
+        words = {name: re.findall(r"'(\w+)'", annotation) for name, annotation in written.items()}
+        choices = " ".join(f"{code(name)}: {code(*each)}." for name, each in words.items() if each)
+        yield [code(f"{kind.__name__}({', '.join(written)})"), kind.__doc__ or "", choices]
+
+
 TABLES = {
-    **{table.__name__: table for table in (adjustments, errors, names, providers, features, models, sources)},
+    **{table.__name__: table for table in (adjustments, errors, names, providers, features, models, sources, rules)},
     "provider-fields": lambda: fields(Provider),
     "profile-fields": lambda: fields(ModelProfile),
 }
