@@ -230,7 +230,9 @@ def test_bedrock_and_azure_have_tiers_that_the_list_lacks(server, tier, factor):
     for model, expected in [("gpt-4.1", factor), (GPT, "2" if tier == "priority" else factor)]:
         body, chat = Billed(model).body(CHAT), {"profile": ModelProfile(protocol=CHAT)}
         special = cost_at(server, f"azure/{model}", body | {"service_tier": tier}, **chat)
-        assert special / cost_at(server, f"azure/{model}", body, **chat) == pytest.approx(Decimal(expected), rel=0.01)
+        assert special / cost_at(server, f"azure/{model}", body, **chat) == pytest.approx(
+            Decimal(expected), rel=Decimal("0.01")
+        )
 
 
 @pytest.mark.parametrize("tier, factor", [("priority", "1.8"), ("flex", "0.5")])
