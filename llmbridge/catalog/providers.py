@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
@@ -16,7 +15,6 @@ if TYPE_CHECKING:
     from ..adapters.base import Adapter
 
 T = TypeVar("T")
-_ENDPOINTS = {CHAT: r"/(chat/completions|openai/deployments/[^/]+)$", RESPONSES: r"/responses$"}
 
 
 class Provider(Row):
@@ -177,9 +175,12 @@ class Provider(Row):
         """The wire for a model. A base URL that is one wire's own endpoint decides before the model does."""
         if not self.other_protocols:
             return self.protocol
-        for protocol, ending in _ENDPOINTS.items():
-            if protocol in (self.protocol, *self.other_protocols) and re.search(ending, base_url or ""):
-                return protocol
+        url, wires = base_url or "", (self.protocol, *self.other_protocols)
+        is_deployment = url.rpartition("/")[0].endswith("/openai/deployments")
+        if CHAT in wires and (is_deployment or url.endswith("/chat/completions")):
+            return CHAT
+        if RESPONSES in wires and url.endswith("/responses"):
+            return RESPONSES
         return profile.protocol or self.protocol
 
     def issuer_for(self, model: str) -> str:

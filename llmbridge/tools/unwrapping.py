@@ -10,7 +10,7 @@ from typing import Any, get_args
 from .context import ToolContext
 
 SETTINGS = "__llmbridge_tool__"  # the attribute in which @tool leaves them
-_WRITTEN_CONTEXT = re.compile(r"""["']?(Optional\[|None\|)?(\w+\.)*ToolContext(\]|\|None)?["']?""")
+_WRITTEN_CONTEXT = r"""["']?(Optional\[|None\|)?(\w+\.)*ToolContext(\]|\|None)?["']?"""
 
 
 class Unwrapped:
@@ -62,5 +62,5 @@ class Unwrapped:
 
 def _is_context(hint: object) -> bool:
     if isinstance(hint, str):
-        return bool(_WRITTEN_CONTEXT.fullmatch(hint.replace(" ", "")))
+        return bool(re.fullmatch(_WRITTEN_CONTEXT, hint.replace(" ", "")))
     return hint is ToolContext or ToolContext in get_args(hint)

@@ -30,11 +30,12 @@ class Account(NamedTuple):
     url_variable: str | None = None  # the variable that the base URL came from, if it did
 
 
-class Listing(NamedTuple):
+class Listing:
     """One list of models. `parse` gives a page's ids, and the query that asks for the next."""
 
-    url: str
-    parse: Callable[[Json], tuple[list[str], dict[str, str] | None]]
+    def __init__(self, url: str, parse: Callable[[Json], tuple[list[str], dict[str, str] | None]]) -> None:
+        self.url = url
+        self.parse = parse
 
 
 class Host:
