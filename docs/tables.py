@@ -12,9 +12,8 @@ from llmbridge import LlmError, ModelProfile, Provider, WebSearch
 from llmbridge.catalog.models import FAMILIES, family_profile
 from llmbridge.catalog.presets import PRESETS
 from llmbridge.catalog.rules import Rule
-from llmbridge.translation.endpoint import Endpoint
-from llmbridge.translation.request.search import search_form
-from llmbridge.translation.target import Target
+from llmbridge.translation.request.web_search import search_form
+from llmbridge.translation.target import Endpoint, Target
 from llmbridge.values.adjustments import CODES
 
 PAGES = sorted(Path(__file__).parent.glob("*.md"))

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 from .adapters.base import Adapter, Request
 from .catalog.profiles import ModelProfile
 from .catalog.providers import Provider
-from .client.facade import Client
+from .client.client import Client
 from .client.streams import AsyncStream, Stream
 from .tools.context import ToolContext
 from .tools.definition import Tool, tool
-from .translation.history.storage import dump_messages, load_messages
+from .translation.history.inputs import dump_messages, load_messages
 from .translation.history.trim import estimate_tokens, trim_messages
 from .translation.options import force_tool, no_tools, use_tools
 from .values.adjustments import Adjustment, AdjustmentWarning
@@ -46,20 +46,16 @@ from .version import __version__ as __version__
 
 if TYPE_CHECKING:
     from .adapters.embeddings import EmbeddingFormat, Vectors
-    from .agent.step import Step
-    from .client.run_streams import AsyncRunStream, RunStream
+    from .agent.steps import Step
+    from .client.run import AsyncRunStream, RunStream
+    from .runtime.limits.meter import Meter
     from .runtime.limits.rate_limit import RateLimit
-    from .runtime.meter import Meter
-    from .tools.search import WebSearch
-    from .translation.history.item_types import Message, Messages
-    from .translation.option_types import Options
-    from .values.batches import Batch
-    from .values.citations import Citation
-    from .values.embeddings import Embeddings
-    from .values.logprobs import Logprob
+    from .tools.web_search import WebSearch
+    from .translation.option_types import Message, Messages, Options
+    from .values.annotations import Citation, Logprob
     from .values.pricing import Price
+    from .values.results import Batch, Embeddings, TokenCount
     from .values.run_events import RunDone, RunEvent, StepRestart, StepStart, ToolRunEnd, ToolRunProgress, ToolRunStart
-    from .values.token_counts import TokenCount
 
 __all__ = [
     "APIConnectionError",
@@ -156,20 +152,16 @@ __all__ = [
 # These load when they are first named, so that a program pays only for what it uses.
 _LATE_EXPORTS = {
     ".adapters.embeddings": "EmbeddingFormat Vectors",
-    ".agent.step": "Step",
-    ".client.run_streams": "AsyncRunStream RunStream",
+    ".agent.steps": "Step",
+    ".client.run": "AsyncRunStream RunStream",
+    ".runtime.limits.meter": "Meter",
     ".runtime.limits.rate_limit": "RateLimit",
-    ".runtime.meter": "Meter",
-    ".tools.search": "WebSearch",
-    ".translation.history.item_types": "Message Messages",
-    ".translation.option_types": "Options",
-    ".values.batches": "Batch",
-    ".values.citations": "Citation",
-    ".values.embeddings": "Embeddings",
-    ".values.logprobs": "Logprob",
+    ".tools.web_search": "WebSearch",
+    ".translation.option_types": "Message Messages Options",
+    ".values.annotations": "Citation Logprob",
     ".values.pricing": "Price",
+    ".values.results": "Batch Embeddings TokenCount",
     ".values.run_events": "RunDone RunEvent StepRestart StepStart ToolRunEnd ToolRunProgress ToolRunStart",
-    ".values.token_counts": "TokenCount",
 }
 
 if not TYPE_CHECKING:  # or a type checker would take any misspelt name

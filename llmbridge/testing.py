@@ -19,31 +19,28 @@ from .catalog.providers import Provider
 from .client import Client
 from .client.core import Core, core_of
 from .client.operation import Operation
-from .client.operations.batches.desk import BatchDesk
-from .client.operations.batches.results import Results
+from .client.operations.batches import BatchMethods, BatchResultReader
 from .client.operations.chat import Chat
 from .client.operations.counts import Count, estimate
 from .client.operations.embeddings import Embed
 from .client.operations.models import ModelsPage, Page
-from .client.route import Route
-from .client.sender import Sender
+from .client.route import Route, Sender
 from .client.settings import Settings
 from .runtime.auth.base import Auth
 from .runtime.flow import Flow, invoke
-from .runtime.request import HttpRequest
+from .runtime.http.request import HttpRequest
+from .translation.batches import BatchInput
+from .translation.embeddings import unit_vector
 from .translation.reply.body import BodyReader
 from .translation.reply.reader import ReplyReader
-from .translation.request.batch import BatchInput
-from .translation.request.embeddings import unit_vector
-from .translation.request.prepare import Prepared
+from .translation.request.prepare import RenderedRequest
 from .translation.target import Target
-from .values.batches import Batch
 from .values.errors import LlmError, NotFoundError
-from .values.jsontext import Json, dumps
+from .values.json import Json, dumps
 from .values.messages import ChatMessage
 from .values.parts import ToolCall
 from .values.replies import ChatResponse
-from .values.token_counts import TokenCount
+from .values.results import Batch, TokenCount
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -80,7 +77,7 @@ class _ScriptedCore(Core):
     def new_sender(self, settings: Settings) -> Sender:
         return _Script(settings, self.replies, self.calls)
 
-    def batch_desk(self, options: Mapping[str, Any], method: str) -> BatchDesk:
+    def batch_desk(self, options: Mapping[str, Any], method: str) -> BatchMethods:
         return _ScriptedBatches(self.route, options, method, self._batches)
 
 
@@ -117,11 +114,11 @@ class _Script(Sender):
         return operation.replay(body)
 
     def _play(self, chat: Chat) -> Flow[ChatResponse[Any] | None]:
-        prepared = chat.prepared
-        scripted = yield from self.next_reply(prepared.messages, prepared.options)
-        wanted = prepared.options.get("response_format")
+        rendered = chat.rendered
+        scripted = yield from self.next_reply(rendered.messages, rendered.options)
+        wanted = rendered.options.get("response_format")
         reply = scripted.partial if isinstance(scripted, LlmError) else _as_reply(scripted, wanted)
-        if reply is not None and chat.latest and prepared.request.stream:
+        if reply is not None and chat.latest and rendered.request.stream:
             yield from _word_by_word(reply, chat.latest)
         if isinstance(scripted, LlmError):
             raise scripted
@@ -144,14 +141,14 @@ class _RecordedInput(BatchInput):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self.requests: dict[str, Prepared] = {}
+        self.requests: dict[str, RenderedRequest] = {}
 
-    def add(self, key: object, messages: object) -> Prepared:
-        prepared = self.requests[str(key)] = super().add(key, messages)
-        return prepared
+    def add(self, key: object, messages: object) -> RenderedRequest:
+        rendered = self.requests[str(key)] = super().add(key, messages)
+        return rendered
 
 
-class _ScriptedBatches(BatchDesk):
+class _ScriptedBatches(BatchMethods):
     """A batch takes one reply for each of its requests, and is done at once."""
 
     _input_type = _RecordedInput
@@ -165,13 +162,13 @@ class _ScriptedBatches(BatchDesk):
     def _create(self, given: BatchInput) -> Flow[Batch]:
         script, replies = self._route.sender, {}
         assert isinstance(script, _Script) and isinstance(given, _RecordedInput)
-        for key, prepared in given.requests.items():
-            replies[key] = yield from script.next_reply(prepared.messages, prepared.options)
+        for key, rendered in given.requests.items():
+            replies[key] = yield from script.next_reply(rendered.messages, rendered.options)
         id = f"batch_{uuid.uuid4().hex}"
         self._batches[id] = replies
         return (yield from self._poll(id)).batch
 
-    def _poll(self, id: str, results: Results | None = None) -> Flow[BatchState]:
+    def _poll(self, id: str, results: BatchResultReader | None = None) -> Flow[BatchState]:
         if id not in self._batches:
             raise NotFoundError(f"this FakeClient has no batch {id!r}")
         replies, protocol = self._batches[id], self.plan.target.protocol
@@ -194,7 +191,7 @@ def _vectors(embed: Embed) -> Vectors:
 
 
 def _count(count: Count) -> TokenCount:
-    return estimate(count.prepared)
+    return estimate(count.rendered)
 
 
 def _models(page: ModelsPage) -> Page:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import importlib
 
+from ..values.base import ANTHROPIC, CHAT, CONVERSE, GEMINI, RESPONSES
 from ..values.errors import ConfigurationError, did_you_mean
-from ..values.vendor_data import ANTHROPIC, CHAT, CONVERSE, GEMINI, RESPONSES
 from .base import Adapter
 
 PROTOCOLS = {

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 from ..catalog.profiles import ModelProfile
 from ..catalog.providers import Provider
@@ -14,20 +14,17 @@ from ..catalog.rules import SAMPLING, Rule
 from ..schema.dialect import Dialect
 from ..tools.definition import Tool
 from ..tools.inputs import ToolChoice, VendorTool
-from ..values.jsontext import Json
+from ..values.json import Json
 from ..values.media import File, Image, Media
 from ..values.messages import SYSTEM_ROLES, ChatMessage
 from ..values.parts import Opaque, Part
 from ..values.replies import ChatResponse
-from .decoding import Decoder, Sink
-from .sse import EventParser, RawEvent
+from .streaming import Decoder, EventParser, RawEvent, Sink
 
 if TYPE_CHECKING:
-    from ..tools.search import WebSearch
+    from ..tools.web_search import WebSearch
     from .batches import BatchFormat
-    from .counts import Counter
     from .embeddings import EmbeddingFormat
-    from .search import SearchForm
 
 COMMON_IMAGES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 PDF = "application/pdf"
@@ -176,11 +173,11 @@ class Adapter(ABC):
         """How to turn on the provider's own web search, if it has one."""
         return None
 
-    def carries(self, media: Media, role: str, rules: RuleSet) -> bool:
+    def accepts_media(self, media: Media, role: str, rules: RuleSet) -> bool:
         """Whether a message of this role can hold the image or file."""
         return True
 
-    def restyled(self, media: Image | File, provider: Provider, rules: RuleSet) -> Image | File:
+    def as_provider_part(self, media: Image | File, provider: Provider, rules: RuleSet) -> Image | File:
         """The image or file as the kind of part that this provider has for it."""
         return media
 
@@ -192,11 +189,11 @@ class Adapter(ABC):
         """Whether these fields of a body go on with a conversation that the server holds."""
         return False
 
-    def adopt(self, part: Opaque) -> Opaque | None:
+    def convert_block(self, part: Opaque) -> Opaque | None:
         """Another wire's block in this one's format, if there is such a thing."""
         return None
 
-    def borrow(self, fields: Json) -> Json:
+    def convert_fields(self, fields: Json) -> Json:
         """Those of a part's Anthropic fields that this wire has a form for."""
         return {}
 
@@ -212,7 +209,7 @@ class Adapter(ABC):
         """If the error is about reasoning bound to a changed prefix: the fields and header values that lift it."""
         return None
 
-    def unfinished(self, body: Json) -> Json:
+    def without_error_mark(self, body: Json) -> Json:
         """The body of a reply that failed, less the mark that makes `parse` raise."""
         return body
 
@@ -246,3 +243,28 @@ def is_image_or_pdf(media: Media) -> bool:
 def versioned(base_url: str, version: str) -> str:
     """The base URL ending in a version, its own if it has one."""
     return base_url if re.search(r"/v\d+(alpha|beta)?\d*$", base_url) else f"{base_url}/{version}"
+
+
+class SearchForm(NamedTuple):
+    """A search is one of the request's tools, or else fields of its body."""
+
+    takes: Collection[str] = ()  # the limits of WebSearch that it holds
+    tool: Json | None = None
+    fields: Json | None = None
+    obeys_choice: bool = False  # `tool_choice` can forbid and require it
+    forcing_choice: Json | None = None  # where that is not the choice that names a function
+    reserved_name: str | None = None  # no function beside it may be called so
+
+
+class CountRequest(NamedTuple):
+    url: str
+    body: Json
+    answer_field: str
+
+
+Counter = Callable[[str, str, Json], CountRequest]  # of the base URL, the model and a chat's body
+
+
+def only(body: Json, fields: Collection[str]) -> Json:
+    """A counter refuses the fields that have no bearing on the input."""
+    return {name: value for name, value in body.items() if name in fields}

@@ -1,4 +1,4 @@
-"""What a wire must know to serve batches."""
+"""What a wire must know to serve batches, and the splitting of a body of many results as it arrives."""
 
 from __future__ import annotations
 
@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from ..values.batches import Batch, Status
-from ..values.jsontext import Json
-from .records import Splitter
+from ..values.json import Json
+from ..values.results import Batch, Status
+from .streaming import SIZE_LIMIT, too_large
 
 
-class Post(NamedTuple):
+class PostRequest(NamedTuple):
     url: str
     content: bytes = b"{}"
     content_type: str = "application/json"
@@ -26,7 +26,7 @@ class BatchState(NamedTuple):
     problem: str = ""  # why it failed as a whole
 
 
-class Result(NamedTuple):
+class BatchResult(NamedTuple):
     """One request's outcome, as the response that it would have had outside a batch."""
 
     key: str
@@ -34,7 +34,7 @@ class Result(NamedTuple):
     status: int = 200
     model: str | None = None
     request_id: str | None = None
-    fate: Status | None = None  # why it was never run, if the result says
+    not_run_because: Status | None = None  # why it was never run, if the result says
 
 
 class BatchFormat(ABC):
@@ -48,20 +48,20 @@ class BatchFormat(ABC):
     def item(self, key: bytes, request: bytes) -> bytes:
         """One request's JSON under its key, which needs no escaping."""
 
-    def upload(self, items: Sequence[bytes]) -> Post | None:
+    def upload(self, items: Sequence[bytes]) -> PostRequest | None:
         """Where items go as a file: the request that stores it, and is answered with its `id`."""
         return None
 
     @abstractmethod
-    def creation(self, model: str, items: Sequence[bytes], file_id: str | None) -> Post:
+    def creation(self, model: str, items: Sequence[bytes], file_id: str | None) -> PostRequest:
         """The request that starts the batch."""
 
     @abstractmethod
     def url(self, id: str) -> str:
         """Where to GET the batch's state."""
 
-    def cancellation(self, id: str) -> Post:
-        return Post(f"{self.url(id)}/cancel")
+    def cancellation(self, id: str) -> PostRequest:
+        return PostRequest(f"{self.url(id)}/cancel")
 
     def inline_results(self) -> Splitter | None:
         """What takes the results out of the state, where they come inside it."""
@@ -71,7 +71,7 @@ class BatchFormat(ABC):
     def parse_state(self, body: Json) -> BatchState: ...
 
     @abstractmethod
-    def parse_result(self, record: Json, position: int) -> Result: ...
+    def parse_result(self, record: Json, position: int) -> BatchResult: ...
 
 
 def as_id(value: Any) -> str:
@@ -83,3 +83,43 @@ def as_id(value: Any) -> str:
 def path_segment(id: str) -> str:
     """An id as one step of a URL's path, whatever it holds."""
     return quote(id, safe="", errors="replace") if id.strip(".") else id.replace(".", "%2E")
+
+
+class Splitter(ABC):
+    """Feed it a body's bytes, cut anywhere."""
+
+    def __init__(self) -> None:
+        self.rest = bytearray()  # the body without its records
+        self._pending = bytearray()
+        self._awaited_size = 0
+
+    def feed(self, chunk: bytes) -> list[bytes]:
+        self._pending += chunk
+        if len(self._pending) <= self._awaited_size:
+            return []
+        records = self._take()
+        if len(self._pending) + len(self.rest) > SIZE_LIMIT:
+            raise too_large("one result")
+        # A long record is searched again only once it has doubled, which keeps the time linear.
+        self._awaited_size = min(2 * len(self._pending), SIZE_LIMIT)
+        return records
+
+    def finish(self) -> list[bytes]:
+        """The last records, once the body has ended."""
+        return self._take()
+
+    @abstractmethod
+    def _take(self) -> list[bytes]:
+        """Remove the whole records from what is pending."""
+
+
+class Lines(Splitter):
+    """JSON Lines."""
+
+    def finish(self) -> list[bytes]:
+        self._pending += b"\n"
+        return super().finish()
+
+    def _take(self) -> list[bytes]:
+        *lines, self._pending = self._pending.split(b"\n")
+        return [bytes(line) for line in lines if line.strip()]

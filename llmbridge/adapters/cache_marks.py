@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..values.jsontext import Json
+from ..values.json import Json
 
 _MAX_MARKS = 4
 _SYSTEM_ROLES = ("system", "developer")

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ..catalog.providers import Provider
-from ..values.jsontext import Json
+from ..values.json import Json
 
 
 class Vectors(NamedTuple):

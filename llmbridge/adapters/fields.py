@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ..values.jsontext import Json
+from ..values.json import Json
 
 
 def string(value: Any) -> str:

@@ -5,9 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from ..schema.dialect import FORMATS, STRUCTURE, Dialect
-from ..values.jsontext import Json, without
+from ..values.annotations import Logprob, Scored, read_logprobs
+from ..values.json import Json, without
 from ..values.replies import ChatResponse
 from .base import OutputFormat
+from .fields import listed
 
 ROOT_COMBINATORS = ("oneOf", "anyOf", "allOf", "enum", "const", "not", "$ref")
 
@@ -43,3 +45,11 @@ def note_tier(reply: ChatResponse[Any], body: Json) -> None:
 def schema_format(output: OutputFormat) -> Json:
     fields = {"name": output.name, "description": output.description, "schema": output.schema, "strict": output.strict}
     return without(fields)
+
+
+def read_entries(entries: list[Json]) -> list[Logprob]:
+    return read_logprobs((_scored(entry), map(_scored, listed(entry, "top_logprobs"))) for entry in entries)
+
+
+def _scored(entry: Json) -> Scored:
+    return entry.get("token"), entry.get("logprob")

@@ -7,18 +7,16 @@ from typing import Any, Protocol
 
 from ..runtime.flow import Flow, shielded
 from ..tools.definition import Tool
-from ..translation.repair.pairing import unanswered_calls
+from ..translation.repair.calls import unanswered_calls
 from ..values.errors import InvalidRequestError, LlmError
 from ..values.events import closing_events
 from ..values.messages import ChatMessage
 from ..values.parts import ToolCall
 from ..values.replies import ChatResponse, RunResult, RunStatus, bills_of
 from ..values.run_events import RunDone, StepStart
-from .controls import Controls
-from .journal import Journal
-from .planner import Planner, StepPlan
-from .tool_run import ToolRun
-from .workshop import Workshop
+from .state import RunState
+from .steps import Planner, RunSettings, StepPlan
+from .tools import ToolExecutor, ToolRun
 
 _REFUSED = "The user did not approve this call."
 _FORBIDDEN = "No tool may be called now. Answer without one."
@@ -31,54 +29,54 @@ class Ask(Protocol):
 
 
 class Agent:
-    def __init__(self, journal: Journal, planner: Planner, controls: Controls, ask: Ask) -> None:
-        self._journal = journal
+    def __init__(self, state: RunState, planner: Planner, settings: RunSettings, ask: Ask) -> None:
+        self._state = state
         self._planner = planner
-        self._controls = controls
+        self._settings = settings
         self._ask = ask
-        self._workshop: Workshop | None = None
+        self._executor: ToolExecutor | None = None
         self.result: RunResult[Any] | None = None
 
     def messages(self) -> list[ChatMessage]:
         """The history so far, with the result of every tool that has ended."""
-        waiting = self._workshop.finished_results() if self._workshop else []
-        return self._journal.messages + waiting
+        waiting = self._executor.finished_results() if self._executor else []
+        return self._state.messages + waiting
 
     def flow(self) -> Flow[RunResult[Any]]:
-        journal = self._journal
+        state = self._state
         try:
             status = yield from self._loop()
         except GeneratorExit:  # collected unfinished, so nothing can be waited for
-            if self._workshop:
-                self._workshop.cancel()
+            if self._executor:
+                self._executor.cancel()
             raise
         except BaseException as error:
             yield shielded(self._wind_up(error))
             if isinstance(error, LlmError):
                 error.history = self.messages()
-                error.add_bills(bills_of(journal.replies))
+                error.add_bills(bills_of(state.replies))
             raise
-        self.result = RunResult(status, journal.messages, unanswered_calls(journal.messages), journal.replies)
-        yield from journal.emit(RunDone(self.result))
+        self.result = RunResult(status, state.messages, unanswered_calls(state.messages), state.replies)
+        yield from state.emit(RunDone(self.result))
         return self.result
 
     def _wind_up(self, cause: BaseException) -> Flow[None]:
         """A caller who cancels or leaves wants no more done. After a failure or Ctrl-C, running tools may end."""
-        is_interrupt = isinstance(cause, KeyboardInterrupt) and not self._controls.is_async
-        if self._workshop:
-            yield from self._workshop.wind_up(lets_tools_end=isinstance(cause, Exception) or is_interrupt)
-        yield from self._journal.offer_at_the_end()
+        is_interrupt = isinstance(cause, KeyboardInterrupt) and not self._settings.is_async
+        if self._executor:
+            yield from self._executor.shut_down(lets_tools_end=isinstance(cause, Exception) or is_interrupt)
+        yield from self._state.flush_after_failure()
 
     def _loop(self) -> Flow[RunStatus]:
-        journal, planner = self._journal, self._planner
-        plan = planner.usual(1)
-        pending = unanswered_calls(journal.messages)
-        _check_approvals(self._controls.approvals, pending, plan.tools)
+        state, planner = self._state, self._planner
+        plan = planner.default_step(1)
+        pending = unanswered_calls(state.messages)
+        _check_approvals(self._settings.approvals, pending, plan.tools)
         if pending:
-            if not (yield from self._answer(pending, plan, self._controls.approvals)):
+            if not (yield from self._answer(pending, plan, self._settings.approvals)):
                 return "needs_approval"
             planner.stop_forcing()  # the forced step was before the pause
-        for number in range(1, self._controls.max_steps + 1):
+        for number in range(1, self._settings.max_steps + 1):
             if (chosen := (yield from planner.plan(number))) is None:
                 return "stopped"
             reply = yield from self._step(chosen)
@@ -87,18 +85,18 @@ class Agent:
                     return "needs_approval"
             elif reply.stop_reason != "pause":
                 for call in reply.tool_calls:
-                    journal.add(call.result(_UNFINISHED, is_error=True))
-                yield from journal.offer()
+                    state.add(call.result(_UNFINISHED, is_error=True))
+                yield from state.flush_messages()
                 return "done"
         return "max_steps"
 
     def _step(self, plan: StepPlan) -> Flow[ChatResponse[Any]]:
-        yield from self._journal.emit(StepStart(plan.number))
+        yield from self._state.emit(StepStart(plan.number))
         reply = yield from self._ask(plan)
-        self._journal.add_reply(reply)
+        self._state.add_reply(reply)
         self._planner.stop_forcing()
         yield closing_events(reply)
-        yield from self._journal.offer()
+        yield from self._state.flush_messages()
         return reply
 
     def _answer(self, calls: list[ToolCall], plan: StepPlan, approvals: Mapping[str, bool | str] | None) -> Flow[bool]:
@@ -118,8 +116,8 @@ class Agent:
             runs.append(run)
         batches = [[run] for run in runs] if plan.one_at_a_time else [runs]
         for batch in batches:
-            self._workshop = Workshop(batch, self._journal, self._controls)
-            yield from self._workshop.flow()
+            self._executor = ToolExecutor(batch, self._state, self._settings)
+            yield from self._executor.flow()
         return len(runs) == len(calls)
 
 

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from .models import identify
 from .profiles import ModelProfile
-from .row import Row
+from .record import FrozenRecord
 from .rules import RequireHistory, Rule
 
 _SOURCE = "botocore 1.45.8, pydantic-ai 2.82.0; read 2026-12-26"
@@ -16,7 +16,7 @@ _TO_HIGH = ("low", "medium", "high")
 _SAMPLING = ("temperature", "top_p", "stop")
 
 
-class Family(Row):
+class ConverseFamily(FrozenRecord):
     """The defaults suit a model that we know nothing about. A path is dotted, below `additionalModelRequestFields`."""
 
     name: str = ""
@@ -51,7 +51,7 @@ _ON_OR_OFF: dict[str, Any] = {"efforts": ("none", "high"), "reasons_by_default":
 _TEXT_ONLY = ("document",)
 _LONE_RESULTS = (RequireHistory("assistant_after_results"),)  # nothing else may be in a turn with results
 
-_CLAUDE = Family(
+_CLAUDE = ConverseFamily(
     name="claude",
     is_anthropic=True,
     media_in_results=("image", "document"),
@@ -60,7 +60,7 @@ _CLAUDE = Family(
     cache_lifetimes=("5m", "1h"),
 )
 _CLAUDE_WITHOUT_SCHEMAS = _CLAUDE.replace(profile=ModelProfile(schema_output="prompt", strict_tools=False))
-_NOVA = Family(
+_NOVA = ConverseFamily(
     name="nova",
     profile=_rules(**_FORCED, prefill=True),
     media=("image", "document", "video"),
@@ -74,12 +74,14 @@ _NOVA_2 = _NOVA.replace(
     reasoning_on_fields={"reasoningConfig": {"type": "enabled"}},
     search_tool="nova_grounding",
 )
-_MISTRAL = Family(
+_MISTRAL = ConverseFamily(
     name="mistral", profile=_rules(), media_in_results=("document",), rules=_LONE_RESULTS, json_results=True
 )
 _NEWER_MISTRAL = _MISTRAL.replace(profile=_rules(**_SCHEMAS, **_NO_STOP))
-_QWEN = Family(name="qwen", profile=_rules(**_SCHEMAS, **_NO_STOP, reasons_by_default=False), media_in_results=())
-_GLM = Family(name="glm", profile=_rules(**_FORCED, **_SCHEMAS, **_NO_STOP, **_ON_OR_OFF))
+_QWEN = ConverseFamily(
+    name="qwen", profile=_rules(**_SCHEMAS, **_NO_STOP, reasons_by_default=False), media_in_results=()
+)
+_GLM = ConverseFamily(name="glm", profile=_rules(**_FORCED, **_SCHEMAS, **_NO_STOP, **_ON_OR_OFF))
 _WITH_SCHEMAS = _rules(**_SCHEMAS, **_NO_STOP)
 
 # The first pattern that is found in an id decides.
@@ -89,11 +91,15 @@ _FAMILIES = {
     r"nova-micro": _NOVA.replace(media=_TEXT_ONLY),
     r"nova-[2-9]": _NOVA_2,
     r"nova": _NOVA,
-    r"deepseek.r1": Family(
+    r"deepseek.r1": ConverseFamily(
         name="deepseek-r1", profile=_rules(reasons_by_default=True), media=_TEXT_ONLY, takes_back="any_reasoning"
     ),
-    r"deepseek": Family(name="deepseek", profile=_rules(**_NO_STOP, **_ON_OR_OFF, inline_refs=True), media=_TEXT_ONLY),
-    r"llama": Family(name="llama", profile=_rules(), media_in_results=("image", "document"), rules=_LONE_RESULTS),
+    r"deepseek": ConverseFamily(
+        name="deepseek", profile=_rules(**_NO_STOP, **_ON_OR_OFF, inline_refs=True), media=_TEXT_ONLY
+    ),
+    r"llama": ConverseFamily(
+        name="llama", profile=_rules(), media_in_results=("image", "document"), rules=_LONE_RESULTS
+    ),
     r"mistral-large-3|ministral-3": _NEWER_MISTRAL.replace(rules=()),
     r"magistral|voxtral": _NEWER_MISTRAL,
     r"devstral": _MISTRAL.replace(profile=_rules(**_NO_STOP)),
@@ -102,35 +108,35 @@ _FAMILIES = {
     r"qwen": _QWEN.replace(profile=_QWEN.profile.replace(efforts=("none", *_TO_HIGH)), effort_path="reasoning_config"),
     r"glm-(4|5(?![.-][3-9]))": _GLM,
     r"glm": _GLM.replace(profile=_GLM.profile.replace(efforts=None, reasons_by_default=None)),
-    r"kimi": Family(name="kimi", profile=_rules(**_FORCED, **_SCHEMAS, **_NO_STOP), media_in_results=()),
-    r"gpt-oss": Family(
+    r"kimi": ConverseFamily(name="kimi", profile=_rules(**_FORCED, **_SCHEMAS, **_NO_STOP), media_in_results=()),
+    r"gpt-oss": ConverseFamily(
         name="gpt-oss",
         profile=_rules(**_NO_STOP, efforts=_TO_HIGH, reasons_by_default=True, inline_refs=True),
         media=_TEXT_ONLY,
     ),
-    r"gpt-": Family(
+    r"gpt-": ConverseFamily(
         name="gpt",
         profile=_rules(**_FORCED, refuses=_SAMPLING, efforts=None),
         media=("image",),
         media_in_results=(),
         effort_path="reasoning.effort",
     ),
-    r"grok": Family(
+    r"grok": ConverseFamily(
         name="grok",
         profile=_rules(**_FORCED, refuses=_SAMPLING, efforts=(*_TO_HIGH, "xhigh"), reasons_by_default=True),
         effort_path="reasoning.effort",
     ),
-    r"gemma-3-(12|27)b": Family(name="gemma", profile=_WITH_SCHEMAS),
-    r"gemma": Family(name="gemma", profile=_rules(**_NO_STOP)),
-    r"minimax": Family(name="minimax", profile=_WITH_SCHEMAS),
-    r"nemotron-nano": Family(name="nemotron", profile=_WITH_SCHEMAS),
-    r"palmyra": Family(name="palmyra", profile=_rules(), rules=_LONE_RESULTS, result_status=False),
+    r"gemma-3-(12|27)b": ConverseFamily(name="gemma", profile=_WITH_SCHEMAS),
+    r"gemma": ConverseFamily(name="gemma", profile=_rules(**_NO_STOP)),
+    r"minimax": ConverseFamily(name="minimax", profile=_WITH_SCHEMAS),
+    r"nemotron-nano": ConverseFamily(name="nemotron", profile=_WITH_SCHEMAS),
+    r"palmyra": ConverseFamily(name="palmyra", profile=_rules(), rules=_LONE_RESULTS, result_status=False),
 }
 # Such as an ARN that hides its model. It may need its signed reasoning back, and may refuse a cache point.
-UNKNOWN = Family(profile=_rules(refuses=("cache",)), takes_back="signed_reasoning")
+UNKNOWN = ConverseFamily(profile=_rules(refuses=("cache",)), takes_back="signed_reasoning")
 
 
-def family_of(model: str) -> Family:
+def family_of(model: str) -> ConverseFamily:
     name = model.lower().rpartition("/")[2]
     family = next((each for pattern, each in _FAMILIES.items() if re.search(rf"\b({pattern})", name)), UNKNOWN)
     known = identify(model) if family is _CLAUDE else None

@@ -7,20 +7,20 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ..values.errors import ConfigurationError, shown
+from ..values.errors import ConfigurationError, short_repr
 from .providers import Provider
 
 NO_PROJECT = "no_project"
 
 
-class Place:
+class CloudLocation:
     """A region and a project. What neither arguments nor variables give is filled in later from the credentials."""
 
     def __init__(self, provider: Provider, region: str | None = None, project: str | None = None) -> None:
         self._provider = provider
         self.region = _as_region(region or first_value(provider.region_env))
         self.project = project or first_value(provider.project_env)
-        self.is_open = False  # the URL needs something that only the credentials can tell
+        self.needs_lookup = False  # the URL needs something that only the credentials can tell
         self.is_express = False  # a key stands for the project
         self.has_address = False  # the URL needs no region
         self.profile: Mapping[str, Any] = {}  # what the cloud's local configuration says of its hosts
@@ -29,7 +29,7 @@ class Place:
         self.region = self.region or _as_region(region)
         self.project = self.project or project
         if region or project:
-            self.is_open = False
+            self.needs_lookup = False
 
     def require_region(self) -> str:
         if not self.region:
@@ -73,5 +73,7 @@ def _as_region(written: str | None) -> str | None:
         return None
     region = written.strip().lower()
     if not re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", region):
-        raise ConfigurationError(f"the region must be a name such as us-east-1 or europe-west4; got {shown(written)}")
+        raise ConfigurationError(
+            f"the region must be a name such as us-east-1 or europe-west4; got {short_repr(written)}"
+        )
     return region

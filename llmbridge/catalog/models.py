@@ -10,7 +10,7 @@ import re
 from functools import lru_cache
 from typing import Any
 
-from ..values.vendor_data import RESPONSES
+from ..values.base import RESPONSES
 from .profiles import ModelProfile
 
 Version = tuple[int, int]

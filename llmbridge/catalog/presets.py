@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from ..values.base import ANTHROPIC, CHAT, GEMINI, RESPONSES
 from ..values.errors import ConfigurationError, did_you_mean
-from ..values.vendor_data import ANTHROPIC, CHAT, GEMINI, RESPONSES
 from . import schema_rules
 from .models import identify
 from .profiles import ModelProfile

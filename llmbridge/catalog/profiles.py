@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from ..values.errors import ConfigurationError
-from .row import Row
+from .record import FrozenRecord
 from .rules import Rule, as_rules
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 Permission = Literal["always", "without_reasoning", "never"]
 
 
-class ModelProfile(Row):
+class ModelProfile(FrozenRecord):
     """The parameter template of a model family. A field left at None sets no rule."""
 
     context_window: int | None = None

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from ..values.vendor_data import CHAT, RESPONSES
+from ..values.base import CHAT, RESPONSES
 from .models import model_profile
 from .profiles import ModelProfile
-from .row import Row
+from .record import FrozenRecord
 from .rules import Rule, as_rules
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class Provider(Row):
+class Provider(FrozenRecord):
     """An endpoint. `protocol` is the name of a built-in wire, or an instance of an Adapter subclass."""
 
     _positional = ("name", "protocol", "base_url", "api_key_env")

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, get_args
 
+from ..values.base import ANTHROPIC, CHAT
 from ..values.errors import ConfigurationError
-from ..values.vendor_data import ANTHROPIC, CHAT
 from .profiles import ModelProfile
 from .providers import Provider, several
 from .rules import (
@@ -35,7 +35,7 @@ from .rules import (
 )
 
 if TYPE_CHECKING:
-    from ..schema.rules import SchemaRules
+    from ..schema.dialect import SchemaRules
 
 
 class RuleSet:
@@ -121,7 +121,7 @@ class RuleSet:
     def for_schemas(self, of: str) -> SchemaRules:
         """The rules for the schemas of `tools` or of `output`. A call without either never loads their form."""
         if of not in self._fitted_schemas:
-            from ..schema.rules import Repair, SchemaRules
+            from ..schema.dialect import Repair, SchemaRules
 
             rules = [rule for rule in self._schemas if rule.on in (of, "both")]
             lists: dict[str, Any] = {

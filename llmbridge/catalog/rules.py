@@ -10,10 +10,10 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING, Any, Literal
 
 from ..values.errors import ConfigurationError
-from .row import Row
+from .record import FrozenRecord
 
 if TYPE_CHECKING:
-    from ..schema.rules import Repair
+    from ..schema.dialect import Repair
 
 EFFORTS = ("none", "low", "medium", "high", "xhigh", "max")
 SAMPLING = ("temperature", "top_p", "top_k", "presence_penalty", "frequency_penalty", "seed", "stop", "n")
@@ -21,7 +21,7 @@ OPTIONS = (*SAMPLING, "logprobs", "max_tokens", "reasoning", "parallel_tool_call
 _TYPES: dict[str, tuple[type, ...]] = {"str": (str,), "int": (int,), "float": (int, float), "bool": (bool,)}
 
 
-class Rule(Row):
+class Rule(FrozenRecord):
     """One thing that a target refuses or needs. Its fields may be given by position."""
 
     def __init_subclass__(cls) -> None:
@@ -220,7 +220,7 @@ class LimitToolNames(Rule):
 
 
 class LimitSchema(Rule):
-    """Schemas are rewritten, or keywords move into the description. `llmbridge/schema/rules.py` explains the fields."""
+    """Schemas are rewritten, or keywords move into the description. `schema/dialect.py` explains the fields."""
 
     on: Literal["tools", "output", "both"]
     repairs: tuple[Repair, ...] = ()

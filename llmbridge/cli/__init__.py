@@ -13,10 +13,9 @@ from ..adapters import PROTOCOLS
 from ..values.errors import LlmError
 from ..version import __version__
 from .chat import chat
-from .converting import convert
+from .commands import convert, models, providers
 from .doctor import doctor
-from .listing import models, providers
-from .mapping import count, dollars, map_rows
+from .map import count, dollars, map_rows
 from .terminal import NoteHandler, UsageError, note, report, silence
 
 FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130

@@ -1,26 +1,36 @@
-"""`llmbridge chat`."""
+"""`llmbridge chat`, with its history file and its MCP servers."""
 
 from __future__ import annotations
 
 import argparse
 import contextlib
 import dataclasses
+import json
+import os
+import re
+import shlex
+import shutil
+import signal
 import sys
-from collections.abc import Iterable
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
 from typing import Any
 
-from ..client.facade import Client
+from ..client.client import Client
+from ..mcp import McpServer
 from ..tools.definition import Tool
-from ..tools.search import WebSearch
-from ..values.errors import LlmError
+from ..tools.web_search import WebSearch
+from ..translation.history.inputs import dump_messages, load_messages
+from ..values.errors import InvalidRequestError, LlmError, ToolError
 from ..values.events import TextDelta, ToolCallEnd
 from ..values.media import File
 from ..values.messages import ChatMessage
 from ..values.parts import Part
 from ..values.replies import ChatResponse
 from ..values.run_events import RunEvent, StepRestart, ToolRunEnd, ToolRunStart
-from .history_file import HistoryFile
-from .mcp_servers import start_servers
 from .terminal import UsageError, client_for, note, report, show, show_json
 
 _MAX_STEPS = 50
@@ -195,3 +205,98 @@ def _obey(conversation: _Conversation, line: str) -> None:
 
 def _name(client: Client) -> str:
     return f"{client.provider}/{client.model}" if client.model else client.provider
+
+
+class HistoryFile:
+    def __init__(self, name: str) -> None:
+        self._path = Path(os.path.realpath(os.path.expanduser(name)))  # so that a link stays a link
+
+    def load(self) -> list[ChatMessage]:
+        """Also fails now, before a reply is paid for, if the file could not be saved."""
+        if not os.access(self._path.parent, os.W_OK):
+            raise InvalidRequestError(f"cannot write in {self._path.parent}", hint="Choose a folder that exists.")
+        content = self._path.read_bytes() if self._path.exists() else b""
+        try:
+            return load_messages(content) if content.strip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n") else []
+        except InvalidRequestError as error:
+            raise InvalidRequestError(f"{self._path}: {error.message}", hint=error.hint) from None
+
+    def append(self, messages: list[ChatMessage]) -> None:
+        """Add to what the file holds by now, which another command may have added to."""
+        with _locked(self._path.parent):
+            self._save([*self.load(), *messages])
+
+    def _save(self, messages: list[ChatMessage]) -> None:
+        """All or nothing: the old file stays until the new one is whole."""
+        descriptor, draft = tempfile.mkstemp(dir=self._path.parent, prefix=f".{self._path.name}.")
+        try:
+            with open(descriptor, "w", encoding="ascii") as file:
+                file.write(dump_messages(messages) + "\n")
+                file.flush()
+                os.fsync(descriptor)
+            if self._path.exists():
+                shutil.copymode(self._path, draft)
+            os.replace(draft, self._path)
+        finally:
+            Path(draft).unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """The lock is on the folder, as saving replaces the file, and a lock file could be left behind."""
+    with contextlib.ExitStack() as held:
+        if sys.platform != "win32":
+            import fcntl
+
+            with contextlib.suppress(OSError):  # some network file systems have no locks
+                descriptor = os.open(folder, os.O_RDONLY)
+                held.callback(os.close, descriptor)
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+
+
+def start_servers(targets: list[str], opened: ExitStack, asks: bool) -> list[Tool]:
+    """The tools of all. One whose name an earlier server has taken gets its server's place, as in `server2_search`."""
+    servers = [McpServer(_target(text), needs_approval=_may_write if asks else False) for text in targets]
+    if servers:  # by default the signal would end this process alone, and leave theirs running
+        usual = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+        opened.callback(signal.signal, signal.SIGTERM, usual)
+    tools: dict[str, Tool] = {}
+    for position, server in enumerate(servers, 1):
+        for tool in opened.enter_context(server).tools:
+            if tool.name in tools:
+                tool.name = f"server{position}_{tool.name}"
+            if tool.needs_approval:
+                tool.needs_approval = partial(_ask, tool.name)
+            tools[tool.name] = tool
+    return list(tools.values())
+
+
+def _may_write(tool: Any) -> bool:
+    return not (tool.annotations and tool.annotations.read_only_hint)
+
+
+def _ask(name: str, arguments: dict[str, Any]) -> bool:
+    """Raises ToolError for a call that is refused. The run never has to pause, as the decision is made here."""
+    if sys.stdin is None or not sys.stdin.isatty():
+        note(f"warning: {name} is not marked read-only, and there is no terminal to ask on; --yes allows such tools")
+        raise ToolError("The call was refused, as nobody is there to approve it.")
+    call = f"{name} {json.dumps(arguments, ensure_ascii=False)}"
+    # A line break or an invisible character could make the call look like another.
+    call = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in call)
+    note(f"Run {call}? [y/N] ", end="")
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise ToolError("The user refused the call.")
+    return False
+
+
+def _target(text: str) -> str | list[str]:
+    if re.match(r"\s*\w+://", text):
+        return text
+    try:
+        words = shlex.split(text.replace("\\", "\\\\") if sys.platform == "win32" else text)
+    except ValueError as error:
+        raise UsageError(f"--mcp has a command that cannot be read: {error}") from None
+    if not words:
+        raise UsageError("--mcp needs a command or a URL")
+    return words

@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 
 from ..catalog.location import NO_PROJECT
+from ..client.client import Client
 from ..client.core import core_of
-from ..client.facade import Client
 from ..values.errors import LlmError, UnsupportedError, did_you_mean
 from .terminal import client_for, show
 

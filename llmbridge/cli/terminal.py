@@ -9,7 +9,7 @@ import os
 import sys
 from typing import TextIO
 
-from ..client.facade import Client
+from ..client.client import Client
 from ..values.errors import LlmError, harmless
 
 

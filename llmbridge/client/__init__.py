@@ -1,3 +1,3 @@
 """Joins translation to waiting."""
 
-from .facade import Client as Client
+from .client import Client as Client

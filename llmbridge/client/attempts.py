@@ -10,8 +10,7 @@ from typing import Generic
 from ..runtime.auth.base import Auth
 from ..runtime.deadline import deadline_passed
 from ..runtime.flow import Flow, sleep
-from ..runtime.gate import OPEN_GATES, Gate, Passage
-from ..runtime.request import HttpRequest
+from ..runtime.http.request import ACTIVE_GATES, Gate, GateAttempt, HttpRequest
 from ..runtime.retry import Retries, may_retry
 from ..translation.reply.body import BodyReader
 from ..values.errors import APIConnectionError, AuthenticationError, LlmError, ServerError
@@ -23,7 +22,7 @@ logger = logging.getLogger("llmbridge")
 _OUTAGES = (APIConnectionError, ServerError)  # of a source of credentials, which may answer the next time
 
 
-def perform(route: Route, operation: Operation[T]) -> Flow[T]:
+def run_operation(route: Route, operation: Operation[T]) -> Flow[T]:
     """The operation's result, or its error raised."""
     outcome = yield from Attempts(route, operation).flow()
     if isinstance(outcome, LlmError):
@@ -34,7 +33,7 @@ def perform(route: Route, operation: Operation[T]) -> Flow[T]:
 class Attempts(Generic[T]):
     """The provider's failure is returned and not raised, which tells it from an LlmError in a caller's callback."""
 
-    _passage: Passage | None = None  # of the latest attempt, if there are gates
+    _gate_attempt: GateAttempt | None = None  # of the latest attempt, if there are gates
     _refused: tuple[bytes, LlmError] | None = None  # the body that is being amended, and its error
     _renewed: Auth | None = None  # signs the one attempt after a renewal
 
@@ -58,7 +57,7 @@ class Attempts(Generic[T]):
                 return self._completed(error)
             was_sent = self._reader is not None
             if was_sent:
-                yield from operation.observe(outcome, time.monotonic() - self._started)
+                yield from operation.after_attempt(outcome, time.monotonic() - self._started)
             if isinstance(outcome, LlmError) and (operation.has_delivered or self._deadline.has_passed):
                 return outcome
             try:
@@ -81,18 +80,18 @@ class Attempts(Generic[T]):
 
     def _attempt(self) -> Flow[T | LlmError]:
         route, operation = self._route, self._operation
-        if operation.plan.target.host.place.is_open:
+        if operation.plan.target.host.location.needs_lookup:
             try:
                 yield from route.locate(operation.plan)
             except _OUTAGES as error:
                 return self._completed(error)
-        yield from operation.get_ready()
+        yield from operation.before_attempt()
         request = self._request = operation.request()
         if refused := self._refused:
             self._refused = None
             if request.content == refused[0]:  # the amendment changed nothing, so the refusal stands
                 raise refused[1]
-        gates = route.gates + OPEN_GATES.get()
+        gates = route.gates + ACTIVE_GATES.get()
         return (yield from self._send_through(gates, request) if gates else self._send(request))
 
     def _send(self, request: HttpRequest) -> Flow[T | LlmError]:
@@ -106,27 +105,27 @@ class Attempts(Generic[T]):
         try:
             return (yield from self._route.sender.send(self._operation, request, reader))
         except LlmError as error:
-            reader.salvage(error)
+            reader.attach_partial(error)
             return self._completed(error)
 
     def _send_through(self, gates: Iterable[Gate], request: HttpRequest) -> Flow[T | LlmError]:
-        passage = self._passage = Passage(request, self._operation.quote(), self._deadline)
+        attempt = self._gate_attempt = GateAttempt(request, self._operation.estimate_bill(), self._deadline)
         outcome: T | LlmError | None = None
         entered: list[Gate] = []
         try:
             for gate in dict.fromkeys(gates):
-                yield from gate.enter(passage)
+                yield from gate.enter(attempt)
                 entered.append(gate)
             outcome = yield from self._send(request)
             return outcome
         finally:
             try:
                 if (reader := self._reader) is not None:
-                    passage.status, passage.headers = reader.status, reader.headers
-                    passage.error = outcome if isinstance(outcome, LlmError) else None
-                    passage.bill = self._operation.bill(reader, outcome)
+                    attempt.status, attempt.headers = reader.status, reader.headers
+                    attempt.error = outcome if isinstance(outcome, LlmError) else None
+                    attempt.bill = self._operation.bill(reader, outcome)
             finally:
-                _leave(entered, passage)
+                _leave(entered, attempt)
 
     def _recover(self, error: LlmError) -> Flow[bool]:
         """Get ready to send the same request again, or say that it is no use."""
@@ -135,7 +134,7 @@ class Attempts(Generic[T]):
             self._renewed = yield from self._route.auth.renew(self._request, self._deadline)
             if self._renewed:
                 return True
-        self._retries.record(is_free=self._passage is not None and self._passage.is_excused)
+        self._retries.record(is_free=self._gate_attempt is not None and self._gate_attempt.is_free_retry)
         headers = self._reader.headers if self._reader else {}
         if self._retries.is_exhausted or not (self._operation.is_repeatable and may_retry(error, headers)):
             return False
@@ -163,13 +162,13 @@ class Attempts(Generic[T]):
         return error.with_traceback(None)
 
 
-def _leave(gates: list[Gate], passage: Passage) -> None:
+def _leave(gates: list[Gate], attempt: GateAttempt) -> None:
     """The last first, and each even if another raises. An ExitStack would cost a hundredth of the call."""
     if gates:
         try:
-            gates.pop().leave(passage)
+            gates.pop().leave(attempt)
         finally:
-            _leave(gates, passage)
+            _leave(gates, attempt)
 
 
 def _scrub(error: LlmError, secrets: list[str]) -> None:

@@ -8,30 +8,26 @@ from contextvars import Context, copy_context
 from typing import TYPE_CHECKING, Any
 
 from ..runtime.flow import Flow
-from ..runtime.pool import Pool
+from ..runtime.http.pool import Pool
 from ..translation.history.inputs import read_history
 from ..translation.options import CALL_OPTIONS, STREAM_CALLBACKS, STREAM_OPTIONS, check_options, without_options
+from ..translation.report import apply_unsupported_policy
 from ..translation.request.parameters import check_single_choice
-from ..translation.request.prepare import Prepared, Question
+from ..translation.request.prepare import RenderedRequest, RequestInputs
 from ..values.errors import importing, malformed
 from ..values.replies import ChatResponse, PreparedRequest, T
-from .announce import announce
-from .callbacks import EVERY_KIND, Callbacks
-from .fallback import Call, Chain, Rests
-from .inquiry import Inquiry
-from .plan import Plan
-from .route import Route
-from .sender import Sender
+from .call import ChatCall, Cooldowns, FallbackChain
+from .operation import CallState, Plan
+from .route import Route, Sender
 from .settings import Settings
+from .streams import EVERY_KIND, Callbacks
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-    from ..translation.history.item_types import Messages
-    from ..values.batches import Batch
-    from ..values.embeddings import Embeddings
-    from ..values.token_counts import TokenCount
-    from .operations.batches.desk import BatchDesk
+    from ..translation.option_types import Messages
+    from ..values.results import Batch, Embeddings, TokenCount
+    from .operations.batches import BatchMethods
 
 
 class Core:
@@ -41,12 +37,12 @@ class Core:
     """
 
     def __init__(self, settings: Settings) -> None:
-        self._set_up(settings, self.new_sender(settings), Rests())
+        self._set_up(settings, self.new_sender(settings), Cooldowns())
 
     def new_sender(self, settings: Settings) -> Sender:
         return Sender(settings)
 
-    def _set_up(self, settings: Settings, sender: Sender, rests: Rests) -> None:
+    def _set_up(self, settings: Settings, sender: Sender, cooldowns: Cooldowns) -> None:
         self.route = Route(settings, sender)
         routes = [self.route]
         for fallback in settings.fallbacks:
@@ -55,7 +51,7 @@ class Core:
             else:
                 limit = settings.rate_limit and type(settings.rate_limit)()  # the ceilings are the first provider's
                 routes.append(Route(settings.changed({"provider": fallback or "", "rate_limit": limit}), sender))
-        self.chain: Chain = Chain(routes, rests)
+        self.chain: FallbackChain = FallbackChain(routes, cooldowns)
         self.chain.trace()  # a missing extra shows now, and not at the first call
 
     def changed(self, arguments: Mapping[str, Any]) -> Self:
@@ -64,34 +60,36 @@ class Core:
         shares_connections = arguments.keys().isdisjoint(("http_client", "async_http_client"))
         sender = self.route.sender if shares_connections else self.new_sender(settings)
         twin = copy.copy(self)
-        twin._set_up(settings, sender, self.chain.rests)
+        twin._set_up(settings, sender, self.chain.cooldowns)
         return twin
 
-    def chain_in(self, context: Context) -> Chain:
+    def chain_in(self, context: Context) -> FallbackChain:
         """The routes for a call that is read later. A key function sees the variables of the code that made it."""
         routes = [route.with_context(context) for route in self.chain.routes]
-        return self.chain if routes == self.chain.routes else Chain(routes, self.chain.rests)
+        return self.chain if routes == self.chain.routes else FallbackChain(routes, self.chain.cooldowns)
 
     def pools(self) -> set[Pool]:
         return {route.sender.pool for route in self.chain.routes}
 
     def chat(self, messages: Messages, given: Mapping[str, Any]) -> Flow[ChatResponse[Any]]:
         options = check_options(given, CALL_OPTIONS, "chat()")
-        return Call(self.chain, Inquiry(read_history(messages)), options).flow()
+        return ChatCall(self.chain, CallState(read_history(messages)), options).flow()
 
-    def stream(self, messages: Messages, given: Mapping[str, Any], callbacks: Callbacks | None) -> Call:
+    def stream(self, messages: Messages, given: Mapping[str, Any], callbacks: Callbacks | None) -> ChatCall:
         options = without_options(check_options(given, STREAM_OPTIONS, "stream()"), *STREAM_CALLBACKS)
         check_single_choice(self.route.settings.defaults | options, "stream()")
-        listens = callbacks.listens if callbacks else EVERY_KIND
-        return Call(self.chain_in(copy_context()), Inquiry(read_history(messages), listens), options)
+        delivered_events = callbacks.delivered_events if callbacks else EVERY_KIND
+        return ChatCall(self.chain_in(copy_context()), CallState(read_history(messages), delivered_events), options)
 
     def prepare(self, messages: Messages, stream: bool, given: Mapping[str, Any]) -> PreparedRequest:
         plan = self.route.plan_offline(check_options(given, CALL_OPTIONS, "prepare()"))
         if stream:
             check_single_choice(plan.options, "stream()")
-        prepared = Prepared(Question(read_history(messages), plan.options, plan.target, stream, self.chain.providers))
-        announce(prepared.report.adjustments, plan.settings.on_unsupported, set())
-        return prepared.public()
+        rendered = RenderedRequest(
+            RequestInputs(read_history(messages), plan.options, plan.target, stream, self.chain.providers)
+        )
+        apply_unsupported_policy(rendered.report.adjustments, plan.settings.on_unsupported, set())
+        return rendered.public()
 
     def list_models(self) -> Flow[list[str]]:
         with importing():
@@ -114,26 +112,26 @@ class Core:
             return self._traced("count_tokens", plan, count_tokens(self.route, plan, messages, self.chain.providers))
 
     def submit_batch(self, requests: object, options: Mapping[str, Any]) -> Flow[Batch]:
-        desk = self.batch_desk(options, "submit_batch()")
-        return self._traced("submit_batch", desk.plan, desk.submit(requests, self.chain.providers))
+        methods = self.batch_desk(options, "submit_batch()")
+        return self._traced("submit_batch", methods.plan, methods.submit(requests, self.chain.providers))
 
     def get_batch(self, id: str) -> Flow[Batch]:
-        desk = self.batch_desk({}, "get_batch()")
-        return self._traced("get_batch", desk.plan, desk.get(id))
+        methods = self.batch_desk({}, "get_batch()")
+        return self._traced("get_batch", methods.plan, methods.get(id))
 
     def cancel_batch(self, id: str) -> Flow[Batch]:
-        desk = self.batch_desk({}, "cancel_batch()")
-        return self._traced("cancel_batch", desk.plan, desk.cancel(id))
+        methods = self.batch_desk({}, "cancel_batch()")
+        return self._traced("cancel_batch", methods.plan, methods.cancel(id))
 
     def batch_results(self, id: str, response_format: Any, tools: Sequence[Any] | None) -> Flow[None]:
-        desk = self.batch_desk({"response_format": response_format, "tools": tools}, "batch_results()")
-        return self._traced("batch_results", desk.plan, desk.results(id))
+        methods = self.batch_desk({"response_format": response_format, "tools": tools}, "batch_results()")
+        return self._traced("batch_results", methods.plan, methods.results(id))
 
-    def batch_desk(self, options: Mapping[str, Any], method: str) -> BatchDesk:
+    def batch_desk(self, options: Mapping[str, Any], method: str) -> BatchMethods:
         with importing():
-            from .operations.batches.desk import BatchDesk
+            from .operations.batches import BatchMethods
 
-            return BatchDesk(self.route.with_context(copy_context()), options, method)
+            return BatchMethods(self.route.with_context(copy_context()), options, method)
 
     def _traced(self, name: str, plan: Plan, flow: Flow[T]) -> Flow[T]:
         trace = self.chain.trace()

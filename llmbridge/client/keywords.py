@@ -8,10 +8,10 @@ from typing import Any, Generic, Literal, TypeVar
 import httpx
 from typing_extensions import TypedDict, TypeForm
 
-from ..agent.step import Step
+from ..agent.steps import Step
 from ..catalog.profiles import ModelProfile
 from ..catalog.providers import Provider
-from ..runtime.auth.keys import ApiKey
+from ..runtime.auth.base import ApiKey
 from ..runtime.limits.rate_limit import RateLimit
 from ..translation.option_types import CommonOptions, Options
 from ..values.events import Event

@@ -1,18 +1,36 @@
-"""What the retry loop needs to know of a request."""
+"""What the retry loop works with: an operation, its plan for one provider, and the state that attempts share."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any, Generic, Literal, TypeVar, cast
+from collections.abc import Callable, Collection, Iterator, Mapping, Set
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, cast
 
+import httpx
+
+from ..runtime.deadline import Deadline
 from ..runtime.flow import Flow, done
-from ..runtime.request import HttpRequest
-from ..translation.reply.body import MISSHAPEN, BodyReader
+from ..runtime.http.request import HttpRequest
+from ..translation.history.inputs import History
+from ..translation.history.trim import moved_to, user_turn_at
+from ..translation.reply.body import SHAPE_ERRORS, BodyReader
+from ..translation.request.prepare import RenderedRequest
+from ..translation.request.revise import Remedy
+from ..translation.target import Target
+from ..values.adjustments import Adjustment
 from ..values.errors import LlmError, ProtocolError
-from ..values.jsontext import Json
+from ..values.json import Json
+from ..values.messages import ChatMessage, build_message
+from ..values.parts import Summary
+from ..values.replies import Attempt
 from ..values.usage import Bill
-from .plan import Plan
+from .settings import Settings
+
+if TYPE_CHECKING:
+    from ..translation.history.shortened import ShortenedHistory
+    from ..translation.option_types import Options
+    from ..translation.request.window import ContextBudget
 
 T = TypeVar("T")
 
@@ -29,7 +47,7 @@ class Operation(ABC, Generic[T]):
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
 
-    def get_ready(self) -> Flow[None]:
+    def before_attempt(self) -> Flow[None]:
         """What must happen before the next attempt's request can be made."""
         return done()
 
@@ -49,7 +67,7 @@ class Operation(ABC, Generic[T]):
         """The attempt's result for an answer that came by no request. `body` is as the wire's parser gives it."""
         return cast(T, body)
 
-    def quote(self) -> Bill | None:
+    def estimate_bill(self) -> Bill | None:
         """Who charges for what, with the most output that the caller allows. None for a request that is free."""
         return None
 
@@ -62,7 +80,7 @@ class Operation(ABC, Generic[T]):
         """Whether output has reached the caller, who would get it twice from another attempt."""
         return False
 
-    def observe(self, outcome: T | LlmError, seconds: float) -> Flow[None]:
+    def after_attempt(self, outcome: T | LlmError, seconds: float) -> Flow[None]:
         """Take note of a request that was sent."""
         return done()
 
@@ -71,10 +89,92 @@ class Operation(ABC, Generic[T]):
         return None
 
 
-def understood(parse: Callable[[Json], T], body: Json, what: str) -> T:
+def parse_or_raise(parse: Callable[[Json], T], body: Json, what: str) -> T:
     """What `parse` makes of a body, or a ProtocolError where that is not `what` it should be."""
     try:
         return parse(body)
-    except MISSHAPEN as error:
+    except SHAPE_ERRORS as error:
         why = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise ProtocolError(f"the server's answer is not {what}: {why}", body=body) from None
+
+
+class Plan:
+    __slots__ = ("deadline", "options", "settings", "target")
+
+    def __init__(self, settings: Settings, target: Target, options: Options, deadline: Deadline) -> None:
+        self.settings = settings
+        self.target = target
+        self.options = options
+        self.deadline = deadline
+
+    def request(
+        self, method: str, url: httpx.URL, content: bytes = b"", headers: Mapping[str, str | None] | None = None
+    ) -> HttpRequest:
+        """`headers` take the place of the target's."""
+        timeout = self.options.get("timeout", self.settings.timeout)
+        target = self.target
+        key_headers, location = target.adapter.key_headers, target.host.location
+        return HttpRequest(method, url, headers or target.headers, content, timeout, key_headers, location)
+
+    def secrets(self, request: HttpRequest | None) -> list[str]:
+        """What no error may show. The longest come first, as one may hold another."""
+        credentials = request.secrets if request else []
+        return sorted({*self.target.secrets(), *credentials}, key=len, reverse=True)
+
+
+class RunContext:
+    """What a call knows of the run that it is a step of."""
+
+    def __init__(self, history: list[ChatMessage], call_ids: Set[str]) -> None:
+        self.number = 0
+        self.history = history  # the run's own, which grows
+        self.task = [history[index] for index in user_turn_at(history, len(history))]  # what the run was asked to do
+        self.call_ids = call_ids  # of the whole history
+        self.may_restart = False  # the caller can be told to discard what a step has shown
+        self.restart_cause: LlmError | None = None  # why the step must restart, until the caller has been told
+        self.remedies: dict[str, Remedy] = {}
+        self.windows: dict[object, ContextBudget] = {}  # for each target, like the next
+        self.shortened_histories: dict[object, ShortenedHistory] = {}
+
+
+class CallState:
+    def __init__(
+        self, history: History, delivered_events: Collection[type] | None = None, step: RunContext | None = None
+    ) -> None:
+        self.history = history
+        self.delivered_events = delivered_events  # the kinds of event that reach the caller; None for a plain call
+        self.step = step
+        self.providers: Collection[str] = ()
+        self.on_attempt: Callable[[Attempt], object] | None = None  # the first client's, which sees every attempt
+        self.edit_request: Callable[[RenderedRequest], None] | None = None
+        self.attempt_count = 0
+        self.bills: list[Bill] = []
+        self.warned: set[Adjustment] = set()
+        self.remedies = step.remedies if step else {}
+        self.summary: Summary | None = None  # made in this call, and so not yet in the history
+
+    def summary_to_store(self) -> Summary | None:
+        """The summary made in this call, as a part of the message that comes next in the caller's history."""
+        if self.summary is None or self.step is None:
+            return self.summary
+        return moved_to(self.step.history, self.summary, self.history.messages)  # `before_step` may have sent another
+
+    def summary_messages(self) -> list[ChatMessage]:
+        """What keeps that summary in the history if no reply comes to carry it."""
+        summary = self.summary_to_store()
+        return [build_message("assistant", [summary])] if summary else []
+
+    @contextmanager
+    def sub_call(self, history: History) -> Iterator[CallState]:
+        """Another question, whose attempts and bills count as this one's."""
+        sub_call = CallState(history)
+        sub_call.providers, sub_call.on_attempt, sub_call.attempt_count = (
+            self.providers,
+            self.on_attempt,
+            self.attempt_count,
+        )
+        sub_call.bills, sub_call.warned, sub_call.remedies = self.bills, self.warned, self.remedies
+        try:
+            yield sub_call
+        finally:
+            self.attempt_count = sub_call.attempt_count

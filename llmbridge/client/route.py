@@ -1,4 +1,4 @@
-"""One provider as a client is set up to use it."""
+"""One provider as a client is set up to use it, and the sender that carries its requests."""
 
 from __future__ import annotations
 
@@ -6,16 +6,19 @@ import copy
 from contextvars import Context
 from functools import partial
 from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
 
+from ..runtime.auth.base import Auth, KeyAuth
 from ..runtime.deadline import Deadline
 from ..runtime.flow import Driver, Flow
-from ..runtime.gate import Gate
-from ..translation.endpoint import Endpoint
+from ..runtime.http.exchange import exchange
+from ..runtime.http.pool import Pool
+from ..runtime.http.request import Gate, HttpRequest
 from ..translation.hosts.base import Account
 from ..translation.options import CALL_OPTIONS, check_options
-from ..translation.target import Target
-from .plan import Plan
-from .sender import Sender
+from ..translation.reply.body import BodyReader
+from ..translation.target import Endpoint, Target
+from .operation import Operation, Plan, T
 from .settings import Settings
 
 if TYPE_CHECKING:
@@ -54,16 +57,16 @@ class Route:
 
     def locate(self, plan: Plan) -> Flow[None]:
         """Learn what the plan's URL lacks from a cloud's credentials or configuration."""
-        from ..runtime.auth.fetched import fetch_in_time
+        from ..runtime.auth.refreshing import fetch_in_time
 
         timeout = plan.options.get("timeout", self.settings.timeout)
-        return fetch_in_time(partial(self.auth.locate, plan.target.host.place), timeout, plan.deadline)
+        return fetch_in_time(partial(self.auth.locate, plan.target.host.location), timeout, plan.deadline)
 
     def plan_offline(self, options: Options) -> Plan:
         """A plan whose URL can be made with no request, as far as local configuration tells."""
         plan = self.plan(options)
-        if (place := plan.target.host.place).is_open:
-            Driver(self.auth.locate_offline(place)).finish()
+        if (location := plan.target.host.location).needs_lookup:
+            Driver(self.auth.locate_offline(location)).finish()
         return plan
 
 
@@ -71,6 +74,34 @@ def _account(settings: Settings) -> Account:
     credentials = settings.credentials
     if credentials is None and not callable(settings.api_key):
         return Account(settings.region, settings.project, None if settings.api_key is None else "key")
-    from ..runtime.auth.clouds import region_of
+    from ..runtime.auth.select import region_of
 
     return Account(settings.region, settings.project, "credentials", region_of(settings.provider, credentials))
+
+
+class Sender:
+    """All that a client does beyond its own process. FakeClient has one that answers from a script."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.pool = Pool(settings.http_client, settings.async_http_client)
+        self._auths: WeakValueDictionary[object, Auth] | None = None
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_auths": None}
+
+    def auth(self, settings: Settings, target: Target) -> Auth:
+        key, endpoint = settings.api_key, target.endpoint
+        fixed_key = None if callable(key) else key
+        keys = KeyAuth(settings.provider, fixed_key, endpoint.needs_key, endpoint.is_own_address)
+        if key is fixed_key and settings.credentials is None and settings.provider.cloud is None:
+            return keys
+        from ..runtime.auth.select import choose_auth
+
+        if self._auths is None:
+            self._auths = WeakValueDictionary()
+        return choose_auth(settings.provider, settings.api_key, settings.credentials, keys, self._auths)
+
+    def send(self, operation: Operation[T], request: HttpRequest, reader: BodyReader) -> Flow[T]:
+        """One attempt. Raises LlmError."""
+        yield from exchange(self.pool, request, reader, operation.plan.deadline)
+        return operation.result(reader)

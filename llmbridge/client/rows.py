@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from ..translation.history.item_types import Messages
-from ..values.errors import InvalidRequestError, malformed, shown
-from ..values.jsontext import from_numpy
+from ..translation.option_types import Messages
+from ..values.errors import InvalidRequestError, malformed, short_repr
+from ..values.json import from_numpy
 
 Requests = Mapping[Any, Messages] | Iterable[Messages]
 
@@ -32,7 +32,7 @@ def _by_label(series: Any) -> Iterator[tuple[Any, Any]]:
     if not index.is_unique:
         label = from_numpy(index[index.duplicated()][0])
         raise InvalidRequestError(
-            f"the index of requests repeats the label {shown(label)}, so answers could not be told apart",
+            f"the index of requests repeats the label {short_repr(label)}, so answers could not be told apart",
             hint="Give each row its own label, as with reset_index(drop=True).",
         )
     return ((from_numpy(label), item) for label, item in series.items())

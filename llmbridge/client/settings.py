@@ -12,21 +12,21 @@ import httpx
 from ..catalog.presets import find_provider
 from ..catalog.profiles import ModelProfile
 from ..catalog.providers import Provider
-from ..catalog.row import Row
-from ..runtime.auth.keys import ApiKey
-from ..runtime.gate import Gate
+from ..catalog.record import FrozenRecord
+from ..runtime.auth.base import ApiKey
+from ..runtime.http.request import Gate
 from ..translation.options import (
     CALL_OPTIONS,
     OPTIONS_OF_ONE_PROVIDER,
-    Check,
+    OptionCheck,
     check_options,
     is_count,
     is_timeout,
     without_options,
 )
-from ..values.errors import ConfigurationError, did_you_mean, shown
+from ..values.errors import ConfigurationError, did_you_mean, short_repr
 from ..values.headers import clean_headers, is_credential
-from ..values.jsontext import from_numpy
+from ..values.json import from_numpy
 from ..values.replies import Attempt
 
 if TYPE_CHECKING:
@@ -38,8 +38,8 @@ _NAMES_IN_A_CLOUD = ("region", "project", "base_model")
 _ARGUMENTS_OF_ONE_PROVIDER = ("model", "api_key", "credentials", "base_url", "headers", "profile", *_NAMES_IN_A_CLOUD)
 
 
-def _optional(expected: str, is_valid: Callable[[Any], object]) -> Check:
-    return Check(expected, lambda value: value is None or is_valid(value))
+def _optional(expected: str, is_valid: Callable[[Any], object]) -> OptionCheck:
+    return OptionCheck(expected, lambda value: value is None or is_valid(value))
 
 
 _CHECKS = {
@@ -47,18 +47,18 @@ _CHECKS = {
     "api_key": _optional("a string or a function", lambda value: isinstance(value, str) or callable(value)),
     **dict.fromkeys(_NAMES_IN_A_CLOUD, _optional("a string", lambda value: isinstance(value, str))),
     "timeout": _optional("seconds above 0, or an httpx.Timeout", is_timeout),
-    "max_retries": Check("a whole number, 0 or more", is_count),
+    "max_retries": OptionCheck("a whole number, 0 or more", is_count),
     "defaults": _optional("a dict of call options", lambda value: isinstance(value, Mapping)),
-    "fallbacks": Check("a list", lambda value: isinstance(value, list | tuple)),
-    "on_unsupported": Check('"warn", "adjust" or "raise"', lambda value: value in ("warn", "adjust", "raise")),
-    "on_overflow": Check('"raise", "trim" or "compact"', lambda value: value in ("raise", "trim", "compact")),
+    "fallbacks": OptionCheck("a list", lambda value: isinstance(value, list | tuple)),
+    "on_unsupported": OptionCheck('"warn", "adjust" or "raise"', lambda value: value in ("warn", "adjust", "raise")),
+    "on_overflow": OptionCheck('"raise", "trim" or "compact"', lambda value: value in ("raise", "trim", "compact")),
     "profile": _optional("a ModelProfile", lambda value: isinstance(value, ModelProfile)),
     "on_attempt": _optional("a function", callable),
     "rate_limit": _optional("a RateLimit", lambda value: isinstance(value, Gate)),
 }
 
 
-class Settings(Row):
+class Settings(FrozenRecord):
     """The arguments of Client, with `provider` a Provider and `model` what it resolves to."""
 
     provider: Provider
@@ -96,7 +96,7 @@ class Settings(Row):
             arguments["api_key"] = arguments["credentials"] = None  # either takes the place of the other
         if self.model and changes.get("model", self.model) != self.model:
             arguments["base_model"] = None  # it described the other model
-        settings = settle({**arguments, **changes})
+        settings = resolve_settings({**arguments, **changes})
         if self.rate_limit and "rate_limit" not in changes and settings._limit_holder() != self._limit_holder():
             return settings.replace(rate_limit=copy.copy(self.rate_limit))  # a copy has only the ceilings
         return settings
@@ -109,13 +109,13 @@ class Settings(Row):
         return *key, *address, {name: value for name, value in headers.items() if is_credential(name)}
 
 
-def settle(arguments: dict[str, Any]) -> Settings:
+def resolve_settings(arguments: dict[str, Any]) -> Settings:
     for name in ("timeout", "max_retries"):
         arguments[name] = from_numpy(arguments[name])
     for name, check in _CHECKS.items():
         if not check.is_valid(value := arguments[name]):
             is_safe_to_show = isinstance(value, str | int | float) and name != "api_key"
-            found = shown(value) if is_safe_to_show else type(value).__name__
+            found = short_repr(value) if is_safe_to_show else type(value).__name__
             raise ConfigurationError(f"{name} must be {check.expected}; got {found}")
     provider, named_model = _read_provider(arguments["provider"])
     settled: dict[str, Any] = {

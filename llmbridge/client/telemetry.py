@@ -6,19 +6,19 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
-from ..agent.journal import Journal, Notice, ToolStarting
+from ..agent.state import RunNotification, RunState, ToolStarting
 from ..catalog.presets import PRESETS
 from ..catalog.providers import Provider
 from ..runtime.flow import Flow, done
 from ..translation.target import Target
 from ..values.errors import ConfigurationError, LlmError
-from ..values.jsontext import Json, without
+from ..values.json import Json, without
 from ..values.messages import ChatMessage
 from ..values.replies import ChatResponse, RunResult
 from ..values.run_events import ToolRunEnd
 from ..values.usage import Usage
 from ..version import __version__
-from .plan import Plan
+from .operation import Plan
 
 try:
     from opentelemetry import context, trace
@@ -51,18 +51,18 @@ class Trace:
         span = self._start(name, target.model, trace.SpanKind.CLIENT, _about(target))
         return (yield from _spanning(span, flow, _of_any_result))
 
-    def run(self, flow: Flow[RunResult[Any]], target: Target, journal: Journal) -> Flow[RunResult[Any]]:
+    def run(self, flow: Flow[RunResult[Any]], target: Target, run_state: RunState) -> Flow[RunResult[Any]]:
         """From here on, this trace's spans are children of the run's."""
         span = self._start("invoke_agent", None, trace.SpanKind.INTERNAL, _about(target))
         self._context = trace.set_span_in_context(span)
-        journal.listeners.insert(0, self._follow_tools)
+        run_state.listeners.insert(0, self._follow_tools)
         try:
             return (yield from _spanning(span, flow, _of_run))
         finally:
             for unfinished in self._tool_spans.values():
                 unfinished.end()
 
-    def _follow_tools(self, notice: Notice) -> Flow[None]:
+    def _follow_tools(self, notice: RunNotification) -> Flow[None]:
         if isinstance(notice, ToolStarting):
             call = notice.call
             attributes = {"gen_ai.tool.name": call.name, "gen_ai.tool.call.id": call.id, "gen_ai.tool.type": "function"}

@@ -1,8 +1,7 @@
 """Conversion between wire formats, as pure functions, for a project that keeps its own HTTP code."""
 
 from .detection import detect
-from .replies import response
-from .requests import Converted, request
-from .streams import astream, stream
+from .request import Converted, request
+from .response import astream, response, stream
 
 __all__ = ["Converted", "astream", "detect", "request", "response", "stream"]

@@ -8,12 +8,11 @@ from typing import Any
 from ..adapters import PROTOCOLS
 from ..catalog.presets import PRESETS
 from ..tools.inputs import VendorTool
-from ..translation.endpoint import Endpoint
-from ..translation.target import Target
+from ..translation.target import Endpoint, Target
+from ..values.base import ANTHROPIC, CHAT, CONVERSE, GEMINI, RESPONSES
 from ..values.errors import InvalidRequestError, did_you_mean, malformed
 from ..values.forms.blocks import as_dict, wire_of_block
-from ..values.jsontext import Json
-from ..values.vendor_data import ANTHROPIC, CHAT, CONVERSE, GEMINI, RESPONSES
+from ..values.json import Json
 
 HELD_FORMATS = (CHAT, RESPONSES, ANTHROPIC)
 _ANTHROPIC_FIELDS = {"system", "stop_sequences", "output_config", "anthropic_version", "mcp_servers", "container"}

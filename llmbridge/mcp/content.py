@@ -9,7 +9,7 @@ from typing import Any
 from mcp import types
 
 from ..values.errors import LlmError, ToolError
-from ..values.jsontext import MAX_DEPTH, TOO_MANY_VALUES, dumps, has_too_many_values, loads
+from ..values.json import MAX_DEPTH, TOO_MANY_VALUES, dumps, has_too_many_values, loads
 from ..values.media import File, Media
 from ..values.parts import Text
 

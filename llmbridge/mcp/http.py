@@ -11,7 +11,7 @@ from typing import Any
 import anyio
 import httpx2
 
-from ..values.jsontext import has_too_many_values
+from ..values.json import has_too_many_values
 from .content import ANSWER_LOST, MAX_BYTES, TOO_LARGE, TOO_MANY
 
 _SESSION = "mcp-session-id"

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..runtime.flow import AsyncDriver, Driver, Flow
 from ..tools.definition import Tool
-from ..values.errors import ConfigurationError, shown
+from ..values.errors import ConfigurationError, short_repr
 
 if TYPE_CHECKING:
     import mcp.types
@@ -45,11 +45,11 @@ class McpServer:
                 hint="It installs version 2 of the mcp package.",
             ) from None
         if timeout is not None and (type(timeout) not in (int, float) or not timeout > 0):
-            raise ConfigurationError(f"timeout must be seconds above 0, or None; got {shown(timeout)}")
+            raise ConfigurationError(f"timeout must be seconds above 0, or None; got {short_repr(timeout)}")
         if prefix is not None and not isinstance(prefix, str):
-            raise ConfigurationError(f"prefix must be a string; got {shown(prefix)}")
+            raise ConfigurationError(f"prefix must be a string; got {short_repr(prefix)}")
         if not (isinstance(needs_approval, bool) or callable(needs_approval)):
-            raise ConfigurationError(f"needs_approval must be a bool or a function; got {shown(needs_approval)}")
+            raise ConfigurationError(f"needs_approval must be a bool or a function; got {short_repr(needs_approval)}")
         self._transport = transport = transport_to(target, env, headers)
         self._new_session: Callable[[], Session] = lambda: Session(transport, timeout)
         self._session: Session | None = None

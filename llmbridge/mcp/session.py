@@ -19,14 +19,12 @@ import anyio
 import mcp
 from anyio.from_thread import BlockingPortal
 
-from ..runtime.crew import Job
+from ..runtime.concurrency import Job, Mailbox, call_soon, running_loop
 from ..runtime.deadline import Deadline
 from ..runtime.flow import Flow, Wait, shielded
-from ..runtime.loops import call_soon, running_loop
-from ..runtime.mailbox import Mailbox
 from ..tools.context import ToolContext
 from ..values.errors import APITimeoutError, ToolError
-from ..values.jsontext import Json
+from ..values.json import Json
 from .content import ANSWER_LOST, MAX_BYTES, NOT_JSON_RPC, TOO_DEEP, TOO_LARGE, answer_of
 from .transports import Transport
 
@@ -76,13 +74,13 @@ class Session:
         yield shielded(self._wait_for_the_end())
 
     def _wait_for_the_end(self) -> Flow[None]:
-        patience, interruption = Deadline(_SECONDS_TO_END), None
+        wait_limit, interruption = Deadline(_SECONDS_TO_END), None
         while True:
             self._mailbox.items.clear()
-            if self._job.has_ended or patience.has_passed or not self._has_started:
+            if self._job.has_ended or wait_limit.has_passed or not self._has_started:
                 break
             try:
-                yield self._mailbox.arrival(patience.limit())
+                yield self._mailbox.arrival(wait_limit.limit())
             except (asyncio.CancelledError, KeyboardInterrupt) as error:
                 interruption = error
         if interruption:

@@ -24,7 +24,7 @@ from mcp.client.stdio import get_default_environment
 from mcp.os.win32.utilities import create_windows_process, terminate_windows_process_tree
 from mcp.shared.message import SessionMessage
 
-from ..values.jsontext import TOO_MANY_VALUES, loads
+from ..values.json import TOO_MANY_VALUES, loads
 from .content import ANSWER_LOST, MAX_BYTES, NOT_JSON_RPC, TOO_DEEP, TOO_LARGE, TOO_MANY
 
 _SECONDS_TO_EXIT = 2.0

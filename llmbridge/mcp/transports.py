@@ -17,7 +17,7 @@ import anyio.to_thread
 import mcp
 from mcp.client.streamable_http import streamable_http_client
 
-from ..runtime.threads import start_thread
+from ..runtime.concurrency import start_thread
 from ..values.errors import (
     APIConnectionError,
     AuthenticationError,

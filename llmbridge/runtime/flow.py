@@ -1,4 +1,4 @@
-"""Decide once, wait twice.
+"""Flows: generators that decide what to wait for, and the sync and async drivers and iterators that do the waiting.
 
 All logic that has to wait is written once, as a flow: a generator that yields a `Wait` and is sent its result, or
 yields events for the caller. The two drivers below run a flow, one by blocking and one by awaiting.
@@ -8,13 +8,19 @@ from __future__ import annotations
 
 import inspect
 import time
-from collections.abc import Awaitable, Callable, Generator, Iterable, Iterator
-from typing import Any, Generic, TypeVar
+from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from ..values.errors import explain_failed_import
+from ..values.events import BaseEvent, TextDelta
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 T = TypeVar("T")
 Event = Any  # a stream's or a run's; a driver only passes them on
+
+E = TypeVar("E", bound=BaseEvent)
 
 
 class Wait:
@@ -27,7 +33,7 @@ class Wait:
         self.awaited = awaited
 
 
-class Inflow:
+class PendingEvents:
     """Events that have yet to arrive. Their taker reads them, as resuming the flow for each would cost a tenth more."""
 
     is_open = False
@@ -43,7 +49,7 @@ class Inflow:
 
 Flow = Generator[Wait | Iterable[Event], Any, T]
 Listener = Callable[[Iterable[Event]], Iterable[Wait]]
-_NO_INFLOW = Inflow()
+_NO_INFLOW = PendingEvents()
 
 
 class Abandoned(BaseException):
@@ -139,7 +145,7 @@ class AsyncDriver(_Driver[T]):
                 value, error = None, raised
             if self._is_abandoned is not was_abandoned:
                 return _left_meanwhile(error)
-        if isinstance(step, Inflow):
+        if isinstance(step, PendingEvents):
             self._inflow = step
             return iter(())
         return None if step is None else iter(step)
@@ -173,13 +179,13 @@ def done() -> Flow[Any]:
     yield from ()
 
 
-def quietly(flow: Flow[Any]) -> Wait:
+def without_events(flow: Flow[Any]) -> Wait:
     """Run a flow to its end, and pass on none of its events."""
     return Wait(Driver(flow).finish, AsyncDriver(flow).finish)
 
 
 def shielded(flow: Flow[Any]) -> Wait:
-    """As `quietly`, even in a task that is being cancelled."""
+    """As `without_events`, even in a task that is being cancelled."""
 
     async def awaited() -> None:
         import anyio
@@ -212,3 +218,96 @@ def invoke(source: str, function: Callable[..., Any], *arguments: Any) -> Flow[A
     """Call a user's function, which may be async."""
     result = function(*arguments)
     return (yield wait_for(result, source)) if inspect.isawaitable(result) else result
+
+
+class Iteration(Generic[E]):
+    def __init__(self, flow: Flow[Any]) -> None:
+        self._driver = Driver(flow)
+        self._events: Iterator[E] = iter(())
+        self._is_in_block = False
+
+    def _advance(self) -> bool:
+        events = self._driver.advance()
+        self._events = events or iter(())
+        return events is not None
+
+    def __enter__(self) -> Self:
+        self._is_in_block = True
+        if not self._driver.is_started:
+            self._advance()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Stop, as leaving the `with` block does."""
+        self._events = iter(())
+        self._driver.abandon()
+
+    def __iter__(self) -> Iterator[E]:
+        try:
+            while True:
+                for event in self._events:  # noqa: UP028  (`yield from` would close them on a break)
+                    yield event
+                if not self._advance():
+                    return
+        finally:
+            if not self._is_in_block:
+                self.close()
+
+    def __next__(self) -> E:
+        while (event := next(self._events, None)) is None:
+            if not self._advance():
+                raise StopIteration
+        return event
+
+    @property
+    def text_stream(self) -> Iterator[str]:
+        """The text alone, piece by piece."""
+        return (event.text for event in self if isinstance(event, TextDelta))
+
+
+class AsyncIteration(Generic[E]):
+    def __init__(self, flow: Flow[Any]) -> None:
+        self._driver = AsyncDriver(flow)
+        self._events: Iterator[E] = iter(())
+        self._is_in_block = False
+
+    async def __aenter__(self) -> Self:
+        self._is_in_block = True
+        if not self._driver.is_started:
+            self._events = await self._driver.advance() or iter(())
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.aclose()
+
+    async def aclose(self) -> None:
+        """Stop, as leaving the `async with` block does."""
+        self._events = iter(())
+        await self._driver.abandon()
+
+    def __aiter__(self) -> AsyncIterator[E]:
+        return self if self._is_in_block else self._closing_when_left()
+
+    async def _closing_when_left(self) -> AsyncIterator[E]:
+        try:
+            while (event := await anext(self, None)) is not None:
+                yield event
+        finally:
+            await self.aclose()
+
+    async def __anext__(self) -> E:
+        while (event := next(self._events, None)) is None:
+            if (events := await self._driver.advance()) is None:
+                raise StopAsyncIteration
+            self._events = events
+        return event
+
+    @property
+    async def text_stream(self) -> AsyncIterator[str]:
+        """The text alone, piece by piece."""
+        async for event in self:
+            if isinstance(event, TextDelta):
+                yield event.text

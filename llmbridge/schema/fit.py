@@ -6,12 +6,11 @@ import re
 from collections import Counter
 from typing import Any
 
-from ..values.jsontext import Json
-from .dialect import Dialect
-from .forms import Forms
+from ..values.json import Json
+from .dialect import Dialect, SchemaRules
 from .references import TOP_LEVEL, followed, is_recursive, resolve
-from .repairs import with_branches_complete
-from .rules import SchemaRules
+from .restore import SchemaVariants
+from .rewrite import with_branches_complete
 from .walk import (
     DEFINITIONS,
     children,
@@ -48,7 +47,7 @@ class Fitted:
         recursion = rules.recursion or dialect.recursion
         if recursion != "any" and is_recursive(schema, optional_too=recursion == "none"):
             raise InexpressibleError("it is recursive")
-        self._forms = Forms(rewritten(schema, self._respelt))
+        self._forms = SchemaVariants(rewritten(schema, self._respelt))
         self.schema: Json = self._fit(self._respelt(followed(self._forms.root, self._forms.root)), "")
         if dialect.max_depth and _is_deeper(self.schema, dialect.max_depth):
             raise InexpressibleError(f"there are more than {dialect.max_depth} levels of objects")

@@ -1,20 +1,23 @@
-"""A schema on its way to one endpoint, with the results kept for the next request."""
+"""A schema or a Python type on its way to one endpoint, with the results kept for the next request."""
 
 from __future__ import annotations
 
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from ..values.jsontext import Json
-from .dialect import Dialect
+import pydantic
+from pydantic.json_schema import GenerateJsonSchema
+
+from ..values.json import Json
+from .dialect import Dialect, SchemaRules
+from .normalize import NormalizedSchema
 from .references import followed, is_recursive, references_in, resolve, with_refs_inlined
-from .repairs import repaired, without_refused
-from .roots import is_object, wrapped
-from .rules import SchemaRules
-from .standard import Standard
+from .rewrite import is_object, repaired, without_refused, wrapped
 
 if TYPE_CHECKING:
     from .fit import Fitted
+
+UNSUPPORTED_TYPE = (pydantic.PydanticUserError, pydantic.PydanticUndefinedAnnotation, TypeError, NameError)
 
 
 def inlined(schema: Json) -> Json:
@@ -50,8 +53,8 @@ class OutputSchema:
 
     def __init__(self, given: Json, rules: SchemaRules, needs_object: bool, needs_inlining: bool) -> None:
         self._rules = rules
-        self.standard = Standard(given)
-        schema = self.standard.schema
+        self.normalized = NormalizedSchema(given)
+        schema = self.normalized.schema
         for reference in references_in(schema):
             resolve(reference, schema)  # no answer could be checked, so none is paid for
         self.is_wrapped = needs_object and not is_object(schema)
@@ -74,3 +77,20 @@ class OutputSchema:
 
     def strict(self, dialect: Dialect) -> Fitted:
         return self._enforceable.fitted(dialect)
+
+
+class _ForModels(GenerateJsonSchema):
+    ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False  # it would repeat the name, at the cost of tokens
+
+
+def schema_of(adapter: pydantic.TypeAdapter[Any]) -> Json:
+    return adapter.json_schema(schema_generator=_ForModels)
+
+
+def explain(error: pydantic.ValidationError) -> str:
+    """Each problem with its place, in words for a model to act on."""
+    found = error.errors(include_url=False, include_input=False)
+    return "; ".join(f"{'.'.join(map(str, each['loc'])) or 'value'}: {each['msg']}" for each in found[:20])

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from functools import cache, lru_cache
 from itertools import groupby
 
-from ..values.jsontext import core
-from .limits import SchemaError
+from ..values.json import core
+from .walk import SchemaError
 
 _PIECE = re.compile(r"\\[pP]\{[\w=]*\}|\\u\{[0-9a-fA-F]{1,6}\}|\\k<\w+>|\\.|\(\?<(?![=!])|\[\^\]|.", re.DOTALL)
 _CATEGORIES = {"Letter": "L", "Number": "N", "Mark": "M", "Punctuation": "P", "Symbol": "S", "Separator": "Z"}

@@ -8,9 +8,19 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any
 from urllib.parse import unquote, urljoin
 
-from ..values.jsontext import Json, dumps
-from .limits import MAX_SCHEMA_SIZE, SchemaError, check_limits, too_large
-from .walk import DEFINITIONS, children, descendants, map_children, omit, rewritten
+from ..values.json import Json, dumps
+from .walk import (
+    DEFINITIONS,
+    MAX_SCHEMA_SIZE,
+    SchemaError,
+    check_limits,
+    children,
+    descendants,
+    map_children,
+    omit,
+    rewritten,
+    too_large,
+)
 
 TOP_LEVEL = re.compile(r"#(/(\$defs|definitions)/[^/]+)?")
 

@@ -5,16 +5,21 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from ..values.jsontext import Json, loads
-from .forms import Forms, member_schema
+from ..values.json import Json, loads
+from .references import followed
+from .walk import combined, is_of, omit, type_of, types_of
 
 if TYPE_CHECKING:
-    from .check import Check
+    from .validate import Check
+
+_MAX_FORMS = 2000
+_SHAPING = {"type", "enum", "const", "properties", "required", "items", "prefixItems", "additionalProperties"}
+_ANYTHING: Json = {}
 
 
 def decoded(value: Any, root: Json) -> Any:
     """The value with JSON text read, wherever the schema allows no string. Some servers encode once too often."""
-    forms = Forms(root)
+    forms = SchemaVariants(root)
 
     def visit(value: Any, schemas: list[Any]) -> Any:
         if isinstance(value, str) and not any(map(forms.allows_strings, schemas)):
@@ -56,7 +61,7 @@ def _holds_null(value: Any) -> bool:
 
 class _NullRemover:
     def __init__(self, root: Json) -> None:
-        self._forms = Forms(root)
+        self._forms = SchemaVariants(root)
         self._done: dict[tuple[int, int], Any] = {}
         self._check: Check | None = None
 
@@ -88,7 +93,88 @@ class _NullRemover:
         }
 
     def _is_valid(self, value: Any, form: Json) -> bool:
-        from .check import Check, Checker
+        from .validate import Check, Checker
 
         self._check = self._check or Check(Checker(self._forms.root).root)
         return not self._check.problems(value, Checker(form).root)
+
+
+class SchemaVariants:
+    """It errs only by allowing too much. The schemas that it is asked about must be parts of `root`, or forms."""
+
+    def __init__(self, root: Json) -> None:
+        self.root = root
+        self._known: dict[object, list[Json]] = {}
+
+    def of(self, schema: Any) -> list[Json]:
+        """Schemas with no union or reference at their top. A value that `schema` allows matches one of them."""
+        if not isinstance(schema, dict):
+            return [] if schema is False else [_ANYTHING]
+        is_reference = "$ref" in schema and schema.keys().isdisjoint((*_SHAPING, "nullable", "anyOf", "oneOf", "allOf"))
+        key = schema["$ref"] if is_reference else id(schema)
+        if key not in self._known:
+            self._known[key] = [_ANYTHING]  # for a cycle
+            self._known[key] = self._expanded(followed(schema, self.root))
+        return self._known[key]
+
+    def _expanded(self, schema: Json) -> list[Json]:
+        unions = [schema[key] for key in ("anyOf", "oneOf") if key in schema]
+        unions += [[part] for part in schema.get("allOf", ())]
+        forms = [omit(schema, "anyOf", "oneOf", "allOf")]
+        for branches in unions:
+            alternatives = list({id(form): form for branch in branches for form in self.of(branch)}.values())
+            if len(forms) == 1 and forms[0].keys().isdisjoint(_SHAPING):
+                forms = alternatives
+            elif len(forms) * len(alternatives) <= _MAX_FORMS:
+                forms = [combined(outer, inner) for outer in forms for inner in alternatives]
+        return [*forms, {"type": "null"}] if schema.get("nullable") is True else forms
+
+    def allows(self, schema: Any, value: Any) -> bool:
+        """Whether the value's type, or the value itself, may stand there. Its members are not looked at."""
+        return any(_allows(form, value) for form in self.of(schema))
+
+    def allows_strings(self, schema: Any) -> bool:
+        return any(map(_allows_strings, self.of(schema)))
+
+    def matching(self, schema: Any, value: Any) -> list[Json]:
+        """The forms that an array or an object may be meant as, by its type and then by its keys and tags."""
+        forms = [form for form in self.of(schema) if _allows(form, value)]
+        if len(forms) > 1 and isinstance(value, dict):
+            return [form for form in forms if self._has_keys_of(form, value)] or forms
+        return forms
+
+    def _has_keys_of(self, form: Json, value: Json) -> bool:
+        if any(name not in value for name in form.get("required", ())):
+            return False
+        for name, member in value.items():
+            rule = member_schema(form, name)
+            is_tag = isinstance(rule, dict) and ("const" in rule or "enum" in rule) and member is not None
+            if rule is False or (is_tag and not self.allows(rule, member)):
+                return False
+        return True
+
+
+def member_schema(form: Json, step: str | int) -> Any:
+    """The schema of an array's item or an object's property."""
+    if isinstance(step, int):
+        positions = form.get("prefixItems", ())
+        return positions[step] if step < len(positions) else form.get("items", True)
+    if step in form.get("properties", ()):
+        return form["properties"][step]
+    return "patternProperties" in form or form.get("additionalProperties", True)
+
+
+def _listed(form: Json) -> list[Any] | None:
+    return [form["const"]] if "const" in form else form.get("enum")
+
+
+def _allows(form: Json, value: Any) -> bool:
+    if "type" in form and not any(is_of(value, kind) for kind in types_of(form)):
+        return False
+    return (listed := _listed(form)) is None or value in listed
+
+
+def _allows_strings(form: Json) -> bool:
+    if "type" in form and "string" not in types_of(form):
+        return False
+    return (listed := _listed(form)) is None or "string" in map(type_of, listed)

@@ -14,13 +14,12 @@ from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from ..values.jsontext import Json
-from .forms import Forms, member_schema
-from .limits import UNUSABLE, is_too_deep
-from .walk import types_of
+from ..values.json import Json
+from .restore import SchemaVariants, member_schema
+from .walk import UNUSABLE, is_too_deep, types_of
 
 if TYPE_CHECKING:
-    from .check import Check
+    from .validate import Check
 
 _READ_FROM_NUMBERS = (bool, datetime.date, datetime.time, datetime.timedelta)
 _UNKNOWN: Any = object()
@@ -38,7 +37,7 @@ class _Members:
     """One walk through a value, beside its schema and what it was validated as."""
 
     def __init__(self, root: Json, is_typed: bool) -> None:
-        self._forms = Forms(root)
+        self._forms = SchemaVariants(root)
         self._is_typed = is_typed
         self._checkable: dict[int, Json] = {}
 
@@ -96,7 +95,7 @@ class _Members:
         return "; ".join(found) or f"{path}: is not a valid {form.get('title', 'value of the form that has its keys')}"
 
     def _broken_rules(self, value: Any, form: Json) -> list[str]:
-        from .check import Checker
+        from .validate import Checker
 
         with suppress(*UNUSABLE):  # pydantic takes patterns that jsonschema does not
             if id(form) not in self._checkable:
@@ -106,7 +105,7 @@ class _Members:
 
     @cached_property
     def _check(self) -> Check:
-        from .check import Check, Checker
+        from .validate import Check, Checker
 
         return Check(Checker(self._forms.root).root)
 

@@ -1,13 +1,14 @@
-"""Ways around a schema that know keywords from property names."""
+"""Walking a schema within the limits that docs/limits.md states, and memoizing the work done on one."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import marshal
+from collections.abc import Callable, Hashable, Iterator
 from itertools import count
-from typing import Any
+from typing import Any, TypeVar
 
-from ..values.jsontext import Json, dumps
-from .limits import MAX_SCHEMA_DEPTH, MAX_SCHEMA_SIZE, too_deep, too_large
+from ..values.errors import InvalidRequestError
+from ..values.json import Json, dumps
 
 DEFINITIONS = ("$defs", "definitions")
 NAMED = ("properties", "patternProperties", "dependentSchemas", *DEFINITIONS)
@@ -19,6 +20,16 @@ SINGLE = (
 )
 TYPES = ("string", "number", "integer", "boolean", "object", "array", "null")
 _TYPE_NAMES = dict(zip((str, float, int, bool, dict, list, type(None)), TYPES, strict=True))
+
+MAX_SCHEMA_DEPTH = 128  # levels of JSON, so an object inside an object takes two
+MAX_SCHEMA_SIZE = 200_000  # JSON values
+MAX_VALUE_DEPTH = 100
+
+T = TypeVar("T")
+
+_MAX_BYTES = 2 << 20
+_results: dict[tuple[Any, ...], Any] = {}
+_held_bytes = 0
 
 
 def map_children(schema: Json, change: Callable[[Any, str], Any]) -> Json:
@@ -130,4 +141,69 @@ def without_nullable(schema: Json, path: str = "") -> Json:
         result["type"] = list(dict.fromkeys([*types_of(schema), "null"]))
     if "enum" in schema and None not in schema["enum"]:
         result["enum"] = [*schema["enum"], None]
+    return result
+
+
+class SchemaError(Exception):
+    """A schema cannot be used. The message goes on from the schema's name, which only the catcher knows."""
+
+
+UNUSABLE = (SchemaError, RecursionError)
+
+
+def refusal(name: str, error: Exception) -> InvalidRequestError:
+    """What the caller is told of an error in UNUSABLE."""
+    why = error if isinstance(error, SchemaError) else "has a chain of references that is too long to follow"
+    return InvalidRequestError(f"{name} {why}")
+
+
+def too_large() -> SchemaError:
+    return SchemaError(f"holds more than {MAX_SCHEMA_SIZE:,} values when it is written out, which is the limit")
+
+
+def too_deep() -> SchemaError:
+    return SchemaError(f"is nested more than {MAX_SCHEMA_DEPTH} levels deep, which is the limit")
+
+
+def check_limits(schema: Any) -> None:
+    level, size = [schema], 0
+    for _ in range(MAX_SCHEMA_DEPTH):
+        size += sum(map(len, level))
+        if size > MAX_SCHEMA_SIZE:
+            raise too_large()
+        if not (level := _containers_in(level)):
+            return
+    raise too_deep()
+
+
+def is_too_deep(value: Any) -> bool:
+    """Whether parsed JSON is past the limit for a check against a schema."""
+    level = _containers_in([[value]])
+    depth = 0
+    while level and depth < MAX_VALUE_DEPTH:
+        level, depth = _containers_in(level), depth + 1
+    return bool(level)
+
+
+def _containers_in(containers: list[Any]) -> list[Any]:
+    groups = (each.values() if isinstance(each, dict) else each for each in containers)
+    return [member for group in groups for member in group if isinstance(member, dict | list)]
+
+
+def memoized(work: Callable[..., T], schema: Json, *settings: Hashable) -> T:
+    """`work(schema, *settings)`. The key is the schema's content, so a dict that was changed is seen anew."""
+    global _held_bytes
+    try:
+        content = marshal.dumps(schema)  # the quickest exact snapshot, and a dict that contains itself is safe
+    except ValueError:
+        return work(schema, *settings)
+    key = (work, content, settings)
+    result: T | None = _results.get(key)
+    if result is None:
+        result = work(schema, *settings)
+        if _held_bytes > _MAX_BYTES:
+            _results.clear()
+            _held_bytes = 0
+        _results[key] = result
+        _held_bytes += len(content) + 200
     return result

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ..client import Client
 from ..values.errors import ConfigurationError
-from .routes import Router
+from .router import Router
 
 if TYPE_CHECKING:
     import httpx2

@@ -1,31 +1,32 @@
-"""One Chat Completions, Responses or Messages request from an SDK, as a call of a client."""
+"""One Chat Completions, Responses or Messages request from an SDK, as a call of a client, and its response."""
 
 from __future__ import annotations
 
 import copy
+import math
+import re
 import secrets
 import time
 from collections import defaultdict
 from typing import Any
 
-from ..client.callbacks import EVERY_KIND
-from ..client.fallback import Call, Chain
-from ..client.inquiry import Inquiry
-from ..convert.reading import Asked, asks_nothing
-from ..convert.requests import refuse_held_state
+from ..client.call import ChatCall, FallbackChain
+from ..client.operation import CallState
+from ..client.streams import EVERY_KIND
+from ..convert.request import ParsedRequest, asks_nothing, refuse_held_state
 from ..convert.writers import WRITERS
-from ..convert.writers.base import noted
-from ..translation.request.prepare import Prepared
+from ..convert.writers.base import noted, status_of
+from ..translation.request.prepare import RenderedRequest
+from ..values.base import ANTHROPIC, CHAT, RESPONSES
 from ..values.errors import InvalidRequestError, LlmError
 from ..values.events import Done, Event, TextDelta, ToolCallDelta, ToolCallEnd, ToolCallStart
-from ..values.jsontext import Json
+from ..values.json import Json, dumps
 from ..values.media import Media
 from ..values.parts import text_of
 from ..values.replies import ChatResponse
-from ..values.vendor_data import ANTHROPIC, CHAT, RESPONSES
-from .aliases import Aliases
-from .answers import Answer, explained, headers_of
-from .memory import MEMORY
+from .call_ids import MEMORY, CallIdMap
+
+_HEADER_VALUE = re.compile(r"[!-~]+")
 
 _ID_PREFIXES = {CHAT: "chatcmpl-", RESPONSES: "resp_", ANTHROPIC: "msg_"}
 # Fields that ask for a reply of a kind that cannot be written, each with what to pass instead.
@@ -37,7 +38,35 @@ _REFUSED = {
 }
 
 
-def read_request(body: Json, protocol: str) -> Asked:
+class SdkResponse:
+    def __init__(self, body: Json, request_id: str | None = None, status: int = 200) -> None:
+        self.status = status
+        self.headers = headers_of("application/json", request_id)
+        self.content = dumps(body).encode()
+
+
+def headers_of(content_type: str, request_id: str | None) -> dict[str, str]:
+    headers = {"content-type": content_type, "x-should-retry": "false"}  # the client has made its own retries
+    if request_id and _HEADER_VALUE.fullmatch(request_id):
+        headers["x-request-id"] = headers["request-id"] = request_id
+    return headers
+
+
+def refusal(error: LlmError, protocol: str) -> SdkResponse:
+    answer = SdkResponse(WRITERS[protocol].error_body(explained(error)), error.request_id, status_of(error))
+    if error.retry_after is not None:
+        answer.headers["retry-after"] = str(math.ceil(error.retry_after))
+    return answer
+
+
+def explained(error: LlmError) -> LlmError:
+    """An SDK's error shows only a message. So that names who failed, and has the hint if this error has its own."""
+    told = copy.copy(error)
+    told.message = str(error) if error.hint == type(error).hint else f"{error}. {error.hint}"
+    return told
+
+
+def read_request(body: Json, protocol: str) -> ParsedRequest:
     refuse_held_state(body, protocol, "llmbridge has no server")
     for name, hint in _REFUSED.items():
         if body.get(name):
@@ -50,41 +79,41 @@ def read_request(body: Json, protocol: str) -> Asked:
             "item_reference names an item that a server holds, and llmbridge has no server",
             hint="Send the item itself in input.",
         )
-    asked = Asked(body, protocol)
-    asked.make_portable()
-    asked.rest = {name: value for name, value in asked.rest.items() if not asks_nothing(name, value)}
-    MEMORY.restore(asked.history.messages)
-    return asked
+    parsed = ParsedRequest(body, protocol)
+    parsed.make_portable()
+    parsed.extra_fields = {name: value for name, value in parsed.extra_fields.items() if not asks_nothing(name, value)}
+    MEMORY.restore(parsed.history.messages)
+    return parsed
 
 
-class Relay:
+class SdkCall:
     """Makes the call, and writes its reply or its events in the request's protocol."""
 
-    def __init__(self, chain: Chain, body: Json, protocol: str, timeout: float | None) -> None:
-        asked = self._asked = read_request(body, protocol)
+    def __init__(self, chain: FallbackChain, body: Json, protocol: str, timeout: float | None) -> None:
+        parsed = self._parsed = read_request(body, protocol)
         if timeout is not None:
-            asked.options["timeout"] = timeout
-        inquiry = Inquiry(asked.history, EVERY_KIND if asked.is_stream else None)
-        inquiry.amendment = self._amend
-        self.is_stream = asked.is_stream
-        self.call = Call(chain, inquiry, asked.options)
+            parsed.options["timeout"] = timeout
+        state = CallState(parsed.history, EVERY_KIND if parsed.is_stream else None)
+        state.edit_request = self._amend
+        self.is_stream = parsed.is_stream
+        self.call = ChatCall(chain, state, parsed.options)
         self._writer = WRITERS[protocol](body, int(time.time()))
         # Some servers repeat their ids, and LangGraph then replaces the earlier reply.
         self._id = _ID_PREFIXES[protocol] + secrets.token_hex(12)
-        self._aliases: defaultdict[int, Aliases] = defaultdict(Aliases)  # by choice
+        self._aliases: defaultdict[int, CallIdMap] = defaultdict(CallIdMap)  # by choice
         self._held_calls: set[str] = set()  # their arguments wait for the end, when they have the tool's own form
 
-    def _amend(self, prepared: Prepared) -> None:
-        self._toolset = prepared.toolset
-        if prepared.output and prepared.output.is_wrapped:
-            why = f'{prepared.target.name} needs an object, so the answer comes as {{"value": ...}}'
-            prepared.report.add("schema_relaxed", "response_format", why)
-        prepared.output = None  # the SDK judges the reply's JSON itself
-        if kept := self._asked.kept_fields(prepared):
-            prepared.amend(kept)
+    def _amend(self, rendered: RenderedRequest) -> None:
+        self._toolset = rendered.toolset
+        if rendered.output and rendered.output.is_wrapped:
+            why = f'{rendered.target.name} needs an object, so the answer comes as {{"value": ...}}'
+            rendered.report.add("schema_relaxed", "response_format", why)
+        rendered.output = None  # the SDK judges the reply's JSON itself
+        if kept := self._parsed.kept_fields(rendered):
+            rendered.amend(kept)
 
-    def answer(self, reply: ChatResponse[Any]) -> Answer:
-        return Answer(self._writer.body(self._finished(reply)), reply.request_id)
+    def answer(self, reply: ChatResponse[Any]) -> SdkResponse:
+        return SdkResponse(self._writer.body(self._finished(reply)), reply.request_id)
 
     def begin(self, first: Event) -> tuple[dict[str, str], bytes]:
         """A stream's headers and its first bytes."""

@@ -10,11 +10,10 @@ import httpx2
 
 from ..client.streams import AsyncStream, Stream
 from ..runtime.flow import AsyncDriver, Driver
+from ..values.base import ANTHROPIC, CHAT
 from ..values.errors import LlmError, ServerError
-from ..values.vendor_data import ANTHROPIC, CHAT
-from .answers import Answer, refusal
-from .chat import Relay
-from .routes import Incoming, Router
+from .chat import SdkCall, SdkResponse, refusal
+from .router import Incoming, Router
 
 logger = logging.getLogger("llmbridge")
 
@@ -38,7 +37,7 @@ class _Transport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
         incoming = _incoming(request, request.read())
         try:
             outcome = Driver(self._router.serve(incoming)).finish()
-            if isinstance(outcome, Answer):
+            if isinstance(outcome, SdkResponse):
                 return _response(outcome)
             events: Stream[Any] = Stream(outcome.call)
             headers, opening = outcome.begin(next(events))
@@ -50,7 +49,7 @@ class _Transport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
         incoming = _incoming(request, await request.aread())
         try:
             outcome = await AsyncDriver(self._router.serve(incoming)).finish()
-            if isinstance(outcome, Answer):
+            if isinstance(outcome, SdkResponse):
                 return _response(outcome)
             events: AsyncStream[Any] = AsyncStream(outcome.call)
             headers, opening = outcome.begin(await anext(events))
@@ -60,32 +59,32 @@ class _Transport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
 
 
 class _Body(httpx2.SyncByteStream):
-    def __init__(self, relay: Relay, opening: bytes, events: Stream[Any]) -> None:
-        self._relay, self._opening, self._events = relay, opening, events
+    def __init__(self, sdk_call: SdkCall, opening: bytes, events: Stream[Any]) -> None:
+        self._sdk_call, self._opening, self._events = sdk_call, opening, events
 
     def __iter__(self) -> Iterator[bytes]:
         yield self._opening
         try:
             for event in self._events:
-                yield self._relay.write(event)
+                yield self._sdk_call.write(event)
         except LlmError as error:
-            yield self._relay.fail(error)
+            yield self._sdk_call.fail(error)
 
     def close(self) -> None:
         self._events.close()
 
 
 class _AsyncBody(httpx2.AsyncByteStream):
-    def __init__(self, relay: Relay, opening: bytes, events: AsyncStream[Any]) -> None:
-        self._relay, self._opening, self._events = relay, opening, events
+    def __init__(self, sdk_call: SdkCall, opening: bytes, events: AsyncStream[Any]) -> None:
+        self._sdk_call, self._opening, self._events = sdk_call, opening, events
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         yield self._opening
         try:
             while (event := await anext(self._events, None)) is not None:
-                yield self._relay.write(event)
+                yield self._sdk_call.write(event)
         except LlmError as error:
-            yield self._relay.fail(error)
+            yield self._sdk_call.fail(error)
 
     async def aclose(self) -> None:
         await self._events.aclose()
@@ -98,14 +97,14 @@ def _incoming(request: httpx2.Request, content: bytes) -> Incoming:
 
 def _failure(error: Exception, request: Incoming) -> httpx2.Response:
     if not isinstance(error, LlmError):
-        if not request.is_anthropics:
+        if not request.is_anthropic_sdk:
             raise error
         # That SDK takes any exception, such as a callback's, for a lost connection, and would pay for the call again.
         logger.error("a call for the anthropic package raised", exc_info=error)
         error = ServerError(f"{type(error).__name__}: {error}")
-    return _response(refusal(error, ANTHROPIC if request.is_anthropics else CHAT))
+    return _response(refusal(error, ANTHROPIC if request.is_anthropic_sdk else CHAT))
 
 
-def _response(answer: Answer) -> httpx2.Response:
+def _response(answer: SdkResponse) -> httpx2.Response:
     # As a stream, since the client times a response only while it reads one.
     return httpx2.Response(answer.status, headers=answer.headers, stream=httpx2.ByteStream(answer.content))

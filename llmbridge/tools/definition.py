@@ -7,11 +7,10 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, overload
 
-from ..values.base import Value
+from ..values.base import Value, VendorData
 from ..values.errors import ToolError as ToolError  # programs import it from here
 from ..values.errors import malformed
-from ..values.jsontext import Json, from_numpy
-from ..values.vendor_data import Native
+from ..values.json import Json, from_numpy
 from .unwrapping import SETTINGS, Unwrapped
 
 if TYPE_CHECKING:
@@ -70,7 +69,7 @@ class Tool(Value):
         self.needs_approval: Approval = needs_approval or False
         self.timeout = None if timeout is None else _checked_timeout(timeout)
         self.signature: Signature | None = None  # where the tool was made from type hints
-        self.native: Native | None = None  # the whole dict, where it was read from one
+        self.native: VendorData | None = None  # the whole dict, where it was read from one
 
 
 class BuiltIn(Value):

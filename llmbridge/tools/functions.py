@@ -1,4 +1,4 @@
-"""A function, method, closure or partial, as a tool."""
+"""A Python function as a tool, and the check of a model's arguments against the tool that they are for."""
 
 from __future__ import annotations
 
@@ -7,7 +7,11 @@ from collections.abc import Callable
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from ..values.errors import ConfigurationError
+from ..schema.normalize import NormalizedSchema
+from ..schema.walk import UNUSABLE, memoized, refusal
+from ..values.errors import ConfigurationError, ToolError
+from ..values.json import Json, dumps
+from ..values.parts import ToolCall
 from .definition import Tool
 from .signature import Signature
 from .unwrapping import Unwrapped
@@ -59,3 +63,21 @@ def _remember(owner: object, variant: object, signature: Signature) -> None:
     if len(variants) >= _VARIANTS_KEPT:
         variants.clear()
     variants[variant] = signature
+
+
+def checked_arguments(tool: Tool, call: ToolCall) -> Json:
+    """What the tool's function is to be given. Raises ToolError, in words for the model."""
+    if call.error:
+        raise ToolError(f"The call was not run: {call.error}")
+    arguments = call.arguments
+    if tool.signature:
+        return tool.signature.validate(dumps(arguments))
+    try:
+        found = memoized(NormalizedSchema, tool.parameters).problems(arguments)
+    except UNUSABLE as error:
+        raise refusal(f"the schema of the tool {tool.name!r}", error) from None
+    if found:
+        raise ToolError(f"invalid arguments: {'; '.join(found)}")
+    if tool.function and (bound := Unwrapped(tool.function).bound_names & arguments.keys()):
+        raise ToolError(f"invalid arguments: {', '.join(sorted(bound))} cannot be set")
+    return arguments

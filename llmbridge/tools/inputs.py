@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
+from ..values.base import ANTHROPIC, CHAT, CONVERSE, GEMINI, RESPONSES, VendorData
 from ..values.errors import InvalidRequestError, malformed
 from ..values.forms.blocks import need, within
-from ..values.jsontext import Json, without
-from ..values.vendor_data import ANTHROPIC, CHAT, CONVERSE, GEMINI, RESPONSES, Native
+from ..values.json import Json, without
 from .definition import BuiltIn, Tool
 
 Mode = Literal["auto", "required", "none"]
@@ -112,7 +112,7 @@ def _read_dict(fields: Json) -> Tool | VendorTool:
             made = Tool(function.get("name"), function.get("description"), schema)  # type: ignore[arg-type]
         except InvalidRequestError as error:
             raise within("function", error) from None
-        made.strict, made.native = function.get("strict"), Native(protocol, fields)
+        made.strict, made.native = function.get("strict"), VendorData(protocol, fields)
         return made
     if "toolSpec" in fields:  # Bedrock's
         fields = need(fields, "toolSpec", dict)
@@ -126,7 +126,7 @@ def _read_dict(fields: Json) -> Tool | VendorTool:
     else:
         return VendorTool(fields)
     made = Tool(need(fields, "name", str), fields.get("description"), schema, strict=fields.get("strict"))
-    made.native = Native(protocol, fields)
+    made.native = VendorData(protocol, fields)
     return made
 
 

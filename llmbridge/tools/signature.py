@@ -1,4 +1,4 @@
-"""A function's parameters as a JSON Schema and a validator."""
+"""A function's parameters as a JSON Schema and a validator, read from its signature and its docstring."""
 
 from __future__ import annotations
 
@@ -12,16 +12,27 @@ from types import SimpleNamespace
 from typing import Annotated, Any
 
 import pydantic
+from docstring_parser import DocstringStyle, ParseError, parse
 from pydantic.fields import FieldInfo
 
-from ..schema.types import UNSUPPORTED_TYPE, explain, schema_of
+from ..schema.outgoing import UNSUPPORTED_TYPE, explain, schema_of
 from ..schema.walk import has_union
 from ..values.errors import ConfigurationError, ToolError
-from ..values.jsontext import Json, loads
-from .docstrings import read_docstring
+from ..values.json import Json, loads
 from .unwrapping import Unwrapped
 
 _CONSTANTS = (type(None), bool, int, float, str, enum.Enum, type(...))
+
+_STYLES = (DocstringStyle.GOOGLE, DocstringStyle.NUMPYDOC, DocstringStyle.REST)
+_TITLE = "(?:Args|Arguments|Params|Parameters|Other Parameters|Returns|Yields|Raises)"
+_INDENTED = r"(?:\n*[ \t]+.*\n?)*"
+# The sections about the signature, in those three styles. The parser alone would drop all prose that follows one.
+_SIGNATURE_SECTIONS = re.compile(
+    rf"^{_TITLE}:[ \t]*\n{_INDENTED}"
+    rf"|^{_TITLE}\n-+\n(?:(?!.+\n---).*\n?)*"
+    rf"|^:(?:param|parameter|arg|type|returns?|rtype|raises?)\b.*\n?{_INDENTED}",
+    re.MULTILINE,
+)
 
 
 class Signature:
@@ -152,3 +163,13 @@ def _is_context_free(value: Any) -> bool:
     if isinstance(value, type):
         return "<locals>" not in value.__qualname__
     return value is Any or isinstance(value, _CONSTANTS)
+
+
+def read_docstring(docstring: str) -> tuple[str | None, dict[str, str]]:
+    """The function's description, and each parameter's."""
+    text = inspect.cleandoc(docstring)
+    notes: dict[str, str] = {}
+    for style in _STYLES:
+        with contextlib.suppress(ParseError, IndexError):  # IndexError: a field with no name
+            notes |= {each.arg_name: each.description for each in parse(text, style).params if each.description}
+    return re.sub(r"\n{3,}", "\n\n", _SIGNATURE_SECTIONS.sub("", text)).strip() or None, notes

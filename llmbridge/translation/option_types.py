@@ -1,15 +1,17 @@
-"""The options of a call, as a type. A plain call does not load this."""
+"""The options of a call and the items of a history, as types. A plain call does not load this."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 import httpx
 from typing_extensions import TypedDict, TypeForm
 
 from ..tools.definition import Tool
-from ..tools.search import WebSearch
+from ..tools.web_search import WebSearch
+from ..values.messages import ChatMessage
+from ..values.replies import ChatResponse
 
 
 class CommonOptions(TypedDict, total=False):
@@ -67,3 +69,13 @@ class Options(CommonOptions, total=False):
 
     response_format: Literal["json"] | Mapping[str, Any] | TypeForm[Any] | None
     """What `reply.parsed` is to be: a type that pydantic validates, a JSON Schema, or `"json"` for any JSON."""
+
+
+class SdkObject(Protocol):
+    def model_dump(self) -> Any: ...
+
+
+Message = ChatMessage | ChatResponse[Any] | Mapping[str, Any] | SdkObject
+"""One item of a history: a `ChatMessage`, a reply, a vendor's dict or an SDK's object."""
+Messages = str | Sequence[Message]
+"""A user's prompt, or a history."""

@@ -10,7 +10,7 @@ import httpx
 
 from ..catalog.rules import EFFORTS
 from ..values.errors import did_you_mean, malformed
-from ..values.jsontext import Json, from_numpy
+from ..values.json import Json, from_numpy
 
 if TYPE_CHECKING:
     from .option_types import Options
@@ -82,7 +82,7 @@ def _is_mapping_of(kind: Any) -> Callable[[Any], bool]:
     )
 
 
-class Check:
+class OptionCheck:
     """What an argument must be, in words and as a test."""
 
     def __init__(self, expected: str, is_valid: Callable[[Any], object]) -> None:
@@ -90,37 +90,37 @@ class Check:
         self.is_valid = is_valid
 
 
-_TEXT = Check("a string", lambda value: isinstance(value, str))
-_FLAG = Check("True or False", lambda value: isinstance(value, bool))
-_NUMBER = Check("a number", is_number)
-_COUNT = Check("a whole number, 0 or more", is_count)
-_POSITIVE = Check("a whole number above 0", lambda value: is_count(value) and value)
-_SECONDS = Check("seconds above 0", lambda value: is_number(value) and value > 0)
-_FUNCTION = Check("a function", callable)
+_TEXT = OptionCheck("a string", lambda value: isinstance(value, str))
+_FLAG = OptionCheck("True or False", lambda value: isinstance(value, bool))
+_NUMBER = OptionCheck("a number", is_number)
+_COUNT = OptionCheck("a whole number, 0 or more", is_count)
+_POSITIVE = OptionCheck("a whole number above 0", lambda value: is_count(value) and value)
+_SECONDS = OptionCheck("seconds above 0", lambda value: is_number(value) and value > 0)
+_FUNCTION = OptionCheck("a function", callable)
 
-CALL_OPTIONS: dict[str, Check] = {
+CALL_OPTIONS: dict[str, OptionCheck] = {
     "system": _TEXT,
     "max_tokens": _COUNT,
-    "temperature": Check("a number, 0 or more", lambda value: is_number(value) and value >= 0),
-    "top_p": Check("a number from 0 to 1", lambda value: is_number(value) and 0 <= value <= 1),
+    "temperature": OptionCheck("a number, 0 or more", lambda value: is_number(value) and value >= 0),
+    "top_p": OptionCheck("a number from 0 to 1", lambda value: is_number(value) and 0 <= value <= 1),
     "top_k": _COUNT,
     "presence_penalty": _NUMBER,
     "frequency_penalty": _NUMBER,
-    "seed": Check("a whole number", lambda value: type(value) is int and abs(value) < _WHOLE_NUMBER_LIMIT),
-    "stop": Check("a string or a list of strings, none of them empty", _is_stop),
+    "seed": OptionCheck("a whole number", lambda value: type(value) is int and abs(value) < _WHOLE_NUMBER_LIMIT),
+    "stop": OptionCheck("a string or a list of strings, none of them empty", _is_stop),
     "n": _POSITIVE,
-    "logprobs": Check("the number of alternatives for each token, 0 or more", is_count),
-    "tools": Check("a list", lambda value: isinstance(value, list | tuple)),
-    "tool_choice": Check("a string or a dict", lambda value: isinstance(value, str | Mapping)),
+    "logprobs": OptionCheck("the number of alternatives for each token, 0 or more", is_count),
+    "tools": OptionCheck("a list", lambda value: isinstance(value, list | tuple)),
+    "tool_choice": OptionCheck("a string or a dict", lambda value: isinstance(value, str | Mapping)),
     "parallel_tool_calls": _FLAG,
-    "response_format": Check("", lambda value: True),  # checked where it is read
+    "response_format": OptionCheck("", lambda value: True),  # checked where it is read
     "output_retries": _COUNT,
-    "reasoning": Check("one of " + ", ".join(EFFORTS), lambda value: value in EFFORTS),
+    "reasoning": OptionCheck("one of " + ", ".join(EFFORTS), lambda value: value in EFFORTS),
     "cache": _FLAG,
-    "provider_options": Check('a dict of dicts, such as {"anthropic": {...}}', _is_mapping_of(Mapping)),
-    "model": Check("a model id", lambda value: isinstance(value, str) and value.strip()),
-    "headers": Check("a dict", lambda value: isinstance(value, Mapping)),
-    "timeout": Check("seconds above 0, or an httpx.Timeout", is_timeout),
+    "provider_options": OptionCheck('a dict of dicts, such as {"anthropic": {...}}', _is_mapping_of(Mapping)),
+    "model": OptionCheck("a model id", lambda value: isinstance(value, str) and value.strip()),
+    "headers": OptionCheck("a dict", lambda value: isinstance(value, Mapping)),
+    "timeout": OptionCheck("seconds above 0, or an httpx.Timeout", is_timeout),
     "deadline": _SECONDS,
     "max_context_tokens": _POSITIVE,
 }
@@ -133,11 +133,11 @@ RUN_OPTIONS = STREAM_OPTIONS | {
     "before_step": _FUNCTION,
     "tool_timeout": _SECONDS,
     "max_steps": _POSITIVE,
-    "approvals": Check("a dict from call ids to True, False or a reason", _is_mapping_of(bool | str)),
+    "approvals": OptionCheck("a dict from call ids to True, False or a reason", _is_mapping_of(bool | str)),
 }
 
 
-def check_options(options: Mapping[str, Any], known: Mapping[str, Check], method: str) -> Options:
+def check_options(options: Mapping[str, Any], known: Mapping[str, OptionCheck], method: str) -> Options:
     """The options that were given, once each is known and well formed."""
     given: Any = {}
     for name, value in options.items():
@@ -154,7 +154,7 @@ def without_options(options: Options, *names: str) -> Options:
     return {name: value for name, value in options.items() if name not in names}  # type: ignore[return-value]
 
 
-def _advice(name: str, known: Mapping[str, Check]) -> str:
+def _advice(name: str, known: Mapping[str, OptionCheck]) -> str:
     if name in _VENDOR_WORDS:
         return f" In llmbridge it is {_VENDOR_WORDS[name]!r}."
     if name == "stream" or name in STREAM_CALLBACKS:

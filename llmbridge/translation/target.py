@@ -1,7 +1,9 @@
-"""Where a request goes: a provider's row, a model's profile and a wire's adapter, brought together."""
+"""Where a request goes: an endpoint's address, with a provider's row, a model's profile and a wire's adapter."""
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -9,18 +11,22 @@ import httpx
 
 from ..adapters import find_adapter
 from ..adapters.base import SETTINGS
+from ..catalog.location import first_set
 from ..catalog.presets import vendor_profile
 from ..catalog.profiles import ModelProfile
+from ..catalog.providers import Provider
 from ..catalog.rule_set import RuleSet, profile_rules, provider_rules
 from ..catalog.rules import DropOption, LimitOutput, Rule
 from ..tools.definition import BuiltIn
+from ..values.base import RESPONSES
 from ..values.errors import ConfigurationError, malformed
 from ..values.headers import clean_headers, is_secret
-from ..values.jsontext import without
+from ..values.json import without
 from ..values.usage import Bill, Usage
-from ..values.vendor_data import RESPONSES
 from ..version import __version__
-from .endpoint import Endpoint
+from .hosts import find_host
+from .hosts.base import Account, Host
+from .urls import PrivateParts, is_loopback, is_same_server, parse_url
 
 _RULE_SETS_KEPT = 64
 _OWN_HEADERS = {
@@ -28,6 +34,8 @@ _OWN_HEADERS = {
     "accept-encoding": "gzip",
     "user-agent": f"llmbridge/{__version__}",
 }
+
+_NO_ACCOUNT = Account()
 
 
 class Target:
@@ -70,7 +78,7 @@ class Target:
             self.profile = profile = profile.overridden_by(adapter.model_rules).overridden_by(own_profile)
         wire_headers = {name.lower(): value for name, value in adapter.headers().items()}
         self.headers = _OWN_HEADERS | wire_headers | endpoint.headers | clean_headers(call_headers)
-        self.adapter = adapter = self.host.fit(adapter.under_headers(without(self.headers)))
+        self.adapter = adapter = self.host.adjust_adapter(adapter.under_headers(without(self.headers)))
         self.protocol = adapter.protocol
 
         self._rule_sets = kept = {} if rule_sets is None else rule_sets
@@ -135,7 +143,7 @@ class Target:
     def url(self, stream: bool) -> httpx.URL:
         if stream in self._urls:
             return self._urls[stream]
-        is_settled = not self.host.place.is_open  # or else a cloud's profile may yet name another host
+        is_settled = not self.host.location.needs_lookup  # or else a cloud's profile may yet name another host
         try:
             written = self.host.url(self.adapter, self.require_model(), "stream" if stream else "chat")
             url = self.endpoint.full_url(written)
@@ -156,3 +164,76 @@ class Target:
         seller = self.provider.price_list or self.provider.vendor or self.provider.name
         priced_as = self.base_model or self.host.priced_as(self.model, model)
         return Bill(seller, priced_as or "", usage, surcharges, self.profile.price)
+
+
+class Endpoint:
+    """A provider's address and the headers that are always sent to it."""
+
+    def __init__(
+        self,
+        provider: Provider,
+        base_url: str | httpx.URL | None,
+        headers: Mapping[str, Any] | None,
+        account: Account = _NO_ACCOUNT,
+    ) -> None:
+        self.provider = provider
+        self.base_url: str | None = None
+        self._private = PrivateParts(httpx.URL())
+        kind, variable = find_host(provider.host), None
+        self.is_own_address = True  # so that it gets what the environment holds for the provider
+        if given := str(base_url or "").strip():
+            self.is_own_address = _is_own_address(self._read_url(given), provider, kind)
+        elif variable := first_set(kind.address_variables(provider)):
+            self._read_url(os.environ[variable].strip(), variable)
+        elif provider.base_url:
+            self._read_url(provider.base_url)
+        is_custom = self.base_url != provider.base_url.rstrip("/") if provider.base_url else bool(base_url)
+        self.needs_key = bool(provider.key_variables) and not provider.key_optional and not is_custom
+        header_variables = (self.is_own_address and provider.header_env) or {}
+        in_env = {name: os.environ.get(variable) for name, variable in header_variables.items()}
+        self._headers = clean_headers({name: value for name, value in in_env.items() if value}) | clean_headers(headers)
+        # A login goes with every request, so an address that has one serves them all, as a given one does.
+        url_variable = None if self._private.secrets else variable
+        self.host = kind(provider, self.base_url, account._replace(url_variable=url_variable))
+        self._by_wire = {
+            wire: Endpoint(provider.replace(**fields, wire_fields=None), base_url, headers, account)
+            for wire, fields in (provider.wire_fields or {}).items()
+        }
+
+    def _read_url(self, written: str, variable: str | None = None) -> httpx.URL:
+        url = parse_url(written, variable or "base_url")
+        self._private = PrivateParts(url, variable)
+        path = url.raw_path.decode().partition("?")[0]
+        path = re.sub(r"(/v1)+$", "/v1", path.rstrip("/"))
+        if f"{self.provider.base_path}/".startswith(f"{path}/"):
+            path = self.provider.base_path
+        self.base_url = f"{url.scheme}://{url.netloc.decode()}{path}"
+        return url
+
+    @property
+    def headers(self) -> dict[str, str | None]:
+        return {**self._private.headers, **self._headers}
+
+    @property
+    def secrets(self) -> list[str]:
+        return self._private.secrets
+
+    def for_wire(self, protocol: object) -> Endpoint:
+        return self._by_wire.get(protocol, self) if isinstance(protocol, str) else self
+
+    def require_base_url(self) -> str:
+        return self.host.base_url()
+
+    def full_url(self, url: str) -> httpx.URL:
+        """The URL with the base URL's own query."""
+        query = self._private.query
+        separator = "&" if "?" in url else "?"
+        return httpx.URL(url + separator + query if query else url)
+
+
+def _is_own_address(url: httpx.URL, provider: Provider, host: type[Host]) -> bool:
+    """Whether it is loopback, the address in one of the provider's variables, or in the provider's domain."""
+    known = (provider.base_url, *map(os.environ.get, host.address_variables(provider)))
+    if is_loopback(url) or any(is_same_server(url, written) for written in known):
+        return True
+    return host.owns(provider, url)

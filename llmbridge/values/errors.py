@@ -280,7 +280,7 @@ class ToolError(Exception):
 
 def malformed(path: str, expected: str, value: object) -> InvalidRequestError:
     """The error for a caller's value of the wrong kind."""
-    found = "it is missing" if value is None else f"got {shown(value)}"
+    found = "it is missing" if value is None else f"got {short_repr(value)}"
     return InvalidRequestError(f"{path} must be {expected}; {found}")
 
 
@@ -289,7 +289,7 @@ def reword(error: LlmError, message: str, hint: str | None = None) -> None:
     error.hint = hint or error.hint
 
 
-def shown(value: object) -> str:
+def short_repr(value: object) -> str:
     """A short repr for a message."""
     try:
         return reprlib.repr(value)

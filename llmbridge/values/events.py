@@ -14,7 +14,7 @@ class BaseEvent(Value):
 
     def to_dict(self) -> dict[str, Any]:
         """JSON that is fit for a browser, with no signature, header or raw body. `type` is the class in snake case."""
-        from .forms.public import public_event
+        from .forms.dicts import public_event
 
         return public_event(self)
 

@@ -9,9 +9,8 @@ import re
 from typing import TYPE_CHECKING
 from urllib.parse import unquote_to_bytes
 
-from .base import Value
+from .base import Value, VendorData
 from .errors import InvalidRequestError, malformed
-from .vendor_data import Native
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -119,7 +118,7 @@ class Media(Value):
         self.url = url and url.strip()
         self.filename = filename
         self.detail: str | None = None  # OpenAI's resolution hint
-        self.native: Native | None = None
+        self.native: VendorData | None = None
         if self.url and self.url.startswith("data:"):
             stated = self._take_data_url(self.url)
             media_type = media_type or stated

@@ -6,15 +6,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Literal
 
-from .base import Value
+from .base import Value, VendorData
 from .errors import InvalidRequestError, malformed
-from .jsontext import Json
+from .json import Json
 from .media import Media
 from .parts import Opaque, Part, Reasoning, Summary, Text, ToolCall, ToolResult, text_of
-from .vendor_data import Native
 
 if TYPE_CHECKING:
-    from .citations import Citation
+    from .annotations import Citation
 
 ROLES = ("system", "developer", "user", "assistant", "tool")
 SYSTEM_ROLES = ("system", "developer")
@@ -58,7 +57,7 @@ class ChatMessage(Value):
     origin: Origin | None
     _parts: tuple[Part, ...]
     calls: tuple[ToolCall, ...]
-    native: Native | None
+    native: VendorData | None
     cited: tuple[Citation, ...] | None  # those of its citations that no vendor data holds; never sent
     shape: Shape | None
     paused: bool  # the provider stopped here and expects the turn back as it is
@@ -72,7 +71,7 @@ class ChatMessage(Value):
         tool_calls: Sequence[ToolCall | Mapping[str, Any]] | None = None,
         name: str | None = None,
     ) -> None:
-        from .forms.reading import read_arguments
+        from .forms.read import read_arguments
 
         if role not in ROLES:
             raise malformed("role", "one of " + ", ".join(ROLES), role)
@@ -88,7 +87,7 @@ class ChatMessage(Value):
         parts: Iterable[Part],
         name: str | None,
         origin: Origin | None,
-        native: Native | None,
+        native: VendorData | None,
         shape: Shape | None,
         paused: bool,
     ) -> None:
@@ -147,7 +146,7 @@ class ChatMessage(Value):
 
     def to_dict(self) -> Json:
         """A JSON-safe Chat dict. What Chat cannot say goes under the key `llmbridge`, so nothing is lost."""
-        from .forms.writing import write_message
+        from .forms.dicts import write_message
 
         return write_message(self)
 
@@ -157,7 +156,7 @@ class ChatMessage(Value):
 
     @classmethod
     def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> Any:
-        from .forms.field import message_schema
+        from .forms.dicts import message_schema
 
         return message_schema()
 
@@ -167,7 +166,7 @@ def build_message(
     parts: Iterable[Part],
     name: str | None = None,
     origin: Origin | None = None,
-    native: Native | None = None,
+    native: VendorData | None = None,
     shape: Shape | None = None,
     paused: bool = False,
 ) -> ChatMessage:

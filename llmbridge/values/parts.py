@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from .base import Value
+from .base import Value, VendorData
 from .errors import InvalidOutputError, InvalidRequestError, malformed
-from .jsontext import Json, dumps, loads
+from .json import Json, dumps, loads
 from .media import File, Image, Media
-from .vendor_data import Native
 
 if TYPE_CHECKING:
     from .messages import ChatMessage
@@ -23,7 +22,7 @@ class Text(Value):
     __slots__ = ("native", "text")
     __match_args__ = ("text",)
 
-    def __init__(self, text: str, native: Native | None = None) -> None:
+    def __init__(self, text: str, native: VendorData | None = None) -> None:
         self.text = text
         self.native = native
 
@@ -34,7 +33,7 @@ class Reasoning(Value):
     __slots__ = ("native", "text")
     __match_args__ = ("text",)
 
-    def __init__(self, text: str, native: Native | None = None) -> None:
+    def __init__(self, text: str, native: VendorData | None = None) -> None:
         self.text = text
         self.native = native
 
@@ -55,7 +54,7 @@ class Summary(Value):
     def __init__(self, text: str, spares: int = 0) -> None:
         self.text = text
         self.spares = spares
-        self.native: Native | None = None
+        self.native: VendorData | None = None
 
 
 class Opaque(Value):
@@ -65,7 +64,7 @@ class Opaque(Value):
     __match_args__ = ("protocol", "data")
 
     def __init__(self, protocol: str, data: Json) -> None:
-        self.native = Native(protocol, data)
+        self.native = VendorData(protocol, data)
 
     @property
     def protocol(self) -> str:
@@ -85,7 +84,7 @@ class ToolCall(Value):
     def __init__(self, id: str, name: str, arguments: Mapping[str, Any] | str | None = None) -> None:
         self.id = id
         self.name = name
-        self.native: Native | None = None
+        self.native: VendorData | None = None
         self._text: str | None = arguments if isinstance(arguments, str) else _arguments_text(arguments)
         self._object: Json | None = None
         self._error: str | None = None
@@ -173,7 +172,7 @@ class ToolResult(Value):
         self.call_id = call_id
         self.content: str | tuple[Part, ...] = content if isinstance(content, str) else tuple(content)
         self.is_error = is_error
-        self.native: Native | None = None
+        self.native: VendorData | None = None
 
     @property
     def parts(self) -> tuple[Part, ...]:
@@ -194,7 +193,7 @@ Part = Text | Image | File | Reasoning | ToolCall | ToolResult | Opaque | Summar
 P = TypeVar("P", bound=Part)
 
 
-def with_native(part: P, native: Native | None) -> P:
+def with_native(part: P, native: VendorData | None) -> P:
     """A copy of the part with other vendor data."""
     twin = object.__new__(type(part))
     for name in Media.__slots__ if isinstance(part, Media) else part.__slots__:

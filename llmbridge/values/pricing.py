@@ -7,8 +7,8 @@ from contextlib import suppress
 from decimal import Decimal
 
 from .base import Value
-from .errors import ConfigurationError, importing, shown
-from .jsontext import from_numpy
+from .errors import ConfigurationError, importing, short_repr
+from .json import from_numpy
 from .usage import Bill, Tariff, Usage
 
 Amount = float | Decimal
@@ -44,7 +44,7 @@ def as_amount(value: object, name: str, may_be_negative: bool = False) -> Decima
     if is_number and (amount := Decimal(str(value))).is_finite() and (may_be_negative or amount >= 0):
         return amount
     least = "" if may_be_negative else ", 0 or more"
-    raise ConfigurationError(f"{name} must be a number of US dollars{least}; got {shown(value)}")
+    raise ConfigurationError(f"{name} must be a number of US dollars{least}; got {short_repr(value)}")
 
 
 def price(bills: Iterable[Bill]) -> Decimal | None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal
 from .adjustments import Adjustment
 from .base import Value
 from .errors import InvalidOutputError, LlmError
-from .jsontext import Json
+from .json import Json
 from .messages import ChatMessage
 from .parts import Part, Reasoning, Text, ToolCall, text_of
 from .usage import Bill, Usage
@@ -18,8 +18,7 @@ if TYPE_CHECKING:
 
     from typing_extensions import TypeVar
 
-    from .citations import Citation
-    from .logprobs import Logprob
+    from .annotations import Citation, Logprob
 
     T = TypeVar("T", default=Any)
 else:

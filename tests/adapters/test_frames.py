@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from llmbridge import Client, LlmError, ProtocolError, Provider, StreamInterruptedError
 from llmbridge.adapters.anthropic import AnthropicAdapter
-from llmbridge.adapters.event_stream import ChunkParser, FrameParser
+from llmbridge.adapters.aws_frames import ChunkParser, FrameParser
 from tests.support.frames import chunk_frames, event_frame, frame, header, prelude
 from tests.support.mocks import parsed
 from tests.support.wires import ANTHROPIC, MODELS, Reply

@@ -135,7 +135,9 @@ def test_a_failed_row_shows_in_the_status_although_nobody_reads_the_notes(job):
     assert process.returncode == 1 and job.texts == {1: "a", 2: None}
 
 
-def test_it_goes_on_after_a_full_disk(job):
+def test_it_goes_on_after_a_full_disk(job, monkeypatch):
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # or the limit would leave cut .pyc files behind
+
     def leave_little_room():
         resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500))
 
@@ -206,7 +208,9 @@ def test_the_output_is_strict_json_with_no_control_character(job, tmp_path):
     assert "Infinity" not in job.output.read_text("utf-8") and "\x9b" not in job.output.read_text("utf-8")
 
 
-def test_no_row_is_paid_for_that_there_is_no_room_to_save(job):
+def test_no_row_is_paid_for_that_there_is_no_room_to_save(job, monkeypatch):
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+
     def leave_little_room():
         resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
 

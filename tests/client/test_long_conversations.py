@@ -254,8 +254,8 @@ async def test_an_option_that_shapes_the_answer_does_not_reach_the_request_for_a
     call = Reply(calls=[("call_1", "read", {"port": 1})])
     server.script(*[call, "The notes.", call] * 2)  # a summary that calls a tool is asked for again, with no tools
     client = server.client(CHAT, model="gpt-4.1", on_overflow="compact", on_unsupported="adjust")
-    for given in ({}, options):
-        await mode(client.chat, talk(6), tools=[read], max_context_tokens=1500, **given)
+    for extra in ({}, options):
+        await mode(client.chat, talk(6), tools=[read], max_context_tokens=1500, **extra)
     plain, shaped = ([request.body for request in part] for part in (server.requests[:3], server.requests[3:]))
     assert shaped[:2] == plain[:2] and all(asks_for_notes(json.dumps(body)) for body in shaped[:2])
     assert field in shaped[2] and field not in plain[2]

@@ -38,8 +38,7 @@ from llmbridge.catalog.rules import (
     SetProfileField,
     SystemMessages,
 )
-from llmbridge.translation.endpoint import Endpoint
-from llmbridge.translation.target import Target
+from llmbridge.translation.target import Endpoint, Target
 from tests.support.histories import PDF, PNG
 from tests.support.mocks import codes
 from tests.support.wires import ANTHROPIC, CHAT, GEMINI, WIRES, Reply

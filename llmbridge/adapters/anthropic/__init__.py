@@ -11,28 +11,34 @@ from ...catalog.providers import Provider
 from ...catalog.rule_set import RuleSet
 from ...catalog.rules import DropOption, RequireHistory, Rule, SystemMessages
 from ...schema.dialect import FORMATS, STRUCTURE, Dialect
-from ...values.forms.reading import with_container
-from ...values.jsontext import Json, without
+from ...tools.web_search import WebSearch
+from ...values.base import ANTHROPIC, VendorData, native_of
+from ...values.forms.read import with_container
+from ...values.json import Json, without
 from ...values.media import Media
 from ...values.messages import ChatMessage
 from ...values.parts import Opaque, Part, Reasoning, Text
 from ...values.replies import ChatResponse
-from ...values.vendor_data import ANTHROPIC, Native, native_of
-from ..base import Adapter, Request, is_image_or_pdf, named_settings
-from ..decoding import Decoder, Sink
+from ..base import Adapter, CountRequest, Request, SearchForm, is_image_or_pdf, named_settings, only
 from ..fields import listed
+from ..streaming import Decoder, Sink
 from .request import MIN_BUDGET, render
 from .response import parse
 from .stream import AnthropicDecoder
 
 if TYPE_CHECKING:
-    from ...tools.search import WebSearch
+    from ..base import Counter
     from ..batches import BatchFormat
-    from ..counts import Counter
-    from ..search import SearchForm
 
 _VERSION = "2023-06-01"  # every server takes it
 _STRICTER_VERSION = "2026-10-21"
+
+_SEARCH_VERSION = "web_search_20250305"  # later ones search from code and cite nothing, and Vertex lacks them
+
+FIELDS = (
+    *("model", "messages", "system", "tools", "tool_choice", "thinking", "output_config", "cache_control"),
+    *("context_management", "mcp_servers"),  # betas, which change the input
+)
 
 
 class AnthropicDialect(Dialect):
@@ -104,21 +110,17 @@ class AnthropicAdapter(Adapter):
         return ids, more and {"after_id": body.get("last_id") or ids[-1]}
 
     def batch_format(self) -> type[BatchFormat]:
-        from .batches import Batches
+        from .batches import AnthropicBatches
 
-        return Batches
+        return AnthropicBatches
 
     def count_request(self) -> Counter:
-        from .counts import count_request
-
         return count_request
 
     def search_form(self, search: WebSearch, provider: Provider, profile: ModelProfile) -> SearchForm | None:
-        from .search import search_form
-
         return search_form(search)
 
-    def carries(self, media: Media, role: str, rules: RuleSet) -> bool:
+    def accepts_media(self, media: Media, role: str, rules: RuleSet) -> bool:
         if media.url and "remote_file" in rules.refused_parts:
             return False
         if media.native is not None:  # written for this wire
@@ -169,8 +171,8 @@ class StricterAnthropicAdapter(AnthropicAdapter):
 
     rules = (*AnthropicAdapter.rules, DropOption("temperature"), DropOption("top_p"), DropOption("top_k"))
 
-    def carries(self, media: Media, role: str, rules: RuleSet) -> bool:
-        return role != "assistant" and super().carries(media, role, rules)
+    def accepts_media(self, media: Media, role: str, rules: RuleSet) -> bool:
+        return role != "assistant" and super().accepts_media(media, role, rules)
 
     def replayable(self, message: ChatMessage) -> Sequence[Part]:
         parts = super().replayable(message)
@@ -185,7 +187,7 @@ def _is_signed(part: Reasoning) -> bool:
     return bool(part.native and (part.native.fields.get("signature") or part.native.fields.get("data")))
 
 
-def _is_cited_elsewhere(native: Native) -> bool:
+def _is_cited_elsewhere(native: VendorData) -> bool:
     """A reply that was converted from another wire has citations without the index that Anthropic checks."""
     return "citations" in native.fields and any(
         citation.get("encrypted_index") == "" for citation in listed(native.fields, "citations")
@@ -196,3 +198,14 @@ def _without_citations(part: Part) -> Part:
     if type(part) is Text and part.native and "citations" in part.native.fields:
         return Text(part.text, native_of(ANTHROPIC, without(part.native.fields, "citations")))
     return part
+
+
+def search_form(search: WebSearch) -> SearchForm:
+    domains = "allowed_domains" if search.allowed_domains else "blocked_domains"  # it refuses both together
+    limits = {name: getattr(search, name) for name in ("max_uses", domains)}
+    tool = without({"type": _SEARCH_VERSION, "name": search.name, **limits})
+    return SearchForm(limits, tool, obeys_choice=True, reserved_name=search.name)
+
+
+def count_request(base_url: str, model: str, body: Json) -> CountRequest:
+    return CountRequest(f"{api_root(base_url)}/v1/messages/count_tokens", only(body, FIELDS), "input_tokens")

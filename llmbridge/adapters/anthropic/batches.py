@@ -4,21 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ...values.batches import Batch, Status
-from ...values.jsontext import Json
-from ..batches import BatchFormat, BatchState, Post, Result, as_id, path_segment
+from ...values.json import Json
+from ...values.results import Batch, Status
+from ..batches import BatchFormat, BatchResult, BatchState, PostRequest, as_id, path_segment
 from ..fields import count, mapping, string
 from . import api_root
 
 _FATES: dict[str, Status] = {"canceled": "cancelled", "expired": "expired"}
 
 
-class Batches(BatchFormat):
+class AnthropicBatches(BatchFormat):
     def item(self, key: bytes, request: bytes) -> bytes:
         return b'{"custom_id":"%b","params":%b}' % (key, request)
 
-    def creation(self, model: str, items: Sequence[bytes], file_id: str | None) -> Post:
-        return Post(f"{api_root(self.base_url)}/v1/messages/batches", b'{"requests":[%b]}' % b",".join(items))
+    def creation(self, model: str, items: Sequence[bytes], file_id: str | None) -> PostRequest:
+        return PostRequest(f"{api_root(self.base_url)}/v1/messages/batches", b'{"requests":[%b]}' % b",".join(items))
 
     def url(self, id: str) -> str:
         return f"{api_root(self.base_url)}/v1/messages/batches/{path_segment(id)}"
@@ -27,16 +27,16 @@ class Batches(BatchFormat):
         id, counts = as_id(body["id"]), body.get("request_counts")
         status: Status = "running"
         if body["processing_status"] == "ended":
-            status = next((fate for word, fate in _FATES.items() if count(counts, word)), "done")
+            status = next((not_run_because for word, not_run_because in _FATES.items() if count(counts, word)), "done")
         succeeded = count(counts, "succeeded")
         failed = sum(count(counts, word) for word in ("errored", *_FATES))
         batch = Batch(id, status, count(counts, "processing") + succeeded + failed, succeeded, failed)
         # `results_url` is not followed, so that the key goes nowhere but to the base URL.
         return BatchState(batch, self.protocol, [f"{self.url(id)}/results"])
 
-    def parse_result(self, record: Json, position: int) -> Result:
+    def parse_result(self, record: Json, position: int) -> BatchResult:
         key, result = as_id(record["custom_id"]), record["result"]
         if result["type"] in _FATES:
-            return Result(key, fate=_FATES[result["type"]])
+            return BatchResult(key, not_run_because=_FATES[result["type"]])
         body = mapping(result.get("message") or result.get("error"))
-        return Result(key, body, model=string(body.get("model")))
+        return BatchResult(key, body, model=string(body.get("model")))

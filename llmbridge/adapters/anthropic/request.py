@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ...tools.definition import Tool
 from ...tools.inputs import VendorTool
-from ...values.jsontext import Json, without
+from ...values.json import Json, without
 from ...values.media import Image, Media
 from ...values.messages import ChatMessage
 from ...values.parts import Part, Text, ToolCall, ToolResult

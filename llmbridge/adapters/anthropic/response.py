@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from ...catalog.billing import BILLED_REFUSALS
+from ...values.base import ANTHROPIC
 from ...values.forms.blocks import read_content
-from ...values.jsontext import Json
+from ...values.json import Json
 from ...values.messages import build_message, check_parts
 from ...values.parts import Text, ToolCall
 from ...values.replies import ChatResponse, Choice, StopReason
 from ...values.usage import Bill, Usage
-from ...values.vendor_data import ANTHROPIC
 from ..fields import count, counts, inner, listed, mappings, string
 
 STOP_REASONS: dict[str, StopReason] = {

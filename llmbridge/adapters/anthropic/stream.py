@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...values.jsontext import Json, loads, without
-from ..decoding import Decoder, Sink, State
+from ...values.json import Json, loads, without
 from ..fields import inner, mapping, mappings, string
+from ..streaming import Decoder, Sink, State
 
 # The block that a delta opens if nothing did.
 _IMPLIED_BLOCKS = {"thinking_delta": "thinking", "signature_delta": "thinking", "compaction_delta": "compaction"}

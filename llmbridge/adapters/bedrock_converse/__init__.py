@@ -2,16 +2,171 @@
 
 from __future__ import annotations
 
-from ...catalog.converse import family_of
-from ..base import Adapter
-from .adapter import ConverseAdapter
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from ...catalog.converse import UNKNOWN, ConverseFamily, family_of
+from ...catalog.profiles import ModelProfile
+from ...catalog.providers import Provider
+from ...catalog.rule_set import RuleSet
+from ...catalog.rules import DropOption, RequireHistory, Rule, SystemMessages
+from ...schema.dialect import FORMATS, STRUCTURE, Dialect
+from ...values.base import CONVERSE
+from ...values.json import Json
+from ...values.media import Media
+from ...values.messages import ChatMessage
+from ...values.parts import Opaque, Part, Reasoning, Text
+from ...values.replies import ChatResponse
+from ..anthropic import AnthropicAdapter
+from ..anthropic.request import thinking_fields
+from ..aws_frames import FrameParser
+from ..base import Adapter, Request, named_settings
+from ..streaming import Decoder, Sink
+from .request import effort_fields, format_of, render
+from .response import parse
+from .stream import ConverseDecoder
+from .urls import model_url
+
+if TYPE_CHECKING:
+    from ...tools.web_search import WebSearch
+    from ..base import Counter, SearchForm
+
+_OWN_WIRE = AnthropicAdapter()
+
+
+class ConverseDialect(Dialect):
+    keywords = (*STRUCTURE, "const", "pattern", "default")
+    formats = (*FORMATS, "uri")
+    closed = object_root = True
+    recursion = "none"
+    max_min_items = 1
+
+
+class ConverseAdapter(Adapter):
+    protocol = CONVERSE
+    setting_fields: ClassVar = {
+        "max_tokens": "maxTokens",
+        "temperature": "temperature",
+        "top_p": "topP",
+        "top_k": "topK",
+        "stop": "stopSequences",
+    }
+    default_profile = ModelProfile(max_temperature=1, schema_output="prompt")
+    rules: tuple[Rule, ...] = (
+        DropOption("parallel_tool_calls"),
+        RequireHistory("no_blank_text"),
+        RequireHistory("no_speaker_names"),
+        RequireHistory("unique_call_ids"),
+        RequireHistory("user_first"),
+        RequireHistory("valid_arguments"),
+        SystemMessages("leading"),
+    )
+    has_blocks_in_errors = has_choice_none = False
+    dialect: Dialect = ConverseDialect()
+    framer = FrameParser
+    names_events = True
+    call_ids = re.compile(r"[A-Za-z0-9_.:-]{1,64}")
+    tool_names = re.compile(r"[A-Za-z0-9_-]{1,64}")
+    refused_at_schema_root = ("oneOf", "anyOf", "allOf", "$ref")
+    trims_prefill = needs_called_tools = files_need_text = True
+    filler = "."
+
+    def __init__(self, model: str = "", family: ConverseFamily = UNKNOWN) -> None:
+        self._model, self._family = model, family
+        self.model_rules = family.profile
+        self.rules = (*self.rules, *family.rules, *(() if family.top_k_path else (DropOption("top_k"),)))
+
+    def url(self, base_url: str, model: str, stream: bool) -> str:
+        return model_url(base_url, model, "converse-stream" if stream else "converse")
+
+    def render(self, request: Request) -> Json:
+        return render(request, named_settings(self, request), self._family, self.model_fields(request))
+
+    def model_fields(self, request: Request) -> Json:
+        """What Converse has no field for, in the model's own words."""
+        return effort_fields(request, self._family)
+
+    def parse(self, body: Json) -> ChatResponse[Any]:
+        return parse(body, self._family)
+
+    def decoder(self, sink: Sink) -> Decoder:
+        return ConverseDecoder(sink)
+
+    def count_request(self) -> Counter:
+        from .urls import count_request
+
+        return count_request
+
+    def search_form(self, search: WebSearch, provider: Provider, profile: ModelProfile) -> SearchForm | None:
+        from .request import search_form
+
+        return search_form(self._family)
+
+    def accepts_media(self, media: Media, role: str, rules: RuleSet) -> bool:
+        family, (kind, _) = self._family, format_of(media)
+        if media.url and not (family.reads_s3 and media.url.startswith("s3://")):
+            return False
+        return kind in family.media and (role == "user" or (role == "tool" and kind in family.media_in_results))
+
+    def convert_fields(self, fields: Json) -> Json:
+        mark, lifetimes = fields.get("cache_control"), self._family.cache_lifetimes
+        if not lifetimes or not isinstance(mark, dict):
+            return {}
+        return {"cache_control": mark if mark.get("ttl", "5m") in lifetimes else {"type": "ephemeral"}}
+
+    def replayable(self, message: ChatMessage) -> Sequence[Part]:
+        """All of Bedrock's families are one issuer, and each refuses the reasoning and the blocks of the others."""
+        writer = message.origin.model if message.origin else self._model
+        is_own = writer == self._model or (self._family is not UNKNOWN and family_of(writer).name == self._family.name)
+        parts: list[Part] = []
+        for part in message.parts:
+            if part.native is None or part.native.protocol != CONVERSE:
+                parts.append(part)
+            elif type(part) is Text:  # its citations are for the reader
+                parts += [Text(part.text)] if part.text else []
+            elif is_own and (
+                type(part) is Opaque or (type(part) is Reasoning and self._takes_back(part.native.fields))
+            ):
+                parts.append(part)
+        return parts
+
+    def _takes_back(self, reasoning: Json) -> bool:
+        rule = self._family.takes_back
+        is_signed = "signature" in reasoning or "redactedContent" in reasoning
+        return rule == "any_reasoning" or (rule == "signed_reasoning" and is_signed)
+
+
+class AnthropicConverseAdapter(ConverseAdapter):
+    requires_max_tokens = has_choice_none = True  # a thinking budget is a share of the limit
+    dialect = _OWN_WIRE.dialect
+    call_ids = re.compile(r"[A-Za-z0-9_-]{1,64}")
+    argument_names = _OWN_WIRE.argument_names
+
+    def model_fields(self, request: Request) -> Json:
+        fields = thinking_fields(request) if request.reasoning else {}
+        if request.tool_choice and request.tool_choice.mode == "none":
+            fields["tool_choice"] = {"type": "none"}
+        return fields
+
+    def convert_fields(self, fields: Json) -> Json:
+        if fields.get("type") in ("thinking", "redacted_thinking"):
+            return fields if fields.get("signature") or fields.get("data") else {}
+        return super().convert_fields(fields)
+
+    def reasoning_obstacle(self, request: Request) -> str | None:
+        return _OWN_WIRE.reasoning_obstacle(request)
+
+    def stale_thinking_remedy(self, message: str) -> tuple[Json, dict[str, str]] | None:
+        if (remedy := _OWN_WIRE.stale_thinking_remedy(message)) is None:
+            return None
+        fields, headers = remedy
+        return {"additionalModelRequestFields": fields | {"anthropic_beta": [headers["anthropic-beta"]]}}, {}
 
 
 class BedrockConverseAdapter(ConverseAdapter):
     def for_model(self, model: str, base_model: str) -> Adapter:
         family = family_of(base_model)
         if family.is_anthropic:
-            from .anthropic import AnthropicConverseAdapter
-
             return AnthropicConverseAdapter(model, family)
         return ConverseAdapter(model, family)

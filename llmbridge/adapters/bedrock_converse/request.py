@@ -1,24 +1,46 @@
-"""A request as a Converse body."""
+"""A request as a Converse body, with its media, cache points and web search."""
 
 from __future__ import annotations
 
 import base64
+import re
 from contextlib import suppress
 from typing import Any
 
-from ...catalog.converse import Family
+from ...catalog.converse import ConverseFamily
 from ...tools.definition import Tool
 from ...tools.inputs import VendorTool
-from ...values.jsontext import Json, dumps, loads, merged, without
-from ...values.media import Media
+from ...values.json import Json, dumps, loads, merged, without
+from ...values.media import Media, type_by_name
 from ...values.messages import ChatMessage
 from ...values.parts import Opaque, Part, Reasoning, Text, ToolCall, ToolResult
-from ..base import OutputFormat, Request, split_system
-from .cache import add_automatic_points, add_point, mark_of
-from .media import media_block
+from ..base import OutputFormat, Request, SearchForm, split_system
+
+_MAX_POINTS = 4
+
+_OFFICE = "application/vnd.openxmlformats-officedocument"
+_FORMATS = {
+    **{f"image/{name}": ("image", name) for name in ("png", "jpeg", "gif", "webp")},
+    **{f"video/{name}": ("video", name) for name in ("mp4", "webm", "mpeg")},
+    "video/quicktime": ("video", "mov"),
+    "video/x-matroska": ("video", "mkv"),
+    "video/x-flv": ("video", "flv"),
+    "video/x-ms-wmv": ("video", "wmv"),
+    "video/3gpp": ("video", "three_gp"),
+    "application/pdf": ("document", "pdf"),
+    "application/msword": ("document", "doc"),
+    "application/vnd.ms-excel": ("document", "xls"),
+    f"{_OFFICE}.wordprocessingml.document": ("document", "docx"),
+    f"{_OFFICE}.spreadsheetml.sheet": ("document", "xlsx"),
+    "text/plain": ("document", "txt"),
+    "text/csv": ("document", "csv"),
+    "text/html": ("document", "html"),
+    "text/markdown": ("document", "md"),
+}
+_NAME_LIMIT = 190  # of 200, which leaves room for a number
 
 
-def render(request: Request, settings: Json, family: Family, model_fields: Json) -> Json:
+def render(request: Request, settings: Json, family: ConverseFamily, model_fields: Json) -> Json:
     leading, history = split_system(request.messages)
     writer = _Writer(family)
     system: list[Json] = []
@@ -43,7 +65,7 @@ def render(request: Request, settings: Json, family: Family, model_fields: Json)
     return body
 
 
-def effort_fields(request: Request, family: Family) -> Json:
+def effort_fields(request: Request, family: ConverseFamily) -> Json:
     if request.reasoning is None or not (request.reasons or request.profile.reasons_by_default):
         return {}
     return merged(dict(family.reasoning_on_fields or {}), _at_path(family.effort_path, request.reasoning))
@@ -57,7 +79,7 @@ def _at_path(path: str, value: Any) -> Json:
 class _Writer:
     """Writes the messages of one request."""
 
-    def __init__(self, family: Family) -> None:
+    def __init__(self, family: ConverseFamily) -> None:
         self._family = family
         self._document_names: set[str] = set()
 
@@ -140,3 +162,72 @@ def _tool(tool: Tool | VendorTool) -> Json:
 def _text_format(output: OutputFormat) -> Json:
     definition = without({"name": output.name, "description": output.description, "schema": dumps(output.schema)})
     return {"type": "json_schema", "structure": {"jsonSchema": definition}}
+
+
+def mark_of(part: Part) -> Json | None:
+    """The part's `cache_control`. A result's content can hold no point, so a mark there counts as the result's."""
+    for each in (part, *part.parts) if type(part) is ToolResult else (part,):
+        if each.native is not None and isinstance(mark := each.native.fields.get("cache_control"), dict):
+            return mark
+    return None
+
+
+def add_point(blocks: list[Json], lifetime: object = None) -> None:
+    """As late as it is taken, which is never first, nor after reasoning, a video or a document that is not a PDF."""
+    end = len(blocks)
+    while end and _refuses_point(blocks[end - 1]):
+        end -= 1
+    if end and "cachePoint" not in blocks[end - 1]:
+        blocks.insert(
+            end, {"cachePoint": {"type": "default", "ttl": "1h"} if lifetime == "1h" else {"type": "default"}}
+        )
+
+
+def _refuses_point(block: Json) -> bool:
+    document = block.get("document")
+    is_other_document = isinstance(document, dict) and document.get("format") != "pdf"
+    return is_other_document or "video" in block or "reasoningContent" in block
+
+
+def add_automatic_points(tools: list[Json], system: list[Json], turns: list[Json]) -> None:
+    """One after the last turn. Unless the caller placed any, one more follows each part that other calls may share."""
+    contents = [turn["content"] for turn in turns]
+    placed = sum("cachePoint" in block for blocks in (tools, system, *contents) for block in blocks)
+    last = contents[-1]
+    if not placed:
+        add_point(tools)
+        add_point(system)
+        if last and "toolResult" not in last[-1]:
+            final = last.pop()
+            add_point(last if last or len(contents) == 1 else contents[-2])
+            last.append(final)
+    if placed < _MAX_POINTS:
+        add_point(last)
+
+
+def format_of(media: Media) -> tuple[str, str]:
+    """The kind of block and its format, both empty if Converse has none."""
+    return _FORMATS.get(media.media_type or type_by_name(media.url or "") or "", ("", ""))
+
+
+def media_block(media: Media, document_names: set[str]) -> Json:
+    """A document's name is added to `document_names`, since no two in a history may be the same."""
+    kind, form = format_of(media)
+    fields = {"format": form, "source": {"s3Location": {"uri": media.url}} if media.url else {"bytes": media.base64}}
+    if kind == "document":
+        fields["name"] = _fresh_name(media.filename or "", document_names)
+    return {kind: fields}
+
+
+def _fresh_name(filename: str, taken: set[str]) -> str:
+    name = stem = re.sub(r"[^A-Za-z0-9_()\[\]-]+", " ", filename)[:_NAME_LIMIT].strip() or "Document"
+    number = 1
+    while name in taken:
+        number += 1
+        name = f"{stem} ({number})"
+    taken.add(name)
+    return name
+
+
+def search_form(family: ConverseFamily) -> SearchForm | None:
+    return SearchForm(tool={"systemTool": {"name": family.search_tool}}) if family.search_tool else None

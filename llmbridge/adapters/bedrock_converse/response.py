@@ -5,14 +5,14 @@ from __future__ import annotations
 import base64
 from typing import Any
 
-from ...catalog.converse import Family
-from ...values.jsontext import Json, dumps
+from ...catalog.converse import ConverseFamily
+from ...values.base import ANTHROPIC, CONVERSE, VendorData
+from ...values.json import Json, dumps
 from ...values.media import Image
 from ...values.messages import build_message
 from ...values.parts import Opaque, Part, Reasoning, Text, ToolCall
 from ...values.replies import ChatResponse, Choice, StopReason
 from ...values.usage import Usage
-from ...values.vendor_data import ANTHROPIC, CONVERSE, Native
 from ..fields import count, inner, mapping, mappings, string
 
 _STOP_REASONS: dict[str, StopReason] = {
@@ -23,7 +23,7 @@ _STOP_REASONS: dict[str, StopReason] = {
 }
 
 
-def parse(body: Json, family: Family) -> ChatResponse[Any]:
+def parse(body: Json, family: ConverseFamily) -> ChatResponse[Any]:
     raw, message = string(body.get("stopReason")), mapping(body.get("output")).get("message")
     if message is None and not raw:
         raise ValueError("it has no output")
@@ -48,7 +48,7 @@ def is_callers(tool_use: Json) -> bool:
     return tool_use.get("type") != "server_tool_use"
 
 
-def _part(block: Json, family: Family) -> Part:
+def _part(block: Json, family: ConverseFamily) -> Part:
     if "text" in block:
         return Text(string(block["text"]))
     if "toolUse" in block and is_callers(use := mapping(block["toolUse"])):
@@ -61,25 +61,25 @@ def _part(block: Json, family: Family) -> Part:
     if "citationsContent" in block:
         cited = mapping(block["citationsContent"])
         text = "".join(string(each.get("text")) for each in mappings(cited.get("content")))
-        return Text(text, Native(CONVERSE, {"citations": mappings(cited.get("citations"))}))
+        return Text(text, VendorData(CONVERSE, {"citations": mappings(cited.get("citations"))}))
     image = mapping(block.get("image"))
     if data := string(mapping(image.get("source")).get("bytes")):
         return Image.from_base64(data, f"image/{string(image.get('format')) or 'png'}")
     return Opaque(CONVERSE, block)
 
 
-def _reasoning(content: Json, family: Family) -> Reasoning:
+def _reasoning(content: Json, family: ConverseFamily) -> Reasoning:
     """Anthropic's signatures hold on every wire that serves its models, so they are kept in Anthropic's own form."""
     if redacted := string(content.get("redactedContent")):
         if family.is_anthropic and (data := base64.b64decode(redacted)).isascii():
-            return Reasoning("", Native(ANTHROPIC, {"type": "redacted_thinking", "data": data.decode()}))
-        return Reasoning("", Native(CONVERSE, {"redactedContent": redacted}))
+            return Reasoning("", VendorData(ANTHROPIC, {"type": "redacted_thinking", "data": data.decode()}))
+        return Reasoning("", VendorData(CONVERSE, {"redactedContent": redacted}))
     readable = mapping(content.get("reasoningText"))
     text, signature = string(readable.get("text")), string(readable.get("signature"))
     if signature and family.is_anthropic:
-        return Reasoning(text, Native(ANTHROPIC, {"type": "thinking", "thinking": text, "signature": signature}))
+        return Reasoning(text, VendorData(ANTHROPIC, {"type": "thinking", "thinking": text, "signature": signature}))
     own = {"signature": signature} if signature else {"type": "reasoningText"}  # with no fields, it is never sent back
-    return Reasoning(text, Native(CONVERSE, own))
+    return Reasoning(text, VendorData(CONVERSE, own))
 
 
 def _written_for_an_hour(details: object) -> int:

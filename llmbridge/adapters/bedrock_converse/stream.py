@@ -6,9 +6,9 @@ import base64
 from contextlib import suppress
 from typing import Any
 
-from ...values.jsontext import Json, loads, without
-from ..decoding import Decoder, Sink, State
+from ...values.json import Json, loads, without
 from ..fields import mapping, mappings, string
+from ..streaming import Decoder, Sink, State
 from .response import is_callers
 
 

@@ -12,22 +12,21 @@ from ...catalog.providers import Provider
 from ...catalog.rule_set import RuleSet
 from ...catalog.rules import DropOption, RequireHistory, SystemMessages
 from ...schema.dialect import STRUCTURE, Dialect
-from ...values.jsontext import Json
+from ...tools.web_search import WebSearch
+from ...values.base import GEMINI
+from ...values.json import Json
 from ...values.media import Image, Media
-from ...values.vendor_data import GEMINI
-from ..base import PDF, Adapter, Request, named_settings, versioned
-from ..decoding import Decoder, Sink
+from ..base import PDF, Adapter, CountRequest, Request, SearchForm, named_settings, versioned
 from ..fields import mappings, string
+from ..streaming import Decoder, Sink
 from .request import render
 from .response import join_segments, parse
 from .stream import GeminiDecoder
 
 if TYPE_CHECKING:
-    from ...tools.search import WebSearch
+    from ..base import Counter
     from ..batches import BatchFormat
-    from ..counts import Counter
     from ..embeddings import EmbeddingFormat
-    from ..search import SearchForm
 
 _IN_RESULTS = ("image/png", "image/jpeg", "image/webp", PDF, "text/plain")
 _IMAGES = (*_IN_RESULTS[:3], "image/gif", "image/heic", "image/heif", "image/avif", "image/bmp")
@@ -88,26 +87,22 @@ class GeminiAdapter(Adapter):
         return ids, {"pageToken": body["nextPageToken"]} if body.get("nextPageToken") else None
 
     def embedding_format(self) -> type[EmbeddingFormat]:
-        from .embeddings import Embeddings
+        from .embeddings import GeminiEmbeddings
 
-        return Embeddings
+        return GeminiEmbeddings
 
     def batch_format(self) -> type[BatchFormat]:
-        from .batches import Batches
+        from .batches import GeminiBatches
 
-        return Batches
+        return GeminiBatches
 
     def count_request(self) -> Counter:
-        from .counts import count_request
-
         return count_request
 
     def search_form(self, search: WebSearch, provider: Provider, profile: ModelProfile) -> SearchForm | None:
-        from .search import search_form
-
         return search_form(search, provider)
 
-    def carries(self, media: Media, role: str, rules: RuleSet) -> bool:
+    def accepts_media(self, media: Media, role: str, rules: RuleSet) -> bool:
         kind = media.media_type
         if role == "tool":
             return media.url is None and kind in _IN_RESULTS
@@ -138,3 +133,15 @@ def model_path(model: str) -> str:
 def api_root(base_url: str) -> str:
     base_url = re.sub(r"/models(/[^/]+:\w*[gG]enerateContent)?$", "", base_url)  # where a whole endpoint was given
     return base_url if "/publishers/" in base_url else versioned(base_url, "v1")  # Vertex has its version earlier
+
+
+def search_form(search: WebSearch, provider: Provider) -> SearchForm:
+    if search.blocked_domains and provider.search_blocks_domains:
+        return SearchForm(["blocked_domains"], {"googleSearch": {"excludeDomains": search.blocked_domains}})
+    return SearchForm(tool={"googleSearch": {}})
+
+
+def count_request(base_url: str, model: str, body: Json) -> CountRequest:
+    path = model_path(model)
+    whole_request = {"generateContentRequest": {"model": path, **body}}  # bare `contents` would leave out the tools
+    return CountRequest(f"{api_root(base_url)}/{path}:countTokens", whole_request, "totalTokens")

@@ -7,11 +7,10 @@ import re
 from collections.abc import Sequence
 from urllib.parse import quote
 
-from ...values.batches import Batch, Status
-from ...values.jsontext import Json
-from ..batches import BatchFormat, BatchState, Post, Result, as_id, path_segment
+from ...values.json import Json
+from ...values.results import Batch, Status
+from ..batches import BatchFormat, BatchResult, BatchState, PostRequest, Splitter, as_id, path_segment
 from ..fields import mapping, string
-from ..records import Splitter
 from . import api_root, model_path
 
 _ENDINGS: dict[str, Status] = {"SUCCEEDED": "done", "FAILED": "failed", "EXPIRED": "expired", "CANCELLED": "cancelled"}
@@ -22,20 +21,20 @@ _LIST_OPENING = re.compile(r'"inlinedResponses"\s*:\s*\[')
 _BETWEEN_ITEMS = re.compile(r"[\s,]*")
 
 
-class Batches(BatchFormat):
+class GeminiBatches(BatchFormat):
     def item(self, key: bytes, request: bytes) -> bytes:
         return b'{"request":%b,"metadata":{"key":"%b"}}' % (request, key)
 
-    def creation(self, model: str, items: Sequence[bytes], file_id: str | None) -> Post:
+    def creation(self, model: str, items: Sequence[bytes], file_id: str | None) -> PostRequest:
         url = f"{api_root(self.base_url)}/{model_path(model)}:batchGenerateContent"
         requests = b'{"requests":{"requests":[%b]}}' % b",".join(items)
-        return Post(url, b'{"batch":{"displayName":"llmbridge","inputConfig":%b}}' % requests)
+        return PostRequest(url, b'{"batch":{"displayName":"llmbridge","inputConfig":%b}}' % requests)
 
     def url(self, id: str) -> str:
         return f"{api_root(self.base_url)}/batches/{path_segment(id.removeprefix('batches/'))}"
 
-    def cancellation(self, id: str) -> Post:
-        return Post(f"{self.url(id)}:cancel")
+    def cancellation(self, id: str) -> PostRequest:
+        return PostRequest(f"{self.url(id)}:cancel")
 
     def inline_results(self) -> Splitter:
         return _InlineResults()
@@ -53,13 +52,13 @@ class Batches(BatchFormat):
             problem=string(error.get("message")),
         )
 
-    def parse_result(self, record: Json, position: int) -> Result:
+    def parse_result(self, record: Json, position: int) -> BatchResult:
         key = str(mapping(record.get("metadata")).get("key", record.get("key", position)))
         if not (error := mapping(record.get("error"))):
-            return Result(key, record["response"], model=string(record["response"].get("modelVersion")))
+            return BatchResult(key, record["response"], model=string(record["response"].get("modelVersion")))
         if error.get("code") == _CANCELLED:
-            return Result(key, fate="cancelled")
-        return Result(key, {"error": error}, _HTTP_STATUSES.get(error.get("code", 0), 500))
+            return BatchResult(key, not_run_because="cancelled")
+        return BatchResult(key, {"error": error}, _HTTP_STATUSES.get(error.get("code", 0), 500))
 
     def _download_url(self, file: str) -> str:
         origin, _, version = api_root(self.base_url).rpartition("/")

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ...values.jsontext import Json, without
+from ...values.json import Json, without
 from ..embeddings import EmbeddingFormat, Vectors, as_vector
 from ..fields import count
 from . import api_root, model_path
 
 
-class Embeddings(EmbeddingFormat):
+class GeminiEmbeddings(EmbeddingFormat):
     has_purpose = True
 
     def url(self, base_url: str) -> str:

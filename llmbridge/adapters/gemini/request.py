@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ...tools.definition import Tool
 from ...tools.inputs import VendorTool
-from ...values.jsontext import Json, without
+from ...values.json import Json, without
 from ...values.media import Image, Media, type_by_name
 from ...values.messages import ChatMessage
 from ...values.parts import MINTED_ID_PREFIX, Part, Text, ToolCall, ToolResult
@@ -33,7 +33,7 @@ def render(request: Request, config: Json) -> Json:
     if request.output:
         config |= without({"responseMimeType": "application/json", "responseJsonSchema": request.output.schema})
     if request.logprobs is not None:
-        from .logprobs import logprob_fields
+        from .response import logprob_fields
 
         config |= logprob_fields(request.logprobs)
     if config:

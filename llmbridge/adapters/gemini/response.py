@@ -1,19 +1,26 @@
-"""A generateContent body as a reply."""
+"""A generateContent body as a reply, with its sources and log probabilities, and a Content as messages."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import base64
+import re
+from collections.abc import Iterator, Sequence
+from itertools import chain, repeat
 from typing import Any
 
 from ...catalog.billing import billed_searches
-from ...values.jsontext import Json, dumps, without
+from ...values.annotations import Citation, Logprob, Span, citation, read_logprobs
+from ...values.base import GEMINI, VendorData, native_of
+from ...values.errors import InvalidRequestError, malformed
+from ...values.forms.blocks import as_dict
+from ...values.json import Json, dumps, without
 from ...values.media import File, Image
-from ...values.messages import build_message
-from ...values.parts import Opaque, Part, Reasoning, Text, ToolCall
+from ...values.messages import ChatMessage, build_message, check_parts
+from ...values.parts import MINTED_ID_PREFIX, Opaque, Part, Reasoning, Text, ToolCall, ToolResult
 from ...values.replies import ChatResponse, Choice, StopReason
 from ...values.usage import Usage
-from ...values.vendor_data import GEMINI, Native, native_of
 from ..fields import count, inner, listed, mapping, mappings, string
+from ..streaming import gather
 
 _FILTERED = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "ESCALATION", "MODEL_ARMOR")
 _STOP_REASONS: dict[str, StopReason] = {
@@ -30,6 +37,9 @@ _UNITS = {
     "cacheTokensDetails": "cache_{}_read_tokens",
     "candidatesTokensDetails": "output_{}_tokens",
 }
+
+_ROLES = {"model": "assistant", "user": "user", "tool": "user", None: "user"}
+_OTHER_TAGS = ("type", "kind", "partKind")  # other libraries have `parts` too, and tag each; Gemini's have no tag
 
 
 def parse(body: Json) -> ChatResponse[Any]:
@@ -92,12 +102,8 @@ def _choice(candidate: Json) -> Choice:
     parts = [part for fields in parts_of(candidate) if (part := read_part(fields))]
     choice = Choice(build_message("assistant", parts), _STOP_REASONS.get(raw, "other"), raw or None)
     if "groundingMetadata" in candidate:
-        from .citations import read_citations
-
         choice.message.cited = read_citations(candidate) or None
     if "logprobsResult" in candidate:
-        from .logprobs import read_candidate_logprobs
-
         choice.logprobs = read_candidate_logprobs(candidate)
     return choice
 
@@ -117,7 +123,7 @@ def read_part(fields: Json) -> Part | None:
         )
         part.native = native_of(GEMINI, without(fields, "functionCall"))
     elif fields.get("thought") and "text" in fields:
-        part = Reasoning(string(fields["text"]), Native(GEMINI, fields))
+        part = Reasoning(string(fields["text"]), VendorData(GEMINI, fields))
     elif "text" in fields:
         part = Text(string(fields["text"]), native_of(GEMINI, without(fields, "text", "thought")))
         if not part.text and part.native is None:
@@ -126,9 +132,9 @@ def read_part(fields: Json) -> Part | None:
         blob = mapping(fields["inlineData"])
         kind = string(blob.get("mimeType"))
         part = (Image if kind.startswith("image/") else File).from_base64(string(blob.get("data")), kind)
-        part.native = Native(GEMINI, without(fields, "inlineData"))
+        part.native = VendorData(GEMINI, without(fields, "inlineData"))
     elif fields.keys() == {"thoughtSignature"}:
-        part = Text("", Native(GEMINI, fields))
+        part = Text("", VendorData(GEMINI, fields))
     else:
         return Opaque(GEMINI, fields) if fields else None
     return part
@@ -148,8 +154,157 @@ def join_segments(bodies: Sequence[Json]) -> Json:
 
 
 def _joined_details(segments: list[Json]) -> Json:
-    from .citations import joined_grounding
-    from .logprobs import joined_logprobs
-
     joiners = {"groundingMetadata": joined_grounding, "logprobsResult": joined_logprobs}
     return {name: join(segments) for name, join in joiners.items() if any(name in each for each in segments)}
+
+
+def read_citations(candidate: Json) -> tuple[Citation, ...]:
+    """One for each pair of a passage and a source that supports it."""
+    grounding = inner(candidate, "groundingMetadata")
+    sources = [_source(chunk) for chunk in listed(grounding, "groundingChunks")]
+    texts = _texts(candidate)
+    found = []
+    for support in listed(grounding, "groundingSupports"):
+        span = _span(inner(support, "segment"), texts)
+        cited = [sources[index] for index in _indices(support) if index < len(sources)]
+        found += [citation(source.get("uri"), source.get("title"), source.get("text"), span) for source in cited]
+    return tuple(found)
+
+
+def joined_grounding(segments: list[Json]) -> Json:
+    """The `groundingMetadata` of a reply whose candidate came in these segments, each with its own."""
+    chunks: list[Json] = []
+    supports: list[Json] = []
+    earlier_parts = 0
+    for segment in segments:
+        grounding = inner(segment, "groundingMetadata")
+        for support in listed(grounding, "groundingSupports"):
+            passage = inner(support, "segment")
+            passage = passage | {"partIndex": earlier_parts + count(passage, "partIndex")} if earlier_parts else passage
+            indices = [len(chunks) + index for index in _indices(support)]
+            supports.append(support | {"segment": passage, "groundingChunkIndices": indices})
+        chunks += listed(grounding, "groundingChunks")
+        earlier_parts += len(_texts(segment))
+    last = inner(segments[-1], "groundingMetadata")  # earlier segments' queries are billed already
+    return last | {"groundingChunks": chunks, "groundingSupports": supports}
+
+
+def _texts(candidate: Json) -> list[str]:
+    """What each part adds to the reply's text."""
+    parts = listed(inner(candidate, "content"), "parts")
+    return ["" if part.get("thought") else part.get("text") or "" for part in parts]
+
+
+def _source(chunk: Json) -> Json:
+    """A chunk has one field, named for its kind: `web`, `retrievedContext`, `maps`."""
+    return next((fields for fields in chunk.values() if isinstance(fields, dict)), {})
+
+
+def _indices(support: Json) -> list[int]:
+    written = support.get("groundingChunkIndices")
+    return [index for index in written if type(index) is int and index >= 0] if isinstance(written, list) else []
+
+
+def _span(segment: Json, texts: list[str]) -> Span | None:
+    """The offsets are UTF-8 bytes. They are sometimes off, so the segment's own words have the last say."""
+    text, words = "".join(texts), segment.get("text")
+    base = sum(map(len, texts[: count(segment, "partIndex")]))
+    content = text[base:].encode(errors="replace")
+    start, end = (base + _characters(content, count(segment, name)) for name in ("startIndex", "endIndex"))
+    if not words or not isinstance(words, str) or text[start:end] == words:
+        return start, end
+    places = [place for place in (text.rfind(words, 0, start + len(words)), text.find(words, start)) if place >= 0]
+    if not places:
+        return start, end
+    nearest = min(places, key=lambda place: abs(place - start))
+    return nearest, nearest + len(words)
+
+
+def _characters(content: bytes, size: int) -> int:
+    return len(content[:size].decode(errors="ignore"))
+
+
+def logprob_fields(alternatives: int) -> Json:
+    return {"responseLogprobs": True, "logprobs": alternatives} if alternatives else {"responseLogprobs": True}
+
+
+def read_candidate_logprobs(candidate: Json) -> list[Logprob]:
+    result = inner(candidate, "logprobsResult")
+    chosen = map(_scored, listed(result, "chosenCandidates"))
+    tops = [map(_scored, listed(place, "candidates")) for place in listed(result, "topCandidates")]
+    return read_logprobs(zip(chosen, chain(tops, repeat(())), strict=False))
+
+
+def joined_logprobs(segments: list[Json]) -> Json:
+    """The `logprobsResult` of a reply whose candidate came in these segments."""
+    joined: Json = {"chosenCandidates": [], "topCandidates": []}
+    for segment in segments:
+        gather(joined, inner(segment, "logprobsResult"))
+    return joined
+
+
+def _scored(fields: Json) -> tuple[object, object]:
+    return fields.get("token", ""), fields.get("logProbability", 0)  # Google's JSON leaves out what is empty or 0
+
+
+def read_turn(content: Json) -> list[ChatMessage]:
+    if (role := _ROLES.get(content.get("role"))) is None:
+        raise malformed("role", '"user" or "model" in a Gemini content', content["role"])
+    results, parts = [], []
+    for fields in _parts(content["parts"]):
+        if answer := mapping(fields.get("functionResponse")):
+            result = _result(answer)
+            check_parts("tool", [result])
+            results.append(build_message("tool", [result]))
+        elif part := read_part(fields):
+            parts.append(part.renamed(_id(part.id, part.name), part.name) if type(part) is ToolCall else part)
+    check_parts(role, parts)
+    return [*results, build_message(role, parts)] if parts or not results else results
+
+
+def _parts(listed: object) -> Iterator[Json]:
+    if not isinstance(listed, list | tuple):
+        raise malformed("parts", "a list", listed)
+    for index, written in enumerate(listed):
+        part = {"text": written} if isinstance(written, str) else as_dict(written)
+        if part is None:
+            raise malformed(f"parts[{index}]", "a dict", written)
+        fields = _as_on_the_wire(part)
+        if fields.get("type") == "text" and "text" in fields:
+            fields = {"text": fields["text"]}
+        elif tag := next((fields[name] for name in _OTHER_TAGS if name in fields), None):
+            raise InvalidRequestError(f"parts[{index}] is a {tag} part of another library, and only Gemini's are read")
+        yield fields
+
+
+def _as_on_the_wire(part: Json) -> Json:
+    """The SDK's own dumps have snake_case names and nulls, and its base64 is the URL-safe kind."""
+
+    def renamed(fields: Json) -> Json:
+        return {_in_camel_case(name): _as_json(value) for name, value in without(fields).items()}
+
+    fields = {name: renamed(value) if isinstance(value, dict) else value for name, value in renamed(part).items()}
+    if blob := mapping(fields.get("inlineData")):
+        blob["data"] = string(blob.get("data")).replace("-", "+").replace("_", "/")
+    return fields
+
+
+def _in_camel_case(name: str) -> str:
+    return re.sub("_(.)", lambda found: found[1].upper(), name)
+
+
+def _as_json(value: object) -> object:
+    return base64.b64encode(value).decode() if isinstance(value, bytes) else value
+
+
+def _id(id: str, name: str) -> str:
+    return id or MINTED_ID_PREFIX + name  # without ids, Gemini pairs calls and results by name
+
+
+def _result(answer: Json) -> ToolResult:
+    response = mapping(answer.get("response"))
+    value = next(iter(response.values())) if response.keys() in ({"output"}, {"error"}) else response
+    text = value if isinstance(value, str) else dumps(value)
+    media: list[Part] = [part for each in mappings(answer.get("parts")) if (part := read_part(_as_on_the_wire(each)))]
+    id = _id(string(answer.get("id")), string(answer.get("name")))
+    return ToolResult(id, [Text(text), *media] if media else text, response.keys() == {"error"})

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from ...values.jsontext import Json, dumps, without
-from ..decoding import Decoder, Sink, State, gather
+from ...values.json import Json, dumps, without
 from ..fields import count, mapping, mappings, string
+from ..streaming import Decoder, Sink, State, gather
 from .response import block_reason
 
 _SUMMED_COUNTS = ("promptTokenCount", "toolUsePromptTokenCount", "candidatesTokenCount", "thoughtsTokenCount")

@@ -8,22 +8,23 @@ from typing import TYPE_CHECKING
 from ...catalog.profiles import ModelProfile
 from ...catalog.providers import Provider
 from ...catalog.rule_set import RuleSet
-from ...values.jsontext import without
+from ...tools.web_search import WebSearch
+from ...values.base import CHAT, VendorData
+from ...values.json import Json, without
 from ...values.media import File, Image, Media
 from ...values.parts import Opaque, with_native
-from ...values.vendor_data import CHAT, Native
-from ..base import PDF, Adapter, is_image_or_pdf
-from ..decoding import Decoder, Sink
+from ..base import PDF, Adapter, SearchForm, is_image_or_pdf
 from ..openai import ROOT_COMBINATORS, OpenAIDialect, api_root
+from ..streaming import Decoder, Sink
 from .request import render
-from .response import parse, unfinished
+from .response import parse, without_error_mark
 from .stream import ChatDecoder
 
 if TYPE_CHECKING:
-    from ...tools.search import WebSearch
     from ..batches import BatchFormat
     from ..embeddings import EmbeddingFormat
-    from ..search import SearchForm
+
+_DOMAINS = ("allowed_domains", "blocked_domains")
 
 
 class OpenAIChatAdapter(Adapter):
@@ -44,12 +45,12 @@ class OpenAIChatAdapter(Adapter):
 
     render = staticmethod(render)
     parse = staticmethod(parse)
-    unfinished = staticmethod(unfinished)
+    without_error_mark = staticmethod(without_error_mark)
 
     def decoder(self, sink: Sink) -> Decoder:
         return ChatDecoder(sink)
 
-    def restyled(self, media: Image | File, provider: Provider, rules: RuleSet) -> Image | File:
+    def as_provider_part(self, media: Image | File, provider: Provider, rules: RuleSet) -> Image | File:
         if not isinstance(media, File) or media.media_type not in (None, PDF):
             return media
         written = _written_type(media)
@@ -57,25 +58,23 @@ class OpenAIChatAdapter(Adapter):
             return with_native(media, None)
         if written is None and provider.document_urls and is_image_or_pdf(media):
             fields = without({"type": "document_url", "document_name": media.filename})
-            return with_native(media, Native(CHAT, fields))
+            return with_native(media, VendorData(CHAT, fields))
         return media
 
     def embedding_format(self) -> type[EmbeddingFormat]:
-        from .embeddings import Embeddings
+        from .embeddings import OpenAIEmbeddings
 
-        return Embeddings
+        return OpenAIEmbeddings
 
     def batch_format(self) -> type[BatchFormat]:
-        from .batches import Batches
+        from .batches import OpenAIBatches
 
-        return Batches
+        return OpenAIBatches
 
     def search_form(self, search: WebSearch, provider: Provider, profile: ModelProfile) -> SearchForm | None:
-        from .search import search_form
-
         return search_form(search, profile)
 
-    def carries(self, media: Media, role: str, rules: RuleSet) -> bool:
+    def accepts_media(self, media: Media, role: str, rules: RuleSet) -> bool:
         if role != "user":
             return False
         if written := _written_type(media):
@@ -104,3 +103,18 @@ def _written_type(media: Media) -> str | None:
 
 def _is_audio(media: Media) -> bool:
     return media.url is None and (media.media_type or "").startswith("audio/")
+
+
+def search_form(search: WebSearch, profile: ModelProfile) -> SearchForm | None:
+    allowed, blocked = search.allowed_domains, search.blocked_domains
+    if profile.chat_search == "web_search_options":
+        return SearchForm(fields={"web_search_options": {}})
+    if profile.chat_search == "search_settings":
+        settings = without({"include_domains": allowed, "exclude_domains": blocked})
+        return SearchForm(_DOMAINS, fields={"search_settings": settings} if settings else {})
+    if profile.chat_search:
+        tool: Json = {"type": profile.chat_search}
+        if limits := without({"max_uses": search.max_uses, "allowed_domains": allowed, "excluded_domains": blocked}):
+            tool["parameters"] = limits
+        return SearchForm(("max_uses", *_DOMAINS), tool, obeys_choice=True)
+    return None

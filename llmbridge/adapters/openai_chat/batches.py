@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import httpx
 
-from ...values.batches import Batch, Status
-from ...values.jsontext import Json, standard_dumps
-from ...values.vendor_data import CHAT, RESPONSES
-from ..batches import BatchFormat, BatchState, Post, Result, as_id, path_segment
+from ...values.base import CHAT, RESPONSES
+from ...values.json import Json, standard_dumps
+from ...values.results import Batch, Status
+from ..batches import BatchFormat, BatchResult, BatchState, PostRequest, as_id, path_segment
 from ..fields import count, mapping, mappings, string
 from ..openai import resource_root
 
@@ -25,7 +25,7 @@ _FATES: dict[str, Status] = {"batch_expired": "expired", "batch_cancelled": "can
 _PROBLEMS_SHOWN = 5
 
 
-class Batches(BatchFormat):
+class OpenAIBatches(BatchFormat):
     def __init__(self, base_url: str, protocol: str) -> None:
         super().__init__(resource_root(base_url), protocol)
         self._endpoint = f"/v1{_PATHS[protocol]}"
@@ -33,15 +33,15 @@ class Batches(BatchFormat):
     def item(self, key: bytes, request: bytes) -> bytes:
         return b'{"custom_id":"%b","method":"POST","url":"%b","body":%b}\n' % (key, self._endpoint.encode(), request)
 
-    def upload(self, items: Sequence[bytes]) -> Post:
+    def upload(self, items: Sequence[bytes]) -> PostRequest:
         url = f"{self.base_url}/files"
         file = ("batch.jsonl", b"".join(items), "application/jsonl")
         form = httpx.Request("POST", url, data={"purpose": "batch"}, files={"file": file})
-        return Post(url, form.read(), form.headers["content-type"])
+        return PostRequest(url, form.read(), form.headers["content-type"])
 
-    def creation(self, model: str, items: Sequence[bytes], file_id: str | None) -> Post:
+    def creation(self, model: str, items: Sequence[bytes], file_id: str | None) -> PostRequest:
         fields = {"input_file_id": file_id, "endpoint": self._endpoint, "completion_window": "24h"}
-        return Post(f"{self.base_url}/batches", standard_dumps(fields).encode())
+        return PostRequest(f"{self.base_url}/batches", standard_dumps(fields).encode())
 
     def url(self, id: str) -> str:
         return f"{self.base_url}/batches/{path_segment(id)}"
@@ -59,14 +59,14 @@ class Batches(BatchFormat):
             problem="; ".join(map(_problem, problems[:_PROBLEMS_SHOWN])),
         )
 
-    def parse_result(self, record: Json, position: int) -> Result:
+    def parse_result(self, record: Json, position: int) -> BatchResult:
         key, response, error = as_id(record["custom_id"]), mapping(record.get("response")), record.get("error")
         status, request_id = count(response, "status_code") or 200, string(response.get("request_id")) or None
-        if fate := _FATES.get(string(mapping(error).get("code"))):
-            return Result(key, fate=fate)
+        if not_run_because := _FATES.get(string(mapping(error).get("code"))):
+            return BatchResult(key, not_run_because=not_run_because)
         if body := mapping(response.get("body")):
-            return Result(key, body, status, string(body.get("model")), request_id)
-        return Result(key, {"error": error}, status, None, request_id) if error or response else Result(key)
+            return BatchResult(key, body, status, string(body.get("model")), request_id)
+        return BatchResult(key, {"error": error}, status, None, request_id) if error or response else BatchResult(key)
 
     def _content_url(self, file_id: str) -> str:
         return f"{self.base_url}/files/{path_segment(as_id(file_id))}/content"

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ...values.jsontext import Json, without
+from ...values.json import Json, without
 from ..embeddings import EmbeddingFormat, Vectors, as_vector
 from ..fields import count, string
 from ..openai import api_root
 
 
-class Embeddings(EmbeddingFormat):
+class OpenAIEmbeddings(EmbeddingFormat):
     def url(self, base_url: str) -> str:
         return f"{api_root(base_url).removesuffix('/embeddings')}/embeddings"
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from ...tools.definition import Tool
 from ...tools.inputs import ToolChoice, VendorTool
-from ...values.forms.chat import write_chat_message
-from ...values.jsontext import Json, without
+from ...values.forms.write import write_chat_message
+from ...values.json import Json, without
 from ...values.messages import ChatMessage
 from ...values.parts import Reasoning, Text
 from ..base import Request
@@ -28,7 +28,7 @@ def render(request: Request) -> Json:
         by_schema = {"type": "json_schema", "json_schema": schema_format(output)}
         body["response_format"] = {"type": "json_object"} if output.schema is None else by_schema
     if request.logprobs is not None:
-        from .logprobs import logprob_fields
+        from .response import logprob_fields
 
         body |= logprob_fields(request)
     if request.cache and request.profile.opt_in_cache and takes_automatic_mark(body):

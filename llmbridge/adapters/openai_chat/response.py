@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+from itertools import chain, repeat
 from typing import Any
 
-from ...catalog.wordings import DISCARDED_TURNS, FAILED_FINISHES
-from ...values.forms.reading import read_message
-from ...values.jsontext import Json, without
+from ...catalog.errors import DISCARDED_TURNS, FAILED_FINISHES
+from ...values.annotations import Citation, Logprob, citation, read_logprobs
+from ...values.forms.citations import read_annotations
+from ...values.forms.read import read_message
+from ...values.json import Json, without
 from ...values.messages import ChatMessage, build_message, plain_message
 from ...values.parts import Reasoning, Text
 from ...values.replies import ChatResponse, Choice, StopReason
 from ...values.usage import Usage
-from ..failures import error_from_body
-from ..fields import count, counts, inner, mapping, mappings, string
-from ..openai import note_tier
+from ..base import Request
+from ..errors import error_from_body
+from ..fields import count, counts, inner, listed, mapping, mappings, string
+from ..openai import note_tier, read_entries
 
 STOP_REASONS: dict[str, StopReason] = {
     **dict.fromkeys(("", "stop", "eos", "eos_token", "end_turn", "stop_sequence"), "stop"),
@@ -46,7 +50,7 @@ def parse(body: Json) -> ChatResponse[Any]:
     return reply
 
 
-def unfinished(body: Json) -> Json:
+def without_error_mark(body: Json) -> Json:
     """The body less the marks of a failure, so that what had arrived can be read."""
     choices = [without(choice, "error") for choice in mappings(body.get("choices"))]
     groq = without(inner(body, "x_groq"), "error")
@@ -69,12 +73,8 @@ def _choice(choice: Json, body: Json) -> Choice:
         stop_reason = "content_filter"
     read = Choice(message, stop_reason, raw or None)
     if fields.get("annotations") or "executed_tools" in fields or "citations" in body or "search_results" in body:
-        from .citations import read_citations
-
         message.cited = read_citations(body, fields, read.text) or None
     if choice.get("logprobs"):
-        from .logprobs import read_choice_logprobs
-
         read.logprobs = read_choice_logprobs(choice["logprobs"])
     return read
 
@@ -107,3 +107,47 @@ def _usage(usage: object) -> Usage:
         count(usage, "prompt_tokens_details", "cache_write_tokens"),
         count(usage, "completion_tokens_details", "reasoning_tokens"),
     )
+
+
+def read_citations(body: Json, message: Json, text: str) -> tuple[Citation, ...]:
+    """A gateway may give the same sources in several forms, so the most exact one holds."""
+    annotated = tuple(read_annotations(message.get("annotations"), text))
+    return annotated or _beside_choices(body) or _of_executed_tools(message)
+
+
+def _beside_choices(body: Json) -> tuple[Citation, ...]:
+    """Perplexity's. The text's [1] is the first of them."""
+    titles = {str(result["url"]): result.get("title") for result in listed(body, "search_results") if result.get("url")}
+    written = body.get("citations")
+    urls = [url for url in written if isinstance(url, str)] if isinstance(written, list) else []
+    return tuple(citation(url, titles.get(url)) for url in urls or titles)
+
+
+def _of_executed_tools(message: Json) -> tuple[Citation, ...]:
+    """Groq names the pages that the model read, and not which of them it used."""
+    searches = [inner(tool, "search_results") for tool in listed(message, "executed_tools")]
+    results = [result for search in searches for result in listed(search, "results")]
+    return tuple(dict.fromkeys(citation(result.get("url"), result.get("title")) for result in results))
+
+
+def logprob_fields(request: Request) -> Json:
+    if request.provider.logprobs_as_count:
+        return {"logprobs": request.logprobs or 1}  # its 0 asks for none
+    return {"logprobs": True, "top_logprobs": request.logprobs} if request.logprobs else {"logprobs": True}
+
+
+def read_choice_logprobs(fields: Any) -> list[Logprob]:
+    if entries := listed(fields, "content") + listed(fields, "refusal"):
+        return read_entries(entries)
+    return _read_parallel_lists(fields) if isinstance(fields, dict) else []
+
+
+def _read_parallel_lists(fields: Json) -> list[Logprob]:
+    """Together's form."""
+    tokens, values, tops = (_list(fields.get(name)) for name in ("tokens", "token_logprobs", "top_logprobs"))
+    alternatives = [top.items() if isinstance(top, dict) else () for top in tops]
+    return read_logprobs(zip(zip(tokens, values, strict=False), chain(alternatives, repeat(())), strict=False))
+
+
+def _list(value: object) -> list[Any]:
+    return value if isinstance(value, list) else []

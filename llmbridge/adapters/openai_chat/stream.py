@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import base64
+from itertools import groupby
 from typing import Any
 
-from ...values.jsontext import Json, dumps, without
-from ..decoding import Decoder, Sink, State, gather
-from ..failures import error_from_body
+from ...values.json import Json, dumps, without
+from ..errors import error_from_body
 from ..fields import inner, mapping, mappings, string
-from .pieces import Call, Content, whole_audio
+from ..streaming import Decoder, Sink, State, gather
 
 _JOINED_FIELDS = ("reasoning_content", "reasoning", "reasoning_text", "refusal")
 _HANDLED = {"role", "content", "tool_calls", "function_call", "reasoning_details", *_JOINED_FIELDS}
@@ -22,16 +23,16 @@ class ChatDecoder(Decoder):
         self._usage: Json = {}
         self._choice: Json | None = None
         self._finished: set[object] = set()
-        self._content = Content()
+        self._content = PartialContent()
         self._text = self._content.text
         self._joined: dict[str, list[str]] = {}
         self._audio: list[Json] = []
         self._logprobs: Json = {}
         self._details: list[tuple[Json, list[str]]] = []
         self._rest: Json = {}
-        self._calls: list[Call] = []
-        self._call_at: dict[Any, Call] = {}
-        self._call_with_id: dict[str, Call] = {}
+        self._calls: list[PartialToolCall] = []
+        self._call_at: dict[Any, PartialToolCall] = {}
+        self._call_with_id: dict[str, PartialToolCall] = {}
 
     def feed(self, event: Json) -> None:
         if event.get("id") or not self._envelope:  # Azure's filter notes have blank ids and models
@@ -135,7 +136,7 @@ class ChatDecoder(Decoder):
             self.sink.call(call.position, call.id, call.name, self._envelope.get("id"))
             self.sink.arguments(call.position, "".join(call.fragments))
 
-    def _identify(self, entry: Json, name: str, arguments: str) -> Call:
+    def _identify(self, entry: Json, name: str, arguments: str) -> PartialToolCall:
         """Servers repeat, omit and reuse both indexes and ids, so a call is told by all that it shows."""
         index, id = entry.get("index"), string(entry.get("id"))
         call = self._call_at.get(index)
@@ -144,7 +145,7 @@ class ChatDecoder(Decoder):
         if call is None and not name and not id and self._calls:
             call = self._calls[-1]
         if call is None or (name and call.name and self._begins_another(call, id, arguments)):
-            call = Call(len(self._calls))
+            call = PartialToolCall(len(self._calls))
             self._calls.append(call)
         self._call_at[index] = call
         if id and not call.id:
@@ -157,14 +158,14 @@ class ChatDecoder(Decoder):
         return call
 
     @staticmethod
-    def _restates(entry: Json, call: Call) -> bool:
+    def _restates(entry: Json, call: PartialToolCall) -> bool:
         """Whether an entry with empty arguments only names once more a call whose own arguments are complete."""
         id, name = entry.get("id"), entry["function"].get("name")
         is_same = id == call.id and name in (None, "", call.name) if id else not name
         return is_same and call.fragments != ["{}"] and call.has_closed()
 
     @staticmethod
-    def _begins_another(call: Call, id: str, arguments: str) -> bool:
+    def _begins_another(call: PartialToolCall, id: str, arguments: str) -> bool:
         if id and call.id and id != call.id:
             return True
         return arguments.startswith("{") and call.has_closed()
@@ -185,3 +186,93 @@ class ChatDecoder(Decoder):
         choices = [] if self._choice is None else [{**self._choice, **logprobs, "message": message}]
         envelope = without(self._envelope, "obfuscation")
         return {**envelope, "object": "chat.completion", "choices": choices, "usage": self._usage or None}
+
+
+class PartialToolCall:
+    def __init__(self, position: int) -> None:
+        self.position = position
+        self.id = ""
+        self.name = ""
+        self.fragments: list[str] = []  # none is empty
+        self.rest: Json = {}
+        self.announced = False
+        self._scanned = self._depth = 0
+        self._in_string = self._is_escaped = self._has_closed = False
+
+    def has_closed(self) -> bool:
+        """Whether the arguments' outer object has ended. Each fragment is read once, however often this is asked."""
+        for character in "".join(self.fragments[self._scanned :]):
+            if self._is_escaped:
+                self._is_escaped = False
+            elif character == '"':
+                self._in_string = not self._in_string
+            elif self._in_string:
+                self._is_escaped = character == "\\"
+            elif character in "{}":
+                self._depth += 1 if character == "{" else -1
+                self._has_closed = self._depth == 0
+        self._scanned = len(self.fragments)
+        return self._has_closed
+
+    def entry(self) -> Json:
+        function = {"name": self.name, "arguments": "".join(self.fragments)}
+        return {"id": self.id, "type": "function", "function": function, **self.rest}
+
+
+class PartialContent:
+    """Text, and the blocks that Mistral puts in it: thoughts, references and the like."""
+
+    def __init__(self) -> None:
+        self.text: list[str] = []  # since the last block
+        self._blocks: list[Json] = []
+        self._thought: Json | None = None  # the last one
+
+    def add(self, block: Json) -> None:
+        self._close_text()
+        self._blocks.append(block)
+
+    def think(self, block: Json) -> str:
+        """Take a piece of a thought, and give its text. A signature ends the thought that it signs."""
+        written = block.get("thinking")
+        pieces = [{"type": "text", "text": written}] if isinstance(written, str) else mappings(written)
+        text = "".join(string(piece.get("text")) for piece in pieces)
+        thought = self._thought
+        has_ended = thought is not None and (thought.get("signature") or self._blocks[-1] is not thought)
+        if thought is None or (text and (has_ended or any(self.text))):
+            thought = self._thought = {"type": "thinking", "thinking": []}
+            self.add(thought)
+        thought["thinking"] += pieces
+        thought |= {name: value for name, value in without(block, "thinking").items() if value != ""}
+        return text
+
+    def whole(self) -> str | list[Json] | None:
+        if not self._blocks:
+            return "".join(self.text) or None
+        blocks = [_joined(block) if block.get("type") == "thinking" else block for block in self._blocks]
+        return [*blocks, {"type": "text", "text": "".join(self.text)}]
+
+    def _close_text(self) -> None:
+        if text := "".join(self.text):
+            self._blocks.append({"type": "text", "text": text})
+        self.text.clear()
+
+
+def _joined(thought: Json) -> Json:
+    """The thought with each run of text as one piece."""
+    pieces: list[Json] = []
+    for is_text, run in groupby(thought["thinking"], lambda piece: piece.get("type", "text") == "text"):
+        if is_text:
+            pieces.append({"type": "text", "text": "".join(string(piece.get("text")) for piece in run)})
+        else:
+            pieces += run
+    return {**thought, "thinking": pieces}
+
+
+def whole_audio(pieces: list[Json]) -> Json:
+    audio = {name: value for piece in pieces for name, value in piece.items() if value}
+    if "transcript" in audio:
+        audio["transcript"] = "".join(string(piece.get("transcript")) for piece in pieces)
+    if "data" in audio:  # each piece has its own padding
+        sound = b"".join(base64.b64decode(string(piece.get("data")) + "==") for piece in pieces)
+        audio["data"] = base64.b64encode(sound).decode()
+    return audio

@@ -10,24 +10,28 @@ from ...catalog.profiles import ModelProfile
 from ...catalog.providers import Provider
 from ...catalog.rule_set import RuleSet
 from ...catalog.rules import RequireHistory
-from ...values.jsontext import Json, without
+from ...tools.web_search import WebSearch
+from ...values.base import CHAT, RESPONSES, VendorData
+from ...values.json import Json, without
 from ...values.media import Media
 from ...values.messages import ChatMessage
 from ...values.parts import Opaque, Part, Reasoning, Text, ToolCall, with_native
-from ...values.vendor_data import CHAT, RESPONSES, Native
-from ..base import Adapter, Request, is_image_or_pdf, named_settings
-from ..decoding import Decoder, Sink
+from ..base import Adapter, CountRequest, Request, SearchForm, is_image_or_pdf, named_settings, only
 from ..openai import ROOT_COMBINATORS, OpenAIDialect, resource_root
+from ..streaming import Decoder, Sink
 from .request import render
 from .response import parse
 from .stream import ResponsesDecoder
 
 if TYPE_CHECKING:
-    from ...tools.search import WebSearch
+    from ..base import Counter
     from ..batches import BatchFormat
-    from ..counts import Counter
     from ..embeddings import EmbeddingFormat
-    from ..search import SearchForm
+
+_FIELDS = (
+    *("model", "input", "instructions", "tools", "tool_choice", "parallel_tool_calls", "reasoning", "text"),
+    *("conversation", "previous_response_id", "personality", "truncation"),
+)
 
 
 class OpenAIResponsesAdapter(Adapter):
@@ -61,36 +65,32 @@ class OpenAIResponsesAdapter(Adapter):
     def decoder(self, sink: Sink) -> Decoder:
         return ResponsesDecoder(sink)
 
-    def unfinished(self, body: Json) -> Json:
+    def without_error_mark(self, body: Json) -> Json:
         return without(body, "status")
 
     def embedding_format(self) -> type[EmbeddingFormat]:
-        from ..openai_chat.embeddings import Embeddings
+        from ..openai_chat.embeddings import OpenAIEmbeddings
 
-        return Embeddings
+        return OpenAIEmbeddings
 
     def batch_format(self) -> type[BatchFormat]:
-        from ..openai_chat.batches import Batches
+        from ..openai_chat.batches import OpenAIBatches
 
-        return Batches
+        return OpenAIBatches
 
     def count_request(self) -> Counter:
-        from .counts import count_request
-
         return count_request
 
     def search_form(self, search: WebSearch, provider: Provider, profile: ModelProfile) -> SearchForm | None:
-        from .search import search_form
-
         return search_form(search)
 
-    def carries(self, media: Media, role: str, rules: RuleSet) -> bool:
+    def accepts_media(self, media: Media, role: str, rules: RuleSet) -> bool:
         return role in ("user", "tool") and is_image_or_pdf(media)
 
     def resumes(self, fields: Mapping[str, Any]) -> bool:
         return bool(fields.get("previous_response_id") or fields.get("conversation"))
 
-    def adopt(self, part: Opaque) -> Opaque | None:
+    def convert_block(self, part: Opaque) -> Opaque | None:
         stored = part.data.get("file") if part.protocol == CHAT else None
         if isinstance(stored, dict) and "file_id" in stored:
             return Opaque(RESPONSES, {"type": "input_file", "file_id": stored["file_id"]})
@@ -115,4 +115,16 @@ def _has_content(part: Reasoning) -> bool:
 def _without_item_id(part: Part) -> Part:
     if type(part) not in (Text, ToolCall) or part.native is None or "id" not in part.native.fields:
         return part
-    return with_native(part, Native(RESPONSES, without(part.native.fields, "id", "status"), part.native.issuer))
+    return with_native(part, VendorData(RESPONSES, without(part.native.fields, "id", "status"), part.native.issuer))
+
+
+def search_form(search: WebSearch) -> SearchForm:
+    tool: Json = {"type": "web_search"}
+    if search.allowed_domains:
+        tool["filters"] = {"allowed_domains": search.allowed_domains}
+    forcing = {"type": "allowed_tools", "mode": "required", "tools": [{"type": "web_search"}]}
+    return SearchForm(["allowed_domains"], tool, obeys_choice=True, forcing_choice=forcing)
+
+
+def count_request(base_url: str, model: str, body: Json) -> CountRequest:
+    return CountRequest(f"{resource_root(base_url)}/responses/input_tokens", only(body, _FIELDS), "input_tokens")

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from ...tools.definition import Tool
 from ...tools.inputs import ToolChoice, VendorTool
-from ...values.forms.chat import ERROR_PREFIX, flagged_text
-from ...values.jsontext import Json, without
+from ...values.forms.write import ERROR_PREFIX, flagged_text
+from ...values.json import Json, without
 from ...values.media import Image, Media
 from ...values.messages import ChatMessage
 from ...values.parts import Part, Text, ToolCall, ToolResult
@@ -27,7 +27,7 @@ def render(request: Request, settings: Json) -> Json:
     if request.reasons:
         body["include"] = ["reasoning.encrypted_content"]
     if request.logprobs is not None:
-        from .logprobs import ask_for_logprobs
+        from .response import ask_for_logprobs
 
         ask_for_logprobs(body, request.logprobs)
     if output := request.output:

@@ -1,19 +1,21 @@
-"""A Responses body as a reply."""
+"""A Responses body as a reply, and an item in a caller's history as a message."""
 
 from __future__ import annotations
 
 from typing import Any
 
+from ...values.annotations import Logprob
+from ...values.base import RESPONSES, VendorData, native_of
+from ...values.errors import malformed
 from ...values.forms.blocks import read_content
-from ...values.jsontext import Json, dumps, without
-from ...values.messages import ChatMessage, build_message
+from ...values.json import Json, dumps, without
+from ...values.messages import ChatMessage, build_message, check_parts
 from ...values.parts import Opaque, Part, Reasoning, Text, ToolCall, ToolResult
 from ...values.replies import ChatResponse, Choice, StopReason
 from ...values.usage import Usage
-from ...values.vendor_data import RESPONSES, Native, native_of
-from ..failures import error_from_body
+from ..errors import error_from_body
 from ..fields import count, inner, listed, mapping, mappings, string
-from ..openai import note_tier
+from ..openai import note_tier, read_entries
 
 SUMMARY_SEPARATOR = "\n\n"
 CALL_TYPES = ("function_call", "custom_tool_call")
@@ -24,6 +26,10 @@ _STOP_REASONS: dict[str, StopReason] = {
     "max_tokens": "length",
     "content_filter": "content_filter",
 }
+
+INCLUDED = "message.output_text.logprobs"
+
+_TEXTS = (None, "output_text", "input_text", "text", "refusal")
 
 
 def parse(body: Json) -> ChatResponse[Any]:
@@ -53,8 +59,6 @@ def parse(body: Json) -> ChatResponse[Any]:
         if unit := _billed_as(item):
             reply.surcharges[unit] = reply.surcharges.get(unit, 0) + 1
         elif any(piece.get("logprobs") for piece in listed(item, "content")):
-            from .logprobs import read_item_logprobs
-
             reply.choices[0].logprobs += read_item_logprobs(item)
     if "tool_usage" in body and (billed := inner(body["tool_usage"], "web_search")):
         reply.surcharges["web_searches"] = count(billed, "num_requests")
@@ -88,7 +92,7 @@ def _read_item(item: Json) -> list[Part]:
     if kind == "reasoning":
         summary = SUMMARY_SEPARATOR.join(string(each.get("text")) for each in mappings(item.get("summary")))
         content = "".join(string(each.get("text")) for each in mappings(item.get("content")))
-        return [Reasoning(content + summary, Native(RESPONSES, without(item)))]
+        return [Reasoning(content + summary, VendorData(RESPONSES, without(item)))]
     if kind in CALL_TYPES:
         return [_call(item)]
     return [Opaque(RESPONSES, item)] if kind else []
@@ -96,7 +100,7 @@ def _read_item(item: Json) -> list[Part]:
 
 def _text(piece: Json, item: Json) -> Text:
     if piece.get("type") == "refusal":
-        return Text(string(piece.get("refusal")), Native(RESPONSES, {**item, "content": {"type": "refusal"}}))
+        return Text(string(piece.get("refusal")), VendorData(RESPONSES, {**item, "content": {"type": "refusal"}}))
     own = {name: value for name, value in piece.items() if value and name not in ("type", "text", "logprobs")}
     return Text(string(piece.get("text")), native_of(RESPONSES, {**item, "content": own} if own else item))
 
@@ -114,3 +118,29 @@ def _call(item: Json) -> ToolCall:
 
 def _is_refusal(part: Part) -> bool:
     return type(part) is Text and part.native is not None and part.native.fields.get("content") == {"type": "refusal"}
+
+
+def ask_for_logprobs(body: Json, alternatives: int) -> None:
+    body.setdefault("include", []).append(INCLUDED)
+    if alternatives:
+        body["top_logprobs"] = alternatives
+
+
+def read_item_logprobs(item: Json) -> list[Logprob]:
+    return read_entries([entry for piece in listed(item, "content") for entry in listed(piece, "logprobs")])
+
+
+def read_item(item: Json) -> ChatMessage:
+    content = item.get("content")
+    if item.get("type", "message") == "message" and isinstance(content, list):
+        for index, piece in enumerate(content):
+            if isinstance(piece, dict) and (piece.get("type") not in _TEXTS or not piece.keys() & {"text", "refusal"}):
+                raise malformed(f"content[{index}]", "text or a refusal, in an assistant's item of Responses", piece)
+    message = read_turn(item)
+    check_parts(message.role, message.parts)
+    if message.role != "tool":
+        return message
+    # The rest, such as the program that made the call. A stored item's id means nothing without storage.
+    result = message.result
+    result.native = native_of(RESPONSES, without(item, "type", "call_id", "output", "id", "status", "created_by"))
+    return message.with_parts([result])

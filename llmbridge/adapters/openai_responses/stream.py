@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...values.jsontext import Json, without
-from ..decoding import Decoder, Sink, State
+from ...values.json import Json, without
 from ..fields import inner, mapping, mappings, string
+from ..streaming import Decoder, Sink, State
 from .response import CALL_TYPES, SUMMARY_SEPARATOR
 
 _TERMINAL = ("response.completed", "response.incomplete", "response.failed")

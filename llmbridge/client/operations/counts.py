@@ -7,22 +7,20 @@ import re
 from collections.abc import Collection
 from functools import cached_property
 
-from ...adapters.counts import Counter, CountRequest
+from ...adapters.base import Counter, CountRequest
 from ...runtime.flow import Flow
-from ...runtime.request import HttpRequest
+from ...runtime.http.request import HttpRequest
 from ...translation.history.inputs import read_history
-from ...translation.history.sizes import tokens_in
-from ...translation.history.summaries import as_sent
+from ...translation.history.trim import as_sent, tokens_in
 from ...translation.reply.body import BodyReader
-from ...translation.request.prepare import Prepared, Question
+from ...translation.report import apply_unsupported_policy
+from ...translation.request.prepare import RenderedRequest, RequestInputs
 from ...translation.request.window import tokens_beside_messages
 from ...values.errors import InvalidRequestError, LlmError
-from ...values.jsontext import encode
-from ...values.token_counts import TokenCount
-from ..announce import announce
-from ..attempts import perform
-from ..operation import Operation, understood
-from ..plan import Plan
+from ...values.json import encode
+from ...values.results import TokenCount
+from ..attempts import run_operation
+from ..operation import Operation, Plan, parse_or_raise
 from ..route import Route
 
 _NO_SUCH_METHOD = (405, 501)
@@ -32,33 +30,33 @@ _CANNOT_COUNT = re.compile(r"(not|n't) support.*count|server tools are not suppo
 class Count(Operation[TokenCount]):
     kind = "count"
 
-    def __init__(self, plan: Plan, question: Question, counter: Counter) -> None:
+    def __init__(self, plan: Plan, inputs: RequestInputs, counter: Counter) -> None:
         super().__init__(plan)
-        self._question = question
+        self._inputs = inputs
         self._counter = counter
 
     @cached_property
-    def prepared(self) -> Prepared:
+    def rendered(self) -> RenderedRequest:
         """Made at the first attempt, when a cloud's project or region has been looked up."""
-        return _prepare(self.plan, self._question)
+        return _prepare(self.plan, self._inputs)
 
     @cached_property
     def _request(self) -> CountRequest:
         target = self.plan.target
-        return target.host.count_request(self._counter, target.require_model(), self.prepared.body)
+        return target.host.count_request(self._counter, target.require_model(), self.rendered.body)
 
     def request(self) -> HttpRequest:
         url = self.plan.target.endpoint.full_url(self._request.url)
-        return self.plan.request("POST", url, encode(self._request.body), self.prepared.headers)
+        return self.plan.request("POST", url, encode(self._request.body), self.rendered.headers)
 
     def result(self, reader: BodyReader) -> TokenCount:
         try:
             body = reader.json()
         except LlmError as error:
             if self._lacks_counter(error):
-                return estimate(self.prepared)
+                return estimate(self.rendered)
             raise
-        return understood(lambda body: _as_count(body[self._request.answer_field]), body, "a count of tokens")
+        return parse_or_raise(lambda body: _as_count(body[self._request.answer_field]), body, "a count of tokens")
 
     def _lacks_counter(self, error: LlmError) -> bool:
         """A 404 is about the model if it names one, and else about the path, as on a local server."""
@@ -74,19 +72,19 @@ def _as_count(tokens: object) -> TokenCount:
     return TokenCount(tokens, exact=True)
 
 
-def _prepare(plan: Plan, question: Question) -> Prepared:
-    prepared = Prepared(question)
-    announce(prepared.report.adjustments, plan.settings.on_unsupported, set())
-    return prepared
+def _prepare(plan: Plan, inputs: RequestInputs) -> RenderedRequest:
+    rendered = RenderedRequest(inputs)
+    apply_unsupported_policy(rendered.report.adjustments, plan.settings.on_unsupported, set())
+    return rendered
 
 
-def estimate(prepared: Prepared) -> TokenCount:
-    tokens = tokens_in(as_sent(list(prepared.messages))) + tokens_beside_messages(prepared)
+def estimate(rendered: RenderedRequest) -> TokenCount:
+    tokens = tokens_in(as_sent(list(rendered.messages))) + tokens_beside_messages(rendered)
     return TokenCount(math.ceil(tokens), exact=False)
 
 
 def count_tokens(route: Route, plan: Plan, messages: object, providers: Collection[str]) -> Flow[TokenCount]:
-    question = Question(read_history(messages), plan.options, plan.target, False, providers)
+    inputs = RequestInputs(read_history(messages), plan.options, plan.target, False, providers)
     if (counter := plan.target.adapter.count_request()) is None:
-        return estimate(_prepare(plan, question))
-    return (yield from perform(route, Count(plan, question, counter)))
+        return estimate(_prepare(plan, inputs))
+    return (yield from run_operation(route, Count(plan, inputs, counter)))

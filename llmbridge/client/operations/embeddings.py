@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from ...adapters.embeddings import Vectors
-from ...adapters.sse import too_large
-from ...catalog.embedding_models import REQUEST_TOO_LARGE, TEXT_TOO_LONG, TOO_MUCH_INPUT, is_chat_model
+from ...adapters.streaming import too_large
+from ...catalog.embeddings import REQUEST_TOO_LARGE, TEXT_TOO_LONG, TOO_MUCH_INPUT, is_chat_model
 from ...runtime.flow import Flow
-from ...runtime.request import HttpRequest
+from ...runtime.http.request import HttpRequest
+from ...translation.embeddings import EmbeddingRequests, require_embeddings
 from ...translation.options import CALL_OPTIONS, check_options
 from ...translation.reply.body import BodyReader
-from ...translation.request.embeddings import EmbeddingRequests, require_embeddings
+from ...translation.report import apply_unsupported_policy
 from ...translation.target import Target
-from ...values.embeddings import Embeddings
 from ...values.errors import (
     ConfigurationError,
     ContextLengthError,
@@ -23,11 +23,10 @@ from ...values.errors import (
     UnsupportedError,
     reword,
 )
+from ...values.results import Embeddings
 from ...values.usage import Bill, Usage, total_usage
-from ..announce import announce
 from ..attempts import Attempts
-from ..operation import Operation, Revision, understood
-from ..plan import Plan
+from ..operation import Operation, Plan, Revision, parse_or_raise
 from ..route import Route
 
 
@@ -54,7 +53,7 @@ class Embed(Operation[Embeddings]):
             if TEXT_TOO_LONG not in error.message:
                 raise
             raise ContextLengthError(error.status_code, None, error.message, body=error.body) from None
-        return self.replay(understood(self.requests.format.parse, body, "a list of vectors"))
+        return self.replay(parse_or_raise(self.requests.format.parse, body, "a list of vectors"))
 
     def replay(self, body: Vectors) -> Embeddings:
         embeddings = self.embeddings
@@ -77,7 +76,7 @@ class Embed(Operation[Embeddings]):
                 hint="Leave dimensions out, or choose a model that can shorten its vectors.",
             )
 
-    def quote(self) -> Bill:
+    def estimate_bill(self) -> Bill:
         return self.plan.target.bill(None, Usage(), {})
 
     def bill(self, reader: BodyReader, outcome: Embeddings | LlmError | None) -> Bill | None:
@@ -125,7 +124,7 @@ def plan_embeddings(route: Route, model: str | None) -> Plan:
 
 def embed(route: Route, plan: Plan, texts: object, dimensions: object, purpose: object) -> Flow[Embeddings]:
     requests = EmbeddingRequests(plan.target, texts, dimensions, purpose)
-    announce(requests.report.adjustments, plan.settings.on_unsupported, set())
+    apply_unsupported_policy(requests.report.adjustments, plan.settings.on_unsupported, set())
     operation = Embed(plan, requests)
     embeddings = operation.embeddings
     outcome = (yield from Attempts(route, operation).flow()) if requests.texts else embeddings

@@ -5,14 +5,13 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ...runtime.flow import Flow
-from ...runtime.request import HttpRequest
+from ...runtime.http.request import HttpRequest
 from ...translation.hosts.base import Listing
 from ...translation.reply.body import BodyReader
 from ...values.errors import ProtocolError
-from ...values.jsontext import Json
-from ..attempts import perform
-from ..operation import Operation, understood
-from ..plan import Plan
+from ...values.json import Json
+from ..attempts import run_operation
+from ..operation import Operation, Plan, parse_or_raise
 from ..route import Route
 
 _MAX_PAGES = 1000
@@ -37,7 +36,7 @@ class ModelsPage(Operation[Page]):
 
     def result(self, reader: BodyReader) -> Page:
         body = reader.json(list_field="data")  # Together answers with the bare list
-        return understood(self._page, body, "a list of models")
+        return parse_or_raise(self._page, body, "a list of models")
 
     def _page(self, body: Json) -> Page:
         ids, next_query = self._listing.parse(body)
@@ -49,7 +48,7 @@ class ModelsPage(Operation[Page]):
 def list_models(route: Route) -> Flow[list[str]]:
     plan = route.plan({})
     host = plan.target.host
-    if host.place.is_open:
+    if host.location.needs_lookup:
         yield from route.locate(plan)
     ids: list[str] = []
     for listing in host.listings(plan.target.adapter):
@@ -65,7 +64,7 @@ def _all_pages(route: Route, plan: Plan, listing: Listing) -> Flow[list[str]]:
         if query in asked or len(asked) >= _MAX_PAGES:
             raise ProtocolError("the list of models never ends", provider=plan.target.provider.name)
         asked.append(query)
-        page = yield from perform(route, ModelsPage(plan, listing, query))
+        page = yield from run_operation(route, ModelsPage(plan, listing, query))
         ids += page.ids
         query = page.next_query
     return ids

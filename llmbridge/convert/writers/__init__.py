@@ -1,6 +1,6 @@
 """A reply, its events or an error, written as a server of one protocol would send them."""
 
-from ...values.vendor_data import ANTHROPIC, CHAT, RESPONSES
+from ...values.base import ANTHROPIC, CHAT, RESPONSES
 from .anthropic import AnthropicWriter
 from .base import Writer
 from .openai_chat import ChatWriter

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from ...values.citations import Citation
+from ...values.annotations import Citation, Logprob
+from ...values.base import RESPONSES
 from ...values.forms.citations import at, objects, placed_texts
-from ...values.jsontext import Json
-from ...values.logprobs import Logprob
+from ...values.json import Json
 from ...values.messages import ChatMessage
-from ...values.vendor_data import RESPONSES
 
 _OFFSETS = ("start_index", "end_index", "index")
 

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import Any
 
 from ...adapters.anthropic.request import write_block
+from ...values.annotations import Citation
+from ...values.base import ANTHROPIC
 from ...values.errors import LlmError
-from ...values.jsontext import Json
+from ...values.forms.citations import objects
+from ...values.json import Json
 from ...values.messages import ChatMessage
 from ...values.parts import Opaque, Part, Reasoning, Summary, Text, ToolCall, with_native
 from ...values.usage import Usage
-from ...values.vendor_data import ANTHROPIC
-from ..seals import seal, signed_data, summaries
-from .base import Reply, noted, sse
-from .blocks import Block, BlockWriter
-from .cited_blocks import block_citations, with_citations
-from .errors import anthropic_error
+from ..signatures import pack_turn, signed_data, summaries
+from .base import Block, BlockWriter, Reply, anthropic_error, noted, sse
 
 _STOP_REASONS = {"stop": "end_turn", "tool_calls": "tool_use", "content_filter": "refusal", "pause": "pause_turn"}
 _UNFINISHED = "max_tokens"  # for a stop reason that the wire lacks
@@ -46,9 +46,9 @@ class AnthropicWriter(BlockWriter):
         if self._asked is None or not signed_data(turn):
             return blocks
         if thinking := next((block for block in blocks if block["type"] == "thinking"), None):
-            thinking["signature"] = seal(turn)
+            thinking["signature"] = pack_turn(turn)
             return blocks
-        return [self._carrier(seal(turn)), *blocks]
+        return [self._carrier(pack_turn(turn)), *blocks]
 
     def _opening(self, reply: Reply) -> bytes:
         message: Json = _envelope(reply) | {"content": [], "stop_reason": None, "stop_sequence": None}
@@ -152,3 +152,44 @@ def _usage(usage: Usage) -> Json:
         "cache_creation_input_tokens": usage.cache_write_tokens,
         "output_tokens_details": {"thinking_tokens": usage.reasoning_tokens},
     }
+
+
+def block_citations(turn: ChatMessage) -> list[Json]:
+    """All of the turn's. Anthropic's own stay as it wrote them."""
+    natives = [part.native for part in turn.parts if type(part) is Text and part.native]
+    own = [
+        each for native in natives if native.protocol == ANTHROPIC for each in objects(native.fields.get("citations"))
+    ]
+    return own or [_web_citation(cited) for cited in turn.citations if cited.url]
+
+
+def with_citations(blocks: list[Json], citations: list[Citation]) -> list[Json]:
+    """The blocks, with their text cut where a span begins or ends. A source with no span goes on the last text."""
+    cited = [each for each in citations if each.url]
+    spans = [(each.start, each.end, each) for each in cited if each.start is not None and each.end is not None]
+    edges = {edge for start, end, _ in spans for edge in (start, end)}
+    cut: list[Json] = []
+    offset = 0
+    for block in blocks:
+        if block["type"] != "text":
+            cut.append(block)
+            continue
+        stop = offset + len(block["text"])
+        for first, last in pairwise([offset, *sorted(edge for edge in edges if offset < edge < stop), stop]):
+            cut.append({"type": "text", "text": block["text"][first - offset : last - offset]})
+            _cite(cut[-1], [each for start, end, each in spans if start <= first and last <= end])
+        offset = stop
+    if texts := [block for block in cut if block["type"] == "text"]:
+        _cite(texts[-1], [each for each in cited if each.start is None or each.end is None])
+    return cut
+
+
+def _cite(block: Json, citations: list[Citation]) -> None:
+    if citations:
+        block.setdefault("citations", []).extend(map(_web_citation, citations))
+
+
+def _web_citation(cited: Citation) -> Json:
+    """Only Anthropic can make an `encrypted_index`. An empty one marks a citation that is never sent to it."""
+    source = {"url": cited.url, "title": cited.title, "cited_text": cited.quote or ""}
+    return {"type": "web_search_result_location", **source, "encrypted_index": ""}

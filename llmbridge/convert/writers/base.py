@@ -1,20 +1,24 @@
-"""What the writers have in common."""
+"""What the writers share: their base classes, the order of a stream's blocks, and our errors in the vendors' words."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...values.errors import LlmError
-from ...values.events import Event
-from ...values.jsontext import Json, encode
+from ...values.events import Event, ReasoningDelta, TextDelta, ToolCallDelta, ToolCallStart
+from ...values.json import Json, encode
 from ...values.media import Media
-from ...values.parts import Part, Text
+from ...values.messages import ChatMessage
+from ...values.parts import Opaque, Part, Reasoning, Text, ToolCall, text_of
 from ...values.replies import ChatResponse
-from .errors import openai_error
+from ..signatures import hidden_parts, pack_turn, signed_data
 
 Reply = ChatResponse[Any]
+
+Block = Text | Reasoning | ToolCall
+_Delta = TextDelta | ReasoningDelta | ToolCallStart | ToolCallDelta
 
 
 class Writer(ABC):
@@ -58,3 +62,155 @@ def noted(part: Part) -> Part:
     if isinstance(part, Media):
         return Text(f"[The reply held {part.media_type} data, which this format cannot carry.]")
     return part
+
+
+class BlockWriter(Writer):
+    """Calls may be interleaved, so whatever follows the first one waits for the end.
+
+    A seal goes on the reasoning that has just ended, or else in a block of its own before the next one. So a reply
+    ends in its text or its last call, as it does at the vendor.
+    """
+
+    protocol: str
+
+    @abstractmethod
+    def _opening(self, reply: Reply) -> bytes: ...
+
+    @abstractmethod
+    def _open_block(self, block: Block) -> bytes:
+        """A text's and a reasoning's `block` is empty."""
+
+    @abstractmethod
+    def _delta(self, text: str) -> bytes: ...
+
+    @abstractmethod
+    def _close_block(self, signature: str) -> bytes: ...
+
+    @abstractmethod
+    def _cite(self, turn: ChatMessage) -> bytes:
+        """The citations of the open text, which has ended."""
+
+    @abstractmethod
+    def _whole_block(self, fields: Json) -> bytes: ...
+
+    @abstractmethod
+    def _carrier(self, sealed: str) -> Json:
+        """A block that holds nothing but a seal."""
+
+    @abstractmethod
+    def _closing(self, reply: Reply) -> bytes: ...
+
+    def begin(self, so_far: Callable[[], Reply]) -> bytes:
+        self._so_far = so_far
+        self._open: object = None  # the class of the open block's deltas, or its call's id
+        self._held: dict[object, list[_Delta]] = {}
+        self._hidden_count = 0  # of the hidden parts that are dealt with
+        self._sealed: list[object] = []
+        return self._opening(so_far())
+
+    def write(self, event: Event) -> bytes:
+        if type(event) is TextDelta and self._open is TextDelta:
+            return self._delta(event.text)
+        if not isinstance(event, _Delta):
+            return b""
+        key = event.id if isinstance(event, ToolCallStart | ToolCallDelta) else type(event)
+        if key == self._open:
+            return self._more(event)
+        if isinstance(self._open, str):
+            self._held.setdefault(key, []).append(event)
+            return b""
+        return self._next_block(key, event, self._so_far().message) + self._more(event)
+
+    def end(self, reply: Reply) -> bytes:
+        notes = text_of(noted(part) for part in reply.message.parts if isinstance(part, Media))
+        pieces = [self.write(TextDelta(notes))] if notes else []
+        for key, events in self._held.items():
+            pieces += [self._next_block(key, events[0], reply.message), *map(self._more, events)]
+        return b"".join([*pieces, self._settle(reply.message, is_reasoning_next=False), self._closing(reply)])
+
+    def _more(self, event: _Delta) -> bytes:
+        return b"" if isinstance(event, ToolCallStart) else self._delta(event.text)
+
+    def _next_block(self, key: object, event: _Delta, turn: ChatMessage) -> bytes:
+        block: Block = Reasoning("") if type(event) is ReasoningDelta else Text("")
+        if type(event) is ToolCallStart:
+            block = next((call for call in turn.calls if call.id == key), ToolCall(event.id, event.name))
+        settled = self._settle(turn, is_reasoning_next=type(block) is Reasoning)
+        self._open = key
+        return settled + self._open_block(block)
+
+    def _settle(self, turn: ChatMessage, is_reasoning_next: bool) -> bytes:
+        """Close the open block, and write what the turn has gained that no delta showed."""
+        hidden = hidden_parts(turn)
+        ended = len(hidden) - 1 if is_reasoning_next and hidden else len(hidden)
+        fresh = hidden[self._hidden_count : ended]
+        was_reasoning = self._open is ReasoningDelta
+        signature, carried, blocks = "", "", self._own_blocks(turn, fresh, was_reasoning)
+        if blocks is not None:
+            signature = blocks.pop(0).get("signature", "") if was_reasoning else ""
+        elif is_reasoning_next and not was_reasoning:  # the seal at that reasoning's end covers it all
+            blocks, ended = [], self._hidden_count
+        else:
+            blocks = [part.data for part in fresh if type(part) is Opaque and part.protocol == self.protocol]
+            sealed = self._new_seal(turn)
+            signature, carried = (sealed, "") if was_reasoning else ("", sealed)
+        self._hidden_count = max(self._hidden_count, ended)
+        closing = self._cite(turn) if self._open is TextDelta else b""
+        closing += self._close_block(signature) if self._open is not None else b""
+        carrier = self._whole_block(self._carrier(carried)) if carried else b""
+        return closing + carrier + b"".join(map(self._whole_block, blocks))
+
+    def _own_blocks(self, turn: ChatMessage, fresh: list[Reasoning | Opaque], was_reasoning: bool) -> list[Json] | None:
+        """The fresh parts as their vendor wrote them, where that needs no seal. The open reasoning comes first."""
+        return None
+
+    def _new_seal(self, turn: ChatMessage) -> str:
+        """Empty if the seals so far hold all that is signed."""
+        signed = signed_data(turn)
+        if signed == self._sealed:
+            return ""
+        self._sealed = signed
+        return pack_turn(turn)
+
+
+class _Words(NamedTuple):
+    status: int
+    anthropic_type: str
+    openai_type: str
+    openai_code: str | None = None
+
+
+_INVALID = "invalid_request_error"
+_BY_ERROR_TYPE = {
+    "invalid_request": _Words(400, _INVALID, _INVALID),
+    "unsupported": _Words(400, _INVALID, _INVALID),
+    "configuration": _Words(400, _INVALID, _INVALID),
+    "context_length": _Words(400, _INVALID, _INVALID, "context_length_exceeded"),
+    "content_filter": _Words(400, _INVALID, _INVALID, "content_filter"),
+    "authentication": _Words(401, "authentication_error", _INVALID, "invalid_api_key"),
+    "budget": _Words(402, "billing_error", "insufficient_quota", "budget_exceeded"),
+    "permission": _Words(403, "permission_error", "permission_error"),
+    "not_found": _Words(404, "not_found_error", _INVALID, "model_not_found"),
+    "quota": _Words(429, "billing_error", "insufficient_quota", "insufficient_quota"),
+    "rate_limit": _Words(429, "rate_limit_error", "rate_limit_error", "rate_limit_exceeded"),
+    "server": _Words(500, "api_error", "server_error"),
+    "timeout": _Words(504, "timeout_error", "timeout_error"),
+    "overloaded": _Words(529, "overloaded_error", "server_error", "server_is_overloaded"),
+}
+_OTHER = _Words(502, "api_error", "server_error")
+
+
+def status_of(error: LlmError) -> int:
+    """By the error's meaning, since a vendor's own status may be 200, or 400 for a wrong key."""
+    return _BY_ERROR_TYPE.get(error.error_type, _OTHER).status
+
+
+def openai_error(error: LlmError) -> Json:
+    words = _BY_ERROR_TYPE.get(error.error_type, _OTHER)
+    return {"message": error.message, "type": words.openai_type, "param": None, "code": words.openai_code}
+
+
+def anthropic_error(error: LlmError) -> Json:
+    is_unsaid = error.error_type == "context_length" and "prompt is too long" not in error.message
+    message = f"prompt is too long: {error.message}" if is_unsaid else error.message  # its clients match on this
+    return {"type": _BY_ERROR_TYPE.get(error.error_type, _OTHER).anthropic_type, "message": message}

@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 from ...values.errors import LlmError
 from ...values.events import Event, ReasoningDelta, TextDelta, ToolCallDelta, ToolCallStart
-from ...values.forms.records import to_record, version_for
-from ...values.forms.writing import KEY
-from ...values.jsontext import Json
+from ...values.forms.dicts import KEY
+from ...values.forms.stored import to_record, version_for
+from ...values.json import Json
 from ...values.messages import ChatMessage
 from ...values.parts import Reasoning, ToolCall
 from ...values.replies import Choice

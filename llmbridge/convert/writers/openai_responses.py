@@ -6,18 +6,16 @@ import hashlib
 import itertools
 from typing import Any
 
+from ...values.annotations import Logprob
+from ...values.base import RESPONSES
 from ...values.errors import LlmError
-from ...values.jsontext import Json, without
-from ...values.logprobs import Logprob
+from ...values.json import Json, without
 from ...values.messages import ChatMessage
 from ...values.parts import Opaque, Part, Reasoning, Text, ToolCall, text_of
 from ...values.usage import Usage
-from ...values.vendor_data import RESPONSES
-from ..seals import seal, signed_data
+from ..signatures import pack_turn, signed_data
 from .annotations import item_annotations, item_logprobs
-from .base import Reply, noted, sse
-from .blocks import Block, BlockWriter
-from .errors import openai_error
+from .base import Block, BlockWriter, Reply, noted, openai_error, sse
 
 _ECHOED = ("instructions", "max_output_tokens", "metadata", "temperature", "top_p")
 _CUSTOM_CALL = "custom_tool_call"  # its input is free text, and comes whole
@@ -35,7 +33,7 @@ class ResponsesWriter(BlockWriter):
     def body(self, reply: Reply) -> Json:
         self._identify(reply)
         turn, parts = reply.message, _joined(reply.message.parts)
-        sealed = seal(turn) if signed_data(turn) else ""
+        sealed = pack_turn(turn) if signed_data(turn) else ""
         if sealed and not any(type(part) is Reasoning for part in parts):
             self._items.append(self._carrier(sealed))
         for part in parts:

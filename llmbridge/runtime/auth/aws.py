@@ -8,21 +8,20 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
-from ...catalog.location import Place
+from ...catalog.location import CloudLocation
 from ...values.errors import ConfigurationError
 from ...values.headers import clean_key
 from ..deadline import Deadline
 from ..flow import Flow
-from ..request import HttpRequest
-from .fetched import FetchedAuth, Grant, fetch_in_time, missing_extra, no_credentials
-from .shared_fetch import SharedFetch
+from ..http.request import HttpRequest
+from .refreshing import Credential, RefreshingAuth, SingleFlight, fetch_in_time, missing_extra, no_credentials
 
 _SERVICE = "bedrock"
 _SETTINGS = ("region", "use_fips_endpoint", "use_dualstack_endpoint", "ignore_configured_endpoint_urls")
 _FILES = {"AWS_CONFIG_FILE": "~/.aws/config", "AWS_SHARED_CREDENTIALS_FILE": "~/.aws/credentials"}
 
 
-class AwsGrant(Grant):
+class AwsGrant(Credential):
     def __init__(self, credentials: Any) -> None:
         from botocore.auth import SigV4Auth
 
@@ -41,7 +40,7 @@ class AwsGrant(Grant):
         super().__init__([secret for secret in vars(keys).values() if secret], is_fresh)
 
 
-class AwsAuth(FetchedAuth[AwsGrant]):
+class AwsAuth(RefreshingAuth[AwsGrant]):
     """Takes a boto3 or botocore session, or the credentials of one."""
 
     remedy = "set AWS_BEARER_TOKEN_BEDROCK, AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
@@ -49,24 +48,24 @@ class AwsAuth(FetchedAuth[AwsGrant]):
     def __init__(self, given: Any) -> None:
         super().__init__(given)
         self._default_session: Any = None
-        self._profiles: SharedFetch[dict[str, Any]] = SharedFetch(dict, self._explain)
+        self._profiles: SingleFlight[dict[str, Any]] = SingleFlight(dict, self._explain)
 
-    def locate(self, place: Place, deadline: Deadline) -> Flow[None]:
+    def locate(self, location: CloudLocation, deadline: Deadline) -> Flow[None]:
         profile = self._profiles.latest
-        if profile is None or not (place.region or profile.get("region")):
+        if profile is None or not (location.region or profile.get("region")):
             profile = yield from self._profiles.replace(profile, self._read_profile, deadline)
-        place.profile = profile
-        place.learn(region=profile.get("region"))
-        place.is_open = not (place.region or place.has_address)
+        location.profile = profile
+        location.learn(region=profile.get("region"))
+        location.needs_lookup = not (location.region or location.has_address)
 
-    def locate_offline(self, place: Place) -> Flow[None]:
-        return self.locate(place, Deadline())
+    def locate_offline(self, location: CloudLocation) -> Flow[None]:
+        return self.locate(location, Deadline())
 
     def sign(self, request: HttpRequest, deadline: Deadline) -> Flow[None]:
-        place = request.place
-        if not place.region and "authorization" not in request.headers:  # a signature names it, whatever the URL
-            yield from fetch_in_time(partial(self.locate, place), request.timeout, deadline)
-            place.require_region()
+        location = request.location
+        if not location.region and "authorization" not in request.headers:  # a signature names it, whatever the URL
+            yield from fetch_in_time(partial(self.locate, location), request.timeout, deadline)
+            location.require_region()
         yield from super().sign(request, deadline)
 
     def _read_profile(self) -> dict[str, Any]:
@@ -102,9 +101,9 @@ class AwsAuth(FetchedAuth[AwsGrant]):
     def _read(self, fetched: AwsGrant) -> AwsGrant:
         return fetched
 
-    def _put(self, grant: AwsGrant, request: HttpRequest) -> None:
+    def _put(self, credential: AwsGrant, request: HttpRequest) -> None:
         """These are the steps of botocore's `add_auth`, which would also log the session token and the signature."""
-        keys, now = grant.keys, time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
+        keys, now = credential.keys, time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
         own = {"x-amz-date": now, "x-amz-security-token": keys.token} if keys.token else {"x-amz-date": now}
         signed = {name: value for name, value in (own | dict(request.headers)).items() if value and _is_signed(name)}
         unsigned = SimpleNamespace(
@@ -115,11 +114,13 @@ class AwsAuth(FetchedAuth[AwsGrant]):
             body=request.content,
             context={"timestamp": now},
         )
-        signer = grant.signer_class(keys, _SERVICE, request.place.require_region())
+        signer = credential.signer_class(keys, _SERVICE, request.location.require_region())
         signature = signer.signature(signer.string_to_sign(unsigned, signer.canonical_request(unsigned)), unsigned)
         names = ";".join(sorted({*signed, "host"}))
-        proof = f"AWS4-HMAC-SHA256 Credential={signer.scope(unsigned)}, SignedHeaders={names}, Signature={signature}"
-        request.authorize({**own, "authorization": proof}, *grant.secrets, signature)
+        auth_kind = (
+            f"AWS4-HMAC-SHA256 Credential={signer.scope(unsigned)}, SignedHeaders={names}, Signature={signature}"
+        )
+        request.authorize({**own, "authorization": auth_kind}, *credential.secrets, signature)
 
 
 def chosen_region(given: object) -> str | None:

@@ -10,13 +10,12 @@ from functools import partial
 from typing import Any
 
 from ...values.headers import clean_key
+from ..concurrency import run_blocking, wait_in_time
 from ..deadline import Deadline
 from ..flow import Flow, Wait, done
-from ..request import HttpRequest
-from ..threads import off_the_loop, wait_in_time
-from .base import Auth
-from .fetched import as_token, fetch_again, fetch_in_time, library_error
-from .keys import KeyAuth
+from ..http.request import HttpRequest
+from .base import Auth, KeyAuth
+from .refreshing import as_token, fetch_again, fetch_in_time, library_error
 
 _LIBRARIES = ("botocore", "boto3", "google", "azure")
 _LONG_WAIT_SECONDS = 590  # just under the default timeout
@@ -53,7 +52,7 @@ class FunctionAuth(Auth):
         return self._keys.with_key(secret) if self._keys else _BearerAuth(secret)
 
     def _ask(self, has_deadline: bool, limit: Deadline) -> Flow[str]:
-        call = off_the_loop(self._call, limit)
+        call = run_blocking(self._call, limit)
         # Another thread cannot see the caller's thread-local state, so a sync call takes one only if it is hurried.
         if not has_deadline and limit.seconds_left > _LONG_WAIT_SECONDS:
             call = Wait(self._call, call.awaited)

@@ -8,18 +8,18 @@ import os
 from pathlib import Path
 from typing import Any
 
-from ...catalog.location import Place
+from ...catalog.location import CloudLocation
 from ...values.errors import ConfigurationError
 from ...values.headers import clean_key
 from ..deadline import Deadline
 from ..flow import Flow, done
-from ..request import HttpRequest
-from .fetched import FetchedAuth, Grant, missing_extra
+from ..http.request import HttpRequest
+from .refreshing import Credential, RefreshingAuth, missing_extra
 
 _SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 
 
-class GoogleGrant(Grant):
+class GoogleGrant(Credential):
     def __init__(self, credentials: Any, project: str | None) -> None:
         token = credentials.token
         super().__init__([clean_key(token, "the token")], lambda: credentials.valid and credentials.token == token)
@@ -27,21 +27,21 @@ class GoogleGrant(Grant):
         self.project = project
 
 
-class GoogleAuth(FetchedAuth[GoogleGrant]):
+class GoogleAuth(RefreshingAuth[GoogleGrant]):
     remedy = "run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS"
 
-    def locate(self, place: Place, deadline: Deadline) -> Flow[None]:
+    def locate(self, location: CloudLocation, deadline: Deadline) -> Flow[None]:
         if self._given is not None:
-            yield from self.locate_offline(place)
+            yield from self.locate_offline(location)
             return
         try:
-            grant = yield from self._grant(deadline)
+            credential = yield from self._credential(deadline)
         except ConfigurationError as error:
-            raise ConfigurationError(f"{place.no_project().message}; and {error.message}") from None
-        place.learn(project=grant.project)
+            raise ConfigurationError(f"{location.no_project().message}; and {error.message}") from None
+        location.learn(project=credential.project)
 
-    def locate_offline(self, place: Place) -> Flow[None]:
-        place.learn(project=_project_in_file() if self._given is None else getattr(self._given, "project_id", None))
+    def locate_offline(self, location: CloudLocation) -> Flow[None]:
+        location.learn(project=_project_in_file() if self._given is None else getattr(self._given, "project_id", None))
         return done()
 
     def _fetch(self, is_rejected: bool) -> GoogleGrant:
@@ -66,9 +66,9 @@ class GoogleAuth(FetchedAuth[GoogleGrant]):
     def _read(self, fetched: GoogleGrant) -> GoogleGrant:
         return fetched
 
-    def _put(self, grant: GoogleGrant, request: HttpRequest) -> None:
-        super()._put(grant, request)
-        if payer := getattr(grant.credentials, "quota_project_id", None):
+    def _put(self, credential: GoogleGrant, request: HttpRequest) -> None:
+        super()._put(credential, request)
+        if payer := getattr(credential.credentials, "quota_project_id", None):
             request.authorize({"x-goog-user-project": clean_key(payer, "the quota project")})
 
 

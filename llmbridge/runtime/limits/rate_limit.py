@@ -10,14 +10,13 @@ import time
 from collections import deque
 from typing import Any
 
-from ...values.errors import ConfigurationError, QuotaError, RateLimitError, shown
-from ...values.jsontext import from_numpy
+from ...values.errors import ConfigurationError, QuotaError, RateLimitError, short_repr
+from ...values.json import from_numpy
 from ...values.usage import Usage
+from ..concurrency import Mailbox, after_fork
 from ..deadline import deadline_passed
 from ..flow import Flow
-from ..gate import OPEN_GATES, Gate, Passage
-from ..loops import after_fork
-from ..mailbox import Mailbox
+from ..http.request import ACTIVE_GATES, Gate, GateAttempt
 from .pacer import Pacer, RequestSize, SentRequest
 
 _POLL_SECONDS = 1
@@ -61,9 +60,9 @@ class RateLimit(Gate):
         for name, value in (("requests_per_minute", requests_per_minute), ("tokens_per_minute", tokens_per_minute)):
             is_number = isinstance(value, int | float) and not isinstance(value, bool)
             if value is not None and not (is_number and value > 0):
-                raise ConfigurationError(f"{name} must be a number above 0; got {shown(value)}")
+                raise ConfigurationError(f"{name} must be a number above 0; got {short_repr(value)}")
         if concurrency is not None and (type(concurrency) is not int or concurrency < 1):
-            raise ConfigurationError(f"concurrency must be a whole number above 0; got {shown(concurrency)}")
+            raise ConfigurationError(f"concurrency must be a whole number above 0; got {short_repr(concurrency)}")
         self._ceilings = requests_per_minute, tokens_per_minute, concurrency
         self._start_afresh()
         after_fork(self._start_afresh)  # the child has none of the calls that were running
@@ -72,7 +71,7 @@ class RateLimit(Gate):
         self._lock = threading.RLock()  # the garbage collector may end a stream while the lock is held
         self._pacer = Pacer(*self._ceilings)
         self._queue: deque[_Caller] = deque()
-        self._inside: dict[Passage, _Caller] = {}
+        self._inside: dict[GateAttempt, _Caller] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), self._ceilings
@@ -80,11 +79,11 @@ class RateLimit(Gate):
     def __repr__(self) -> str:
         return "RateLimit(requests_per_minute={}, tokens_per_minute={}, concurrency={})".format(*self._ceilings)
 
-    def enter(self, passage: Passage) -> Flow[None]:
-        caller = _Caller(_size_of(passage), self._pacer.answered)
+    def enter(self, attempt: GateAttempt) -> Flow[None]:
+        caller = _Caller(_size_of(attempt), self._pacer.answered)
         try:
             with self._lock:
-                self._inside[passage] = caller
+                self._inside[attempt] = caller
                 if not self._queue and self._pacer.ready_at(caller.size) <= (now := time.monotonic()):
                     caller.sent = self._pacer.send(now, caller.size)
                     return
@@ -92,24 +91,24 @@ class RateLimit(Gate):
                 self._queue.append(caller)
                 is_behind = len(self._queue) > 1
             if is_behind:  # admitting others now would send them in a heap, if this event loop is busy starting calls
-                yield caller.wakeup.arrival(passage.deadline.limit(self._poll_seconds))
-            while (seconds := self._seconds_to_wait(caller, passage)) is not None:
-                yield caller.wakeup.arrival(passage.deadline.limit(seconds))
+                yield caller.wakeup.arrival(attempt.deadline.limit(self._poll_seconds))
+            while (seconds := self._seconds_to_wait(caller, attempt)) is not None:
+                yield caller.wakeup.arrival(attempt.deadline.limit(seconds))
         except BaseException:
-            self.leave(passage)
+            self.leave(attempt)
             raise
 
-    def leave(self, passage: Passage) -> None:
+    def leave(self, attempt: GateAttempt) -> None:
         with self._lock:
-            caller = self._inside.pop(passage, None)
+            caller = self._inside.pop(attempt, None)
             if caller is None:
                 return
             if caller.sent is None:
                 with contextlib.suppress(ValueError):  # Ctrl-C came before it had joined
                     self._queue.remove(caller)
             else:
-                passage.is_excused = isinstance(passage.error, RateLimitError) and self._others_get_through(caller)
-                self._learn(passage, caller.sent)
+                attempt.is_free_retry = isinstance(attempt.error, RateLimitError) and self._others_get_through(caller)
+                self._learn(attempt, caller.sent)
             self._admit()
             self._wake_the_first()
 
@@ -117,7 +116,7 @@ class RateLimit(Gate):
         pacer = self._pacer
         return pacer.is_answering or pacer.running > 1 or pacer.answered > caller.answered
 
-    def _seconds_to_wait(self, caller: _Caller, passage: Passage) -> float | None:
+    def _seconds_to_wait(self, caller: _Caller, attempt: GateAttempt) -> float | None:
         """None once it is the caller's turn."""
         with self._lock:
             caller.wakeup.items.clear()
@@ -129,7 +128,7 @@ class RateLimit(Gate):
                 return None
             is_first = self._queue[0] is caller
             closed_until = self._pacer.closed_until(caller.size)
-        _check_worth_waiting(passage, closed_until)
+        _check_worth_waiting(attempt, closed_until)
         return min(seconds, self._poll_seconds) if is_first else self._poll_seconds
 
     @property
@@ -152,33 +151,33 @@ class RateLimit(Gate):
         if self._queue:
             self._queue[0].wakeup.put(None)
 
-    def _learn(self, passage: Passage, sent: SentRequest) -> None:
-        error, usage = passage.error, passage.bill.usage if passage.bill else Usage()
+    def _learn(self, attempt: GateAttempt, sent: SentRequest) -> None:
+        error, usage = attempt.error, attempt.bill.usage if attempt.bill else Usage()
         if isinstance(error, RateLimitError):
-            self._pacer.refuse(time.monotonic(), sent, passage.headers, error.retry_after)
-        elif error is None and (passage.status or passage.bill):
-            self._pacer.answer(sent, passage.headers, usage)
+            self._pacer.refuse(time.monotonic(), sent, attempt.headers, error.retry_after)
+        elif error is None and (attempt.status or attempt.bill):
+            self._pacer.answer(sent, attempt.headers, usage)
         else:
-            self._pacer.end(sent, passage.headers, usage.total_tokens)
+            self._pacer.end(sent, attempt.headers, usage.total_tokens)
 
 
-def _check_worth_waiting(passage: Passage, closed_until: float) -> None:
-    for gate in OPEN_GATES.get():
-        gate.look_ahead(passage)
+def _check_worth_waiting(attempt: GateAttempt, closed_until: float) -> None:
+    for gate in ACTIVE_GATES.get():
+        gate.check_while_waiting(attempt)
     if (seconds := closed_until - time.monotonic()) > 0:
         raise QuotaError(
             f"the provider takes no more requests for {math.ceil(seconds):,} s, so this one was not sent",
             retry_after=seconds,
             hint="A limit for the hour or the day is used up. Go on after retry_after seconds, or add fallbacks.",
         )
-    if passage.deadline.has_passed:
+    if attempt.deadline.has_passed:
         raise deadline_passed("the call's deadline passed while it waited for its turn under the rate limit")
 
 
-def _size_of(passage: Passage) -> RequestSize:
-    if (quote := passage.quote) is None:
+def _size_of(attempt: GateAttempt) -> RequestSize:
+    if (quote := attempt.quote) is None:
         return RequestSize()
-    return RequestSize(quote.model, _text_size(passage.request.content), quote.usage.output_tokens)
+    return RequestSize(quote.model, _text_size(attempt.request.content), quote.usage.output_tokens)
 
 
 def _text_size(content: bytes) -> int:

@@ -1,17 +1,22 @@
-"""The `messages` argument, read from every form that it takes."""
+"""The `messages` argument, read from every form that it takes, and histories as stored text."""
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ...values.errors import InvalidRequestError, malformed
 from ...values.forms.blocks import as_dict, within
-from ...values.forms.reading import read_common, read_message
-from ...values.jsontext import Json, without
+from ...values.forms.read import read_common, read_message
+from ...values.forms.stored import check_version, from_record, to_record, version_for
+from ...values.json import Json, without, write_unknown
 from ...values.messages import ChatMessage, build_message
 from ...values.parts import Part, Text
 from ...values.replies import ChatResponse
+
+if TYPE_CHECKING:
+    from ..option_types import Messages
 
 _ITEM_ENDINGS = (
     *("_call", "_output", "reasoning", "compaction", "compaction_trigger", "program", "item_reference"),
@@ -25,6 +30,8 @@ _OTHER_BLOCKS = {
 _CONVERSE_BLOCKS = {"text", "image", "document", "toolUse", "toolResult", "reasoningContent"}
 _OTHER_FORM = "Write the message as a ChatMessage, or as a dict of Chat Completions, Responses, Anthropic or Gemini."
 
+_DAMAGED = "Restore the history from a copy, or correct the place that the message names."
+
 
 class History:
     """Messages, and the place in the caller's list that each came from."""
@@ -33,12 +40,12 @@ class History:
         self.messages = messages
         self._indexes = indexes or range(len(messages))
 
-    def path(self, place: int) -> str:
-        return f"messages[{self._indexes[place]}]"
+    def path(self, index: int) -> str:
+        return f"messages[{self._indexes[index]}]"
 
     def paths(self) -> dict[int, str]:
         """Each message's path, by the message's identity."""
-        return {id(message): self.path(place) for place, message in enumerate(self.messages)}
+        return {id(message): self.path(index) for index, message in enumerate(self.messages)}
 
 
 def read_history(given: Any) -> History:
@@ -71,8 +78,8 @@ def _read_mixed(given: list[Any], common: list[ChatMessage | None]) -> History:
             items[len(messages)] = list(read[0].parts)
         messages += read
         indexes += [index] * len(read)
-    for place, parts in items.items():
-        messages[place] = messages[place].with_parts(parts)
+    for index, parts in items.items():
+        messages[index] = messages[index].with_parts(parts)
     return History(messages, indexes)
 
 
@@ -94,11 +101,11 @@ def _read_other(item: Any, path: str) -> tuple[list[ChatMessage], bool]:
 
 def _read_dict(fields: Json, is_from_sdk: bool) -> tuple[list[ChatMessage], bool]:
     if fields.get("parts") is not None and not fields.get("content"):
-        from ...adapters.gemini.turns import read_turn
+        from ...adapters.gemini.response import read_turn
 
         return read_turn(fields), False
     if _is_item(fields):
-        from ...adapters.openai_responses.turns import read_item
+        from ...adapters.openai_responses.response import read_item
 
         return [read_item(fields)], True
     if _is_converse(fields.get("content")):
@@ -148,3 +155,40 @@ def _is_item(fields: Json) -> bool:
         return kind == "message" or fields.get("phase") is not None
     kinds = [each.get("type") for each in content if isinstance(each, dict)] if isinstance(content, list) else []
     return "output_text" in kinds or fields.get("phase") is not None or (kind == "message" and "status" in fields)
+
+
+def dump_messages(messages: Messages) -> str:
+    """The history as JSON that loses nothing. It is ASCII, so any file encoding or text column can hold it."""
+    history = read_history(messages).messages
+    records = [to_record(message) for message in history]
+    try:
+        return json.dumps({"version": version_for(history), "messages": records}, default=write_unknown)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InvalidRequestError(f"a message holds something that JSON cannot: {error}") from None
+
+
+def load_messages(text_or_bytes: str | bytes) -> list[ChatMessage]:
+    """The history that `dump_messages` wrote, or a JSON list of Chat or Anthropic dicts."""
+    if not isinstance(text_or_bytes, str | bytes | bytearray):
+        raise malformed("load_messages()", "given JSON text or bytes", text_or_bytes)
+    try:
+        stored = json.loads(text_or_bytes.removeprefix("\ufeff") if isinstance(text_or_bytes, str) else text_or_bytes)
+    except (ValueError, RecursionError) as error:
+        raise InvalidRequestError(f"the history is not valid JSON: {error}", hint=_DAMAGED) from None
+    try:
+        return _read_stored(stored)
+    except InvalidRequestError as error:
+        if error.hint == InvalidRequestError.hint:  # that one speaks of a request
+            error.hint = _DAMAGED
+        raise
+
+
+def _read_stored(stored: object) -> list[ChatMessage]:
+    if isinstance(stored, list):
+        return read_history(stored).messages
+    if not isinstance(stored, dict):
+        raise malformed("the history", 'a list of messages, or {"version": 1, "messages": [...]}', stored)
+    check_version(stored.get("version"), "version")
+    if not isinstance(records := stored.get("messages"), list):
+        raise malformed("messages", "a list", records)
+    return [from_record(record, f"messages[{index}]") for index, record in enumerate(records)]

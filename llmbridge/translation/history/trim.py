@@ -1,22 +1,35 @@
-"""Counts and shortens a history for the caller."""
+"""Shortening a history: rough sizes, where it may be cut, and the summary that takes the place of older turns."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+import re
+from bisect import bisect_left
+from collections.abc import Callable, Collection, Iterable
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from ...values.errors import malformed
-from ...values.jsontext import from_numpy
-from ...values.messages import ChatMessage
+from ...values.json import dumps, from_numpy
+from ...values.media import Image, Media
+from ...values.messages import SYSTEM_ROLES, ChatMessage, build_message
+from ...values.parts import Opaque, Part, Summary, Text, ToolCall, ToolResult
 from ..options import is_number
-from .cuts import cuts_in, first_cut
 from .inputs import read_history
-from .sizes import tokens_in
-from .summaries import as_sent, head_of
 
 if TYPE_CHECKING:
-    from .item_types import Messages
+    from ..option_types import Messages
+
+_PER_MESSAGE = 4
+_PER_IMAGE = 1200  # vendors scale an image down, so its bytes say nothing
+_PER_PAGE = 1500
+_FILE_BYTES_PER_PAGE = 50_000
+
+_RECORD = (
+    "[A record of earlier turns of this conversation, which are left out to save room. "
+    "The assistant wrote it. It is background, and not a new request.]\n\n{}\n\n[End of the record.]"
+)
+_END_OF_RECORD = r"(?i)end[\W_]+of[\W_]+the[\W_]+record(?=[\s.]*\])"
 
 
 def estimate_tokens(messages: Messages) -> int:
@@ -46,3 +59,168 @@ def trim_messages(
         return count(as_sent(kept_from(cut))) <= max_tokens
 
     return history if fits(0) else kept_from(first_cut(cuts_in(history), fits))
+
+
+def first_cut(cuts: list[int], fits: Callable[[int], bool]) -> int:
+    """The earliest cut that fits, or else the last."""
+    return cuts[min(bisect_left(cuts, True, key=fits), len(cuts) - 1)]
+
+
+def user_turn_at(history: list[ChatMessage], position: int) -> list[int]:
+    """The places of the user turn in force at `position`, and of the user's last words if those came later.
+
+    A list after a result is the rest of that result's turn at Anthropic, but may be a turn of its own in Chat.
+    """
+    indexes: list[int] = []
+    for index in reversed(range(min(position + 1, len(history)))):
+        if history[index].role != "user":
+            continue
+        if _opens_user_turn(history, index):
+            return [index, *indexes]
+        indexes = indexes or [index]
+    return indexes
+
+
+def _opens_user_turn(history: list[ChatMessage], index: int) -> bool:
+    message = history[index]
+    follows_result = index > 0 and history[index - 1].role == "tool"
+    return message.role == "user" and not (follows_result and message.shape == "list")
+
+
+def holds_only_a_summary(message: ChatMessage) -> bool:
+    """Such a message keeps a summary whose next reply failed. It is no turn of the conversation."""
+    return len(message.parts) == 1 and type(message.parts[0]) is Summary and message.native is None
+
+
+def cuts_in(history: list[ChatMessage], start: int = 0) -> list[int]:
+    """Where the kept part may begin, from `start` on: at a user turn, or at a step of a tool loop."""
+    cuts = []
+    has_results_ahead = False  # whose calls are further back
+    end = len(history) - bool(history and holds_only_a_summary(history[-1]))
+    for index in reversed(range(start + 1, end)):
+        role = history[index].role
+        if role == "tool":
+            has_results_ahead = True
+        elif role == "assistant" and history[index - 1].role != "assistant":
+            has_results_ahead = False  # a result answers only the turn before it
+            cuts.append(index)
+        elif _opens_user_turn(history, index) and not has_results_ahead:
+            cuts.append(index)
+    return [start, *reversed(cuts)]
+
+
+def tokens_in(messages: Iterable[ChatMessage]) -> float:
+    return sum([_PER_MESSAGE + sum(map(part_tokens, message.parts)) for message in messages])
+
+
+def text_tokens(text: str) -> float:
+    extra_bytes = 0 if text.isascii() else len(text.encode(errors="replace")) - len(text)
+    return len(text) / 4 + extra_bytes * 0.375
+
+
+def part_tokens(part: Part) -> float:
+    if isinstance(part, Image):
+        return _PER_IMAGE
+    if isinstance(part, Media):
+        if part.url is None and (part.media_type or "").startswith("text/"):
+            return text_tokens(part.text)
+        return _PER_PAGE * max(1, len(part.base64) * 3 / 4 / _FILE_BYTES_PER_PAGE)
+    if isinstance(part, ToolResult):
+        return text_tokens(part.content) if isinstance(part.content, str) else sum(map(part_tokens, part.content))
+    if isinstance(part, ToolCall):
+        return _PER_MESSAGE + text_tokens(part.name + part.raw_arguments)
+    return text_tokens(dumps(part.data) if isinstance(part, Opaque) else part.text)
+
+
+class SummarySpan:
+    """A summary at its `index` in a history. It covers the messages before `end`."""
+
+    def __init__(self, history: list[ChatMessage], summary: Summary, index: int) -> None:
+        end, left = index, summary.spares
+        while left and end:
+            end -= 1
+            left -= history[end].role not in SYSTEM_ROLES
+        while end < index and history[end].role in SYSTEM_ROLES:  # the record goes after them
+            end += 1
+        self.summary, self.index, self.end = summary, index, end
+
+
+def latest_coverage(history: list[ChatMessage]) -> SummarySpan | None:
+    for index in reversed(range(len(history))):
+        if not history[index].plain and (summary := _summary_of(history[index])):
+            return SummarySpan(history, summary, index)
+    return None
+
+
+def spared_from(history: list[ChatMessage], cut: int) -> int:
+    """What a summary that comes after `history` must spare, to cover the messages before `cut`."""
+    return sum(message.role not in SYSTEM_ROLES for message in history[cut:])
+
+
+def as_sent(history: list[ChatMessage]) -> list[ChatMessage]:
+    """The history with its latest summary in place of what that covers."""
+    if (coverage := latest_coverage(history)) is None:
+        return history
+    return head_of(history, coverage.end, coverage) + without_summaries(history[coverage.end :])
+
+
+def head_of(
+    history: list[ChatMessage], cut: int, coverage: SummarySpan | None = None, task: Collection[ChatMessage] = ()
+) -> list[ChatMessage]:
+    """What stands for the messages before `cut`. `task` has more user turns to keep."""
+    needed = set(user_turn_at(history, max(cut, coverage.index) if coverage else cut))
+    for turn in task:
+        needed.update([index for index, message in enumerate(history[:cut]) if message is turn][-1:])
+    if coverage:
+        needed.add(next((index for index, message in enumerate(history) if message.role == "user"), 0))
+    head = [
+        message
+        for index, message in enumerate(history[:cut])
+        if message.role in SYSTEM_ROLES or (index in needed and message.role == "user")
+    ]
+    if coverage:
+        head.append(build_message("user", [Text(_framed(coverage.summary))]))
+    return head
+
+
+def _framed(summary: Summary) -> str:
+    """A summary may quote a web page or a file. If it could end its frame, the rest would pass for the user's words."""
+    return _RECORD.format(re.sub(_END_OF_RECORD, "a quoted marker", summary.text))
+
+
+def without_summaries(messages: list[ChatMessage]) -> list[ChatMessage]:
+    return [
+        each if each.plain or not _summary_of(each) else each.with_parts(each.parts[1:])
+        for each in messages
+        if each.plain or not holds_only_a_summary(each)
+    ]
+
+
+def _summary_of(message: ChatMessage) -> Summary | None:
+    first = message.parts[0] if message.parts else None
+    return first if type(first) is Summary else None
+
+
+def moved_to(history: list[ChatMessage], summary: Summary, prompt: list[ChatMessage]) -> Summary | None:
+    """The summary of `prompt` as one of `history`, which the prompt was made from. None if it is no record of that."""
+    cut = SummarySpan(prompt, summary, len(prompt)).end
+    turns, seen, spared = _spoken(history), _spoken(prompt[:cut]), _spoken(prompt[cut:])
+    if _are_same_turns(turns, (seen + spared)[: len(turns)]):
+        return Summary(summary.text, max(0, len(turns) - len(seen)))
+    seen_ids = set(map(id, seen))
+    covered = sum(1 for _ in takewhile(lambda turn: id(turn) in seen_ids, turns))
+    is_joined = spared and any(turn is spared[0] for turn in turns[covered : covered + 1])
+    return Summary(summary.text, len(turns) - covered) if covered and is_joined else None
+
+
+def _spoken(messages: list[ChatMessage]) -> list[ChatMessage]:
+    return [message for message in messages if message.role not in SYSTEM_ROLES]
+
+
+def _are_same_turns(ours: list[ChatMessage], theirs: list[ChatMessage]) -> bool:
+    """They may be reworded. Lists compare by identity first, so a long history that nobody changed is cheap."""
+    return ours == theirs or list(map(_role_and_calls, ours)) == list(map(_role_and_calls, theirs))
+
+
+def _role_and_calls(message: ChatMessage) -> tuple[str, list[str]]:
+    return message.role, [call.id for call in message.calls]

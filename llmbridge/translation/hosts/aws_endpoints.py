@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from ...catalog.location import Place, first_value
+from ...catalog.location import CloudLocation, first_value
 
 ANY_SERVICE = "AWS_ENDPOINT_URL"
 IGNORES_URLS = "ignore_configured_endpoint_urls"
@@ -22,27 +22,27 @@ _PARTITIONS = {
 }
 
 
-def is_on(setting: str, place: Place | None = None) -> bool:
+def is_on(setting: str, location: CloudLocation | None = None) -> bool:
     """A switch of the AWS configuration. Where botocore has read it, that covers the variable too."""
-    if place and setting in place.profile:
-        return bool(place.profile[setting])
+    if location and setting in location.profile:
+        return bool(location.profile[setting])
     return (first_value([f"AWS_{setting.upper()}"]) or "").lower() == "true"
 
 
-def configured_url(service: str, place: Place) -> str | None:
+def configured_url(service: str, location: CloudLocation) -> str | None:
     """The address that the variables or the profile give the service."""
-    if is_on(IGNORES_URLS, place):
+    if is_on(IGNORES_URLS, location):
         return None
-    name, profile = service.replace("-", "_"), place.profile
+    name, profile = service.replace("-", "_"), location.profile
     in_variables = first_value([f"{ANY_SERVICE}_{name.upper()}", ANY_SERVICE])
     return in_variables or profile.get(f"{name}.endpoint_url") or profile.get("endpoint_url")
 
 
-def regional_url(service: str, place: Place) -> str:
-    region = place.require_region()
+def regional_url(service: str, location: CloudLocation) -> str:
+    region = location.require_region()
     domains = next(domains for start, domains in _PARTITIONS.items() if region.startswith(start))
-    name = f"{service}-fips" if is_on("use_fips_endpoint", place) else service
-    return f"https://{name}.{region}.{domains[is_on('use_dualstack_endpoint', place)]}"
+    name = f"{service}-fips" if is_on("use_fips_endpoint", location) else service
+    return f"https://{name}.{region}.{domains[is_on('use_dualstack_endpoint', location)]}"
 
 
 def is_bedrock(hostname: str) -> bool:

@@ -1,4 +1,4 @@
-"""What a host may change, and the host that changes nothing."""
+"""What a host may change, the host that changes nothing, and what all clouds change in an Anthropic body."""
 
 from __future__ import annotations
 
@@ -8,16 +8,18 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import httpx
 
 from ...adapters.base import Adapter
-from ...catalog.location import Place
+from ...catalog.location import CloudLocation
 from ...catalog.providers import Provider
 from ...values.errors import ConfigurationError
-from ...values.jsontext import Json
+from ...values.json import Json
 
 if TYPE_CHECKING:
-    from ...adapters.counts import Counter, CountRequest
+    from ...adapters.base import Counter, CountRequest
 
 Action = Literal["chat", "stream"]
 Headers = dict[str, str | None]
+
+_UNMARKABLE = ("thinking", "redacted_thinking")
 
 
 class Account(NamedTuple):
@@ -25,7 +27,7 @@ class Account(NamedTuple):
 
     region: str | None = None
     project: str | None = None
-    proof: Literal["key", "credentials"] | None = None
+    auth_kind: Literal["key", "credentials"] | None = None
     session_region: str | None = None  # the one that the given credentials were made with
     url_variable: str | None = None  # the variable that the base URL came from, if it did
 
@@ -43,7 +45,7 @@ class Host:
 
     def __init__(self, provider: Provider, base_url: str | None, account: Account) -> None:
         self.provider = provider
-        self.place = Place(provider, account.region or account.session_region, account.project)
+        self.location = CloudLocation(provider, account.region or account.session_region, account.project)
         self._base_url = base_url
 
     @classmethod
@@ -78,7 +80,7 @@ class Host:
         alternative = f", or {variables} set" if variables else ""
         raise ConfigurationError(f"{self.provider.name} needs base_url={alternative}")
 
-    def fit(self, adapter: Adapter) -> Adapter:
+    def adjust_adapter(self, adapter: Adapter) -> Adapter:
         """The adapter as it must be here."""
         return adapter
 
@@ -99,3 +101,24 @@ class Host:
     def priced_as(self, asked: str | None, answered: str | None) -> str | None:
         """The id to look a price up by."""
         return answered or asked
+
+
+def hosted_body(body: Json, headers: Headers, first_version: str) -> Json:
+    """The model moves to the URL, and the version to the body. Each cloud has its own name for the first version."""
+    asked = headers.get("anthropic-version") or ""
+    body = {"anthropic_version": first_version if asked <= "2023-06-01" else asked, **body}
+    body.pop("model", None)
+    if mark := body.pop("cache_control", None):
+        body["messages"] = _with_last_block_marked(body["messages"], mark)
+    return body
+
+
+def _with_last_block_marked(turns: list[Json], mark: Json) -> list[Json]:
+    """That is what the automatic mark means, which a cloud refuses for older models."""
+    for position in reversed(range(len(turns))):
+        content = turns[position]["content"]
+        blocks = [{"type": "text", "text": content}] if isinstance(content, str) else list(content)
+        if markable := [index for index, block in enumerate(blocks) if block.get("type") not in _UNMARKABLE]:
+            blocks[markable[-1]] = {"cache_control": mark, **blocks[markable[-1]]}
+            return [*turns[:position], turns[position] | {"content": blocks}, *turns[position + 1 :]]
+    return turns

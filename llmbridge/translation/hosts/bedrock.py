@@ -11,18 +11,15 @@ from typing import Any, cast
 
 import httpx
 
-from ...adapters.base import Adapter
-from ...adapters.bedrock_converse.counts import counting
-from ...adapters.bedrock_converse.routes import model_url
-from ...adapters.counts import Counter, CountRequest
-from ...adapters.event_stream import ChunkParser
+from ...adapters.aws_frames import ChunkParser
+from ...adapters.base import Adapter, Counter, CountRequest
+from ...adapters.bedrock_converse.urls import counting, model_url
 from ...catalog.providers import Provider
 from ...values.errors import ConfigurationError
-from ...values.jsontext import Json, encode, merged
+from ...values.json import Json, encode, merged
 from ..urls import parse_url
 from . import aws_endpoints, bedrock_options
-from .base import Account, Action, Headers, Host, Listing
-from .messages import hosted_body
+from .base import Account, Action, Headers, Host, Listing, hosted_body
 
 _CONVERSE = "bedrock-converse"
 _INVOKE_METHODS = {"chat": "invoke", "stream": "invoke-with-response-stream"}
@@ -40,8 +37,8 @@ class BedrockHost(Host):
         self._account = account
         # AWS's own variables each serve one service, and its configuration can turn them off.
         self._given_url = None if (account.url_variable or "").startswith(aws_endpoints.ANY_SERVICE) else base_url
-        self.place.is_open = not self._given_url
-        self.place.has_address = bool(base_url)
+        self.location.needs_lookup = not self._given_url
+        self.location.has_address = bool(base_url)
 
     @classmethod
     def address_variables(cls, provider: Provider) -> tuple[str, ...]:
@@ -58,25 +55,25 @@ class BedrockHost(Host):
         arn = re.match(r"arn:[^:]+:[^:]+:([^:]+):", model)
         if not arn:
             return self
-        if self._account.region and self.place.region != arn[1]:
+        if self._account.region and self.location.region != arn[1]:
             raise ConfigurationError(
-                f"the model's ARN is in {arn[1]}, but region= is {self.place.region}",
+                f"the model's ARN is in {arn[1]}, but region= is {self.location.region}",
                 hint="Leave region= out, or name a model in that region.",
             )
         return type(self)(self.provider, self._base_url, self._account._replace(region=arn[1]))
 
     def base_url(self) -> str:
-        if self._base_url and not aws_endpoints.is_on(aws_endpoints.IGNORES_URLS, self.place):
+        if self._base_url and not aws_endpoints.is_on(aws_endpoints.IGNORES_URLS, self.location):
             return self._base_url
         return self._service_url("bedrock-runtime")
 
     def _service_url(self, service: str) -> str:
         if self._given_url:
             return self._given_url
-        if written := aws_endpoints.configured_url(service, self.place):
+        if written := aws_endpoints.configured_url(service, self.location):
             url = parse_url(written, f"the AWS endpoint for {service}")
             return str(url.copy_with(userinfo=b"", query=None)).rstrip("/")
-        return aws_endpoints.regional_url(service, self.place)
+        return aws_endpoints.regional_url(service, self.location)
 
     def wrap(self, body: Json, headers: Headers, action: Action) -> tuple[Json, Headers]:
         if headers.get("x-amzn-bedrock-guardrailidentifier"):
@@ -96,7 +93,7 @@ class BedrockHost(Host):
 class InvokeHost(BedrockHost):
     """For Anthropic Messages."""
 
-    def fit(self, adapter: Adapter) -> Adapter:
+    def adjust_adapter(self, adapter: Adapter) -> Adapter:
         fitted: Any = copy.copy(adapter)
         fitted.framer = ChunkParser
         fitted.decoder = bedrock_options.GuardedDecoder

@@ -10,7 +10,7 @@ from ...adapters.anthropic.stream import AnthropicDecoder
 from ...adapters.base import Adapter
 from ...values.errors import InvalidRequestError, malformed
 from ...values.headers import clean_headers
-from ...values.jsontext import Json, without
+from ...values.json import Json, without
 from ...values.replies import ChatResponse
 from .base import Headers
 

@@ -9,14 +9,12 @@ from urllib.parse import quote
 
 import httpx
 
-from ...adapters.base import Adapter
-from ...adapters.counts import Counter, CountRequest, only
+from ...adapters.base import Adapter, Counter, CountRequest, only
 from ...catalog.location import first_set
 from ...catalog.providers import Provider
 from ...values.errors import malformed
-from ...values.jsontext import Json
-from .base import Account, Action, Headers, Host, Listing
-from .messages import hosted_body
+from ...values.json import Json
+from .base import Account, Action, Headers, Host, Listing, hosted_body
 
 _GLOBAL = "global"
 _MULTI_REGIONS = ("us", "eu")
@@ -33,21 +31,21 @@ class VertexHost(Host):
 
     def __init__(self, provider: Provider, base_url: str | None, account: Account) -> None:
         super().__init__(provider, base_url and re.sub(r"/v1(beta1)?$", "", base_url), account)
-        place = self.place
+        location = self.location
         # An express key goes to the global host, which a caller who names a region has not chosen.
-        if account.proof == "key":
-            place.is_express = not (account.region or account.project or (place.region and not self._is_googles))
-        elif account.proof is None and self._is_googles and first_set(provider.key_variables):
-            place.is_express = not (place.region or place.project)
-        place.is_open = not (place.project or place.is_express)
-        place.region = _GLOBAL if place.is_express else place.region or _GLOBAL
+        if account.auth_kind == "key":
+            location.is_express = not (account.region or account.project or (location.region and not self._is_googles))
+        elif account.auth_kind is None and self._is_googles and first_set(provider.key_variables):
+            location.is_express = not (location.region or location.project)
+        location.needs_lookup = not (location.project or location.is_express)
+        location.region = _GLOBAL if location.is_express else location.region or _GLOBAL
 
     @classmethod
     def owns(cls, provider: Provider, url: httpx.URL) -> bool:
         return url.scheme == "https" and url.host.endswith(".googleapis.com")
 
     def _default_url(self) -> str:
-        return _origin(self.place.require_region())
+        return _origin(self.location.require_region())
 
     def url(self, adapter: Adapter, model: str, action: Action) -> str:
         return self._method_url(model, self._methods[action])
@@ -65,10 +63,10 @@ class VertexHost(Host):
         return f"{origin}/{self._version}/{path}:{method}"
 
     def _parent(self) -> str:
-        place = self.place
-        if place.is_express:
+        location = self.location
+        if location.is_express:
             return ""
-        return f"projects/{quote(place.require_project(), safe=':')}/locations/{place.region}/"
+        return f"projects/{quote(location.require_project(), safe=':')}/locations/{location.region}/"
 
     def _resource(self, model: str) -> str:
         if model.startswith(("publishers/", "endpoints/")):
@@ -80,7 +78,7 @@ class VertexHost(Host):
         return (answered or asked or "").rpartition("/")[2]
 
     def listings(self, adapter: Adapter) -> list[Listing]:
-        publishers = ("google",) if self.place.is_express else ("google", "anthropic")
+        publishers = ("google",) if self.location.is_express else ("google", "anthropic")
         return [Listing(f"{self.base_url()}/v1beta1/publishers/{name}/models", _parse_list) for name in publishers]
 
 

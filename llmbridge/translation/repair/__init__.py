@@ -1,1 +1,41 @@
-"""From a history to one that a target accepts."""
+"""The passes that make a history acceptable to a target, in order.
+
+Each takes a history and gives one, changes no message in place, and leaves alone what the target accepts. What a pass
+does to a turn depends on no later complete turn, so a longer history extends a shorter one's request.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+
+from ...values.messages import ChatMessage
+from ..history.trim import as_sent
+from ..report import AdjustmentLog
+from ..target import Target
+from .calls import fit_calls, fit_speakers, pair_calls
+from .handoff import hand_off
+from .media import fit_media
+from .turns import fit_system_messages, fit_turns, remove_blanks
+
+
+def repair(
+    history: list[ChatMessage],
+    target: Target,
+    report: AdjustmentLog,
+    *,
+    takes_name: Callable[[str], bool],
+    argument_names: Mapping[str, Mapping[str, str]],
+    allows_prefill: bool,
+    resumes: bool = False,
+) -> list[ChatMessage]:
+    is_plain = all([message.plain for message in history])  # noqa: C419  (a list is faster)
+    if not is_plain:
+        history = hand_off(as_sent(history), target, report)
+        history = fit_speakers(history, target, report)
+    history = pair_calls(history, report, resumes)
+    if not is_plain:
+        history = fit_media(history, target, report)
+        history = remove_blanks(history, target, report)
+    history = fit_calls(history, target, report, takes_name, argument_names)
+    history = fit_system_messages(history, target, report)
+    return fit_turns(history, target, report, allows_prefill)

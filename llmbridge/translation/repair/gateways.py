@@ -9,11 +9,11 @@ from __future__ import annotations
 from typing import Any
 
 from ...adapters.base import is_image_or_pdf
-from ...values.jsontext import Json, without
+from ...values.base import ANTHROPIC, CHAT, GEMINI, RESPONSES, VendorData
+from ...values.json import Json, without
 from ...values.media import Media
 from ...values.messages import ChatMessage, build_message
 from ...values.parts import Opaque, Part, Reasoning, Text, ToolCall, with_native
-from ...values.vendor_data import ANTHROPIC, CHAT, GEMINI, RESPONSES, Native
 
 _EXTRAS = "provider_specific_fields"
 _CALL_SIGNATURES = (
@@ -45,7 +45,7 @@ def in_vendors_form(message: ChatMessage, protocol: str, omitted: list[str]) -> 
     if fields:
         omitted += without(fields, *used)
         container = _at(fields, _EXTRAS, "container", "id")
-        native = Native(ANTHROPIC, {"container": container}) if container and protocol == ANTHROPIC else None
+        native = VendorData(ANTHROPIC, {"container": container}) if container and protocol == ANTHROPIC else None
     return build_message(message.role, parts, message.name, None, native, message.shape, message.paused)
 
 
@@ -68,7 +68,7 @@ def _with_reasoning(parts: list[Part], blocks: list[Json], protocol: str) -> lis
     """The signed blocks take the place of `reasoning_content`, which repeats their text."""
     if not blocks:
         return parts
-    signed = [Reasoning("", Native(protocol, without(block, "cache_control"))) for block in blocks]
+    signed = [Reasoning("", VendorData(protocol, without(block, "cache_control"))) for block in blocks]
     return [*signed, *(part for part in parts if not (type(part) is Reasoning and _chat_fields(part)))]
 
 
@@ -81,7 +81,7 @@ def _with_cache_marks(parts: list[Part], last_mark: object, role: str, omitted: 
         if mark and _takes_mark(part, role):
             omitted += without(fields, "cache_control")
             own = part.native.fields if part.native and part.native.belongs_to(ANTHROPIC, None) else {}
-            part = with_native(part, Native(ANTHROPIC, {"cache_control": mark, **own}))
+            part = with_native(part, VendorData(ANTHROPIC, {"cache_control": mark, **own}))
         elif mark:
             omitted.append("cache_control")
         marked.append(part)
@@ -115,6 +115,8 @@ def _with_signatures(parts: list[Part], fields: Json) -> list[Part]:
     unsigned = [index for index in (*calls[:1], *texts[-1:]) if not signatures.get(index)]
     signatures.update(zip(unsigned, reversed(spare), strict=False))
     return [
-        with_native(part, Native(GEMINI, {"thoughtSignature": signatures[index]})) if signatures.get(index) else part
+        with_native(part, VendorData(GEMINI, {"thoughtSignature": signatures[index]}))
+        if signatures.get(index)
+        else part
         for index, part in enumerate(parts)
     ]

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from ...values.forms.words import holds_more_than_words, words_of
-from ...values.jsontext import Json
+from ...values.base import ANTHROPIC, CHAT, CONVERSE, RESPONSES, VendorData
+from ...values.forms.blocks import holds_more_than_words, words_of
+from ...values.json import Json
 from ...values.media import File
 from ...values.messages import ChatMessage, build_message
 from ...values.parts import Opaque, Part, Reasoning, Text, ToolResult, with_native
-from ...values.vendor_data import ANTHROPIC, CHAT, CONVERSE, RESPONSES, Native
+from ..report import AdjustmentLog
 from ..target import Target
 from .media import kind_of, unreadable_block
-from .report import Report
 
 # Items of Responses that hold what the caller said or stand for earlier turns, so the model loses something with them.
 _CALLERS_ITEMS = (
@@ -19,28 +19,28 @@ _CALLERS_ITEMS = (
 )
 
 
-def hand_off(history: list[ChatMessage], target: Target, report: Report) -> list[ChatMessage]:
+def hand_off(history: list[ChatMessage], target: Target, report: AdjustmentLog) -> list[ChatMessage]:
     return [message if message.plain else _hand_off(message, target, report) for message in history]
 
 
-def _hand_off(message: ChatMessage, target: Target, report: Report) -> ChatMessage:
+def _hand_off(message: ChatMessage, target: Target, report: AdjustmentLog) -> ChatMessage:
     omitted: list[str] = []
     if message.origin is None and target.protocol != CHAT and _has_chat_fields(message):
         from .gateways import in_vendors_form
 
         protocol = ANTHROPIC if target.protocol == CONVERSE else target.protocol  # which Converse borrows from
-        message = report.made(in_vendors_form(message, protocol, omitted), message)
+        message = report.note_source(in_vendors_form(message, protocol, omitted), message)
     written = message.parts
     parts = _own_parts(written, message, target, report, omitted)
     native = _own_data(message.native, target, omitted)
     paused = message.paused and (message.origin is None or message.origin.protocol == target.protocol)
     if omitted or paused != message.paused or _differ(parts, written):
         own = build_message(message.role, parts, message.name, message.origin, native, message.shape, paused)
-        message = report.made(own, message)
+        message = report.note_source(own, message)
     replayable = target.adapter.replayable(message)
     if replayable is not message.parts and _differ(list(replayable), message.parts):
         omitted.append("reasoning or ids that would be refused")
-        message = report.made(message.with_parts(replayable), message)
+        message = report.note_source(message.with_parts(replayable), message)
     if omitted:
         report.add("vendor_data_omitted", message, f"left out for {target.name}: {', '.join(dict.fromkeys(omitted))}")
     return message
@@ -56,7 +56,7 @@ def _differ(parts: list[Part], written: tuple[Part, ...]) -> bool:
 
 
 def _own_parts(
-    written: tuple[Part, ...], message: ChatMessage, target: Target, report: Report, omitted: list[str]
+    written: tuple[Part, ...], message: ChatMessage, target: Target, report: AdjustmentLog, omitted: list[str]
 ) -> list[Part]:
     parts: list[Part] = []
     for part in written:
@@ -78,7 +78,9 @@ def _foreign_words(part: Part, target: Target) -> str:
     return "" if native.belongs_to(target.protocol, target.issuer) else words_of(native.fields)
 
 
-def _own_part(part: Part, message: ChatMessage, target: Target, report: Report, omitted: list[str]) -> Part | None:
+def _own_part(
+    part: Part, message: ChatMessage, target: Target, report: AdjustmentLog, omitted: list[str]
+) -> Part | None:
     if type(part) is ToolResult and not isinstance(part.content, str):
         inner = _own_parts(part.content, message, target, report, omitted)
         part = part.with_content(inner) if _differ(inner, part.content) else part
@@ -102,10 +104,12 @@ def _own_part(part: Part, message: ChatMessage, target: Target, report: Report, 
     return part if native is part.native else with_native(part, native)
 
 
-def _own_block(part: Opaque, message: ChatMessage, target: Target, report: Report, omitted: list[str]) -> Part | None:
+def _own_block(
+    part: Opaque, message: ChatMessage, target: Target, report: AdjustmentLog, omitted: list[str]
+) -> Part | None:
     if part.native.belongs_to(target.protocol, target.issuer):
         return part
-    if adopted := target.adapter.adopt(part):
+    if adopted := target.adapter.convert_block(part):
         return adopted
     kind = kind_of(part)
     is_the_callers = part.protocol == RESPONSES and message.origin is None and kind.endswith(_CALLERS_ITEMS)
@@ -115,7 +119,9 @@ def _own_block(part: Opaque, message: ChatMessage, target: Target, report: Repor
     return unreadable_block(part, message, target, report)
 
 
-def _own_data(native: Native | None, target: Target, omitted: list[str], issuer: str | None = None) -> Native | None:
+def _own_data(
+    native: VendorData | None, target: Target, omitted: list[str], issuer: str | None = None
+) -> VendorData | None:
     if native is None:
         return None
     issuer = issuer or target.issuer
@@ -126,13 +132,13 @@ def _own_data(native: Native | None, target: Target, omitted: list[str], issuer:
         return native
     taken: Json = {name: value for name, value in native.fields.items() if rules.takes_field(name)}
     omitted += [name for name in native.fields if name not in taken]
-    return Native(native.protocol, taken, native.issuer)
+    return VendorData(native.protocol, taken, native.issuer)
 
 
-def _borrowed_data(native: Native, target: Target, omitted: list[str], issuer: str) -> Native | None:
+def _borrowed_data(native: VendorData, target: Target, omitted: list[str], issuer: str) -> VendorData | None:
     """Anthropic's thinking and cache marks also hold on another wire that serves the same vendor's models."""
-    taken = target.adapter.borrow(native.fields) if native.belongs_to(ANTHROPIC, issuer) else {}
+    taken = target.adapter.convert_fields(native.fields) if native.belongs_to(ANTHROPIC, issuer) else {}
     omitted += [name for name, value in native.fields.items() if name not in taken or taken[name] is not value]
     if not taken:
         return None
-    return native if taken == native.fields else Native(native.protocol, taken, native.issuer)
+    return native if taken == native.fields else VendorData(native.protocol, taken, native.issuer)

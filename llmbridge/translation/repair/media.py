@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
+from ...values.base import CHAT
 from ...values.media import File, Image, Media
 from ...values.messages import ChatMessage, build_message
 from ...values.parts import Opaque, Part, Text, ToolResult
-from ...values.vendor_data import CHAT
+from ..report import AdjustmentLog
 from ..target import Target
-from .report import Report
 
 _TEXT_TYPES = ("application/json", "application/xml", "application/yaml", "application/x-yaml", "application/x-sh")
 
 
-def fit_media(history: list[ChatMessage], target: Target, report: Report) -> list[ChatMessage]:
+def fit_media(history: list[ChatMessage], target: Target, report: AdjustmentLog) -> list[ChatMessage]:
     repaired: list[ChatMessage] = []
     moved: list[ChatMessage] = []  # they wait until the last result of their turn
     for message in history:
@@ -25,7 +25,7 @@ def fit_media(history: list[ChatMessage], target: Target, report: Report) -> lis
     return repaired + moved
 
 
-def _fit(message: ChatMessage, target: Target, report: Report, moved: list[ChatMessage]) -> ChatMessage:
+def _fit(message: ChatMessage, target: Target, report: AdjustmentLog, moved: list[ChatMessage]) -> ChatMessage:
     is_result = message.role == "tool"
     written = message.result.parts if is_result else message.parts
     if not any(isinstance(part, Media | Opaque) for part in written):
@@ -47,8 +47,10 @@ def _fit(message: ChatMessage, target: Target, report: Report, moved: list[ChatM
         why = f"{target.name} takes no such attachment in this result; it follows the results"
         report.add("media_moved", message, why)
         parts.append(Text("[See the attachments in the next message.]"))
-        moved.append(report.made(build_message("user", [Text("[Attached to a tool's result:]"), *displaced]), message))
-    return report.made(message.with_parts([message.result.with_content(parts)] if is_result else parts), message)
+        moved.append(
+            report.note_source(build_message("user", [Text("[Attached to a tool's result:]"), *displaced]), message)
+        )
+    return report.note_source(message.with_parts([message.result.with_content(parts)] if is_result else parts), message)
 
 
 def _has_bare_file(parts: list[Part]) -> bool:
@@ -56,7 +58,7 @@ def _has_bare_file(parts: list[Part]) -> bool:
     return not has_text and any(type(part) is File for part in parts)
 
 
-def unreadable_block(part: Opaque, message: ChatMessage, target: Target, report: Report) -> Text:
+def unreadable_block(part: Opaque, message: ChatMessage, target: Target, report: AdjustmentLog) -> Text:
     """The note that takes a block's place."""
     kind = kind_of(part)
     report.add("part_replaced", message, f"{target.name} cannot read a {kind} block of {part.protocol}")
@@ -67,21 +69,21 @@ def kind_of(part: Opaque) -> str:
     return str(part.data.get("type") or next(iter(part.data), "empty"))
 
 
-def _fit_attachment(written: Image | File, message: ChatMessage, target: Target, report: Report) -> Part:
+def _fit_attachment(written: Image | File, message: ChatMessage, target: Target, report: AdjustmentLog) -> Part:
     """The attachment as the target takes it, here or in a user turn after a result; or else text in its place."""
     adapter, rules = target.adapter, target.rules
     media = written.as_its_content()
     if media is not written:
         why = f"an attachment that is marked {written.media_type} holds {media.media_type}"
         report.add("media_type_corrected", message, why)
-    part = adapter.restyled(media if media.native else media.as_its_type(), target.provider, rules)
-    fits = adapter.carries(part, message.role, rules)
+    part = adapter.as_provider_part(media if media.native else media.as_its_type(), target.provider, rules)
+    fits = adapter.accepts_media(part, message.role, rules)
     if (part.is_empty or not (fits and part.native)) and (_is_text(part) or media.holds_text):
         return _inlined(part, message, report)
     if part.is_empty:
         report.add("part_replaced", message, f"the {_described(part)} has no bytes")
         return Text(f"[An attached {_described(part)} was here, and it is empty.]")
-    fits = fits or (message.role == "tool" and adapter.carries(part, "user", rules))
+    fits = fits or (message.role == "tool" and adapter.accepts_media(part, "user", rules))
     return part if fits and _is_read_by_model(part, target) else _note(part, message, target, report)
 
 
@@ -99,7 +101,9 @@ def _fits_result(part: Part, result: ToolResult, target: Target) -> bool:
         return True
     if result.is_error and not adapter.has_blocks_in_errors:
         return False
-    return adapter.carries(part, "tool", target.rules) if isinstance(part, Media) else adapter.has_blocks_in_results
+    return (
+        adapter.accepts_media(part, "tool", target.rules) if isinstance(part, Media) else adapter.has_blocks_in_results
+    )
 
 
 def _is_text(media: Media) -> bool:
@@ -108,7 +112,7 @@ def _is_text(media: Media) -> bool:
     return media.url is None and (kind.startswith("text/") or kind in _TEXT_TYPES)
 
 
-def _inlined(media: Media, message: ChatMessage, report: Report) -> Text:
+def _inlined(media: Media, message: ChatMessage, report: AdjustmentLog) -> Text:
     name = media.filename or media.media_type
     report.add("file_inlined", message, f"the file {name} is sent as text")
     text = media.text.replace("\r\n", "\n")
@@ -119,7 +123,7 @@ def _described(media: Media) -> str:
     return f"{'image' if isinstance(media, Image) else 'file'} ({media.filename or media.url or media.media_type})"
 
 
-def _note(media: Media, message: ChatMessage, target: Target, report: Report) -> Text:
+def _note(media: Media, message: ChatMessage, target: Target, report: AdjustmentLog) -> Text:
     what = _described(media)
     report.add("part_replaced", message, f"{target.name} cannot take this {what} in a message of role {message.role}")
     return Text(f"[An attached {what} was here that this model cannot read.]")

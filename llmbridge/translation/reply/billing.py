@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...adapters.fields import inner
 from ...catalog import billing
-from ...values.jsontext import Json
+from ...values.json import Json
 from ...values.replies import ChatResponse
 from ...values.usage import USUAL_TARIFF, Bill, Usage
 from ..target import Target
@@ -15,7 +15,7 @@ from ..target import Target
 if TYPE_CHECKING:
     from decimal import Decimal
 
-    from ..request.prepare import Prepared
+    from ..request.prepare import RenderedRequest
 
 _TICKS_IN_A_DOLLAR = 10**10
 
@@ -37,18 +37,17 @@ def bill_for(target: Target, reply: ChatResponse[Any], usage: Usage) -> Bill:
     return bill
 
 
-def estimated_bill(prepared: Prepared, partial: ChatResponse[Any], reported: Usage) -> Bill:
+def estimated_bill(rendered: RenderedRequest, partial: ChatResponse[Any], reported: Usage) -> Bill:
     """The bill of a stream that ended early. Most wires report usage only at the end, and charge all the same."""
-    from ..history.sizes import part_tokens, tokens_in
-    from ..history.summaries import as_sent
+    from ..history.trim import as_sent, part_tokens, tokens_in
     from ..request.window import tokens_beside_messages
 
     written = sum(part_tokens(part) for part in partial.message.parts)
     unreported = Usage(output_tokens=max(0, math.ceil(written) - partial.usage.output_tokens))
     if not reported.input_tokens:
-        sent = tokens_in(as_sent(list(prepared.messages))) + tokens_beside_messages(prepared)
+        sent = tokens_in(as_sent(list(rendered.messages))) + tokens_beside_messages(rendered)
         unreported.input_tokens = math.ceil(sent)
-    return bill_for(prepared.target, partial, reported + unreported)
+    return bill_for(rendered.target, partial, reported + unreported)
 
 
 def _is_regional(target: Target) -> bool:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from ...adapters.failures import error_from_body, error_from_bytes
-from ...adapters.sse import SIZE_LIMIT, too_large
+from ...adapters.errors import error_from_body, error_from_bytes
+from ...adapters.streaming import SIZE_LIMIT, too_large
 from ...values.errors import InvalidRequestError, LlmError, ProtocolError
 from ...values.events import Event
-from ...values.jsontext import Json, loads, standard_loads
+from ...values.json import Json, loads, standard_loads
 
 # What reading a vendor's JSON raises when it does not have the shape that it should.
-MISSHAPEN = (TypeError, AttributeError, LookupError, ValueError, RecursionError, InvalidRequestError)
+SHAPE_ERRORS = (TypeError, AttributeError, LookupError, ValueError, RecursionError, InvalidRequestError)
 _SHORT_BODY = 8192
 _REQUEST_ID_HEADERS = ("x-request-id", "request-id", "apim-request-id", "mistral-correlation-id", "x-amzn-requestid")
 
@@ -54,7 +54,7 @@ class BodyReader:
     def last_events(self) -> Iterator[Event]:
         return iter(())
 
-    def salvage(self, error: LlmError) -> None:
+    def attach_partial(self, error: LlmError) -> None:
         """Give the error whatever of use had arrived."""
 
     def refusal(self) -> LlmError | None:

@@ -6,36 +6,54 @@ import codecs
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import astuple
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ...adapters.decoding import Sink, State
-from ...adapters.failures import error_from_body
-from ...adapters.sse import RawEvent, too_large
-from ...values.errors import LlmError, ProtocolError, StreamInterruptedError
+from ...adapters.errors import error_from_body
+from ...adapters.streaming import RawEvent, Sink, State, too_large
+from ...catalog.errors import BORROWED_FINISHES, DISCARDED_TURNS, FAILED_FINISHES, UNFINISHED_TURNS
+from ...values.adjustments import Adjustment, adjustment
+from ...values.base import ANTHROPIC
+from ...values.errors import InvalidOutputError, LlmError, ProtocolError, ServerError, StreamInterruptedError
 from ...values.events import Event, ReasoningDelta, TextDelta, ToolCallDelta, ToolCallStart
-from ...values.jsontext import MAX_VALUES, TOO_MANY_VALUES, Json, core, count_values, mend, standard_loads
-from ...values.replies import ChatResponse
+from ...values.json import (
+    MAX_VALUES,
+    TOO_MANY_VALUES,
+    Json,
+    core,
+    count_values,
+    replace_lone_surrogates,
+    standard_loads,
+)
+from ...values.messages import ChatMessage
+from ...values.parts import Reasoning, Text, ToolCall
+from ...values.replies import ChatResponse, Choice
 from ...values.usage import Bill, Usage
 from .billing import bill_for
-from .body import MISSHAPEN, BodyReader, is_error, not_a_reply
-from .endings import break_unbegun_call, failure_in, reveal_cutoff, settle
-from .stamp import Stamp
+from .body import SHAPE_ERRORS, BodyReader, is_error, not_a_reply
+from .finalize import ReplyFinalizer
+
+if TYPE_CHECKING:
+    from ..request.prepare import RenderedRequest
 
 _DONE = State.DONE  # looking it up on the enum is slow, and it is needed for every event
 _STREAM_LIMIT = 256 << 20
 _BYTES_BETWEEN_CHECKS = 16 << 20
 
+_CALL_AS_TEXT = "Turn on the server's tool call parser for this model, or use another model."
+
 
 class ReplyReader(BodyReader):
     """Reads one reply, plain or streamed. `limit` is the request's, and `segments` the reply's earlier bodies."""
 
-    def __init__(self, stamp: Stamp, is_stream: bool, limit: int | None = None, segments: Sequence[Json] = ()) -> None:
+    def __init__(
+        self, finalizer: ReplyFinalizer, is_stream: bool, limit: int | None = None, segments: Sequence[Json] = ()
+    ) -> None:
         super().__init__()
-        self._stamp = stamp
-        self._adapter = stamp.target.adapter
+        self._finalizer = finalizer
+        self._adapter = finalizer.target.adapter
         self._limit = limit
         self._segments = segments
-        self.sink = Sink(stamp.identify)
+        self.sink = Sink(finalizer.identify)
         self.error: LlmError | None = None  # met while the events before it were being handed out
         self.segment: Json = {}  # this response's own body
         self._decoder = self._adapter.decoder(self.sink) if is_stream else None
@@ -48,10 +66,10 @@ class ReplyReader(BodyReader):
         self._next_check = 0  # the number of bytes streamed at which the stream needs another look
         self._billed: Usage | None = None  # for the earlier segments
         if segments:
-            stamp.note_reply(self._adapter.parse(segments[0]).id)
+            finalizer.note_reply(self._adapter.parse(segments[0]).id)
             earlier = self._parse(None)
             self._billed = earlier.usage
-            self.catch_up(earlier)
+            self.emit_missing_events(earlier)
             self.sink.events.clear()
             self.sink.first_position = len(self.sink.call_ids)
 
@@ -80,7 +98,7 @@ class ReplyReader(BodyReader):
             self._first_bytes += chunk[:2001]
             return
         if self._next_check and self._decoder:
-            with suppress(*MISSHAPEN):  # reported when the stream ends
+            with suppress(*SHAPE_ERRORS):  # reported when the stream ends
                 if count_values(self._decoder.body()) > MAX_VALUES:
                     raise ProtocolError(f"the stream's reply {TOO_MANY_VALUES}")
         self._next_check = min(self._streamed + _BYTES_BETWEEN_CHECKS, _STREAM_LIMIT)
@@ -91,9 +109,9 @@ class ReplyReader(BodyReader):
 
     def last_events(self) -> Iterator[Event]:
         """What was left when the body ended."""
-        return self._decode(self._framer.finish(), is_stump=True)
+        return self._decode(self._framer.finish(), is_truncated=True)
 
-    def _decode(self, raw_events: Iterable[RawEvent], is_stump: bool = False) -> Iterator[Event]:
+    def _decode(self, raw_events: Iterable[RawEvent], is_truncated: bool = False) -> Iterator[Event]:
         decoder, events = self._decoder, self.sink.events
         assert decoder is not None
         try:
@@ -102,12 +120,12 @@ class ReplyReader(BodyReader):
                     try:
                         event = self._from_json(data)
                     except ValueError:
-                        event = self._odd_event(name.strip(), data.strip(), is_stump)
+                        event = self._odd_event(name.strip(), data.strip(), is_truncated)
                     kind = event.get("type")
                     if kind == "error" or (kind is None and (name or "error" in event)):
                         self._check(name.strip().decode(errors="replace"), event)
                     decoder.feed(event)
-                except MISSHAPEN as error:
+                except SHAPE_ERRORS as error:
                     malformed = not_a_reply(f"an event is malformed ({error})", data)
                     self.error = error if isinstance(error, LlmError) else malformed
                 except LlmError as error:
@@ -124,11 +142,11 @@ class ReplyReader(BodyReader):
     def _check(self, name: str, event: Json) -> None:
         """An event that is an error, or whose data does not say what it is."""
         if name == "error" or is_error(event):
-            raise error_from_body(self.status or 200, mend(event))
+            raise error_from_body(self.status or 200, replace_lone_surrogates(event))
         if self._adapter.names_events:
             event["type"] = name
 
-    def _odd_event(self, name: bytes, data: bytes, is_stump: bool) -> Json:
+    def _odd_event(self, name: bytes, data: bytes, is_truncated: bool) -> Json:
         """Data that is not plain JSON."""
         if data == b"[DONE]" and self._decoder:
             self._decoder.sentinel()
@@ -136,14 +154,14 @@ class ReplyReader(BodyReader):
         try:
             event: Json = standard_loads(data, keep_halves=True)
         except ValueError as error:
-            if is_stump and self._framer.recognises(self._first_bytes):
+            if is_truncated and self._framer.recognises(self._first_bytes):
                 raise StreamInterruptedError("the stream ended in the middle of an event") from None
             if name == b"error":
                 return {"error": data.decode(errors="replace") or "the stream reported an error"}
             if not data or (name not in (b"", b"message") and not data.startswith((b"{", b"["))):
                 return {}  # a keep-alive, or an event that we don't know
             raise not_a_reply(f"it is not a stream of JSON events ({error})", data) from None
-        self.sink.saw_halves = True
+        self.sink.has_split_surrogates = True
         return event
 
     def finish(self) -> ChatResponse[Any]:
@@ -160,13 +178,13 @@ class ReplyReader(BodyReader):
             if self.is_streaming:
                 self.segment = self._rebuilt()
             reply = self._parse(self.segment)
-        except MISSHAPEN as error:
+        except SHAPE_ERRORS as error:
             if isinstance(error, LlmError) and error.status_code:  # the server's own report
                 raise
             raise ProtocolError(
                 f"the server's answer is not a reply of {self._adapter.protocol}: {error}", body=self.segment
             ) from None
-        if failure := failure_in(reply, self.status, self._stamp.is_step):
+        if failure := failure_in(reply, self.status, self._finalizer.is_step):
             raise failure
         return reply
 
@@ -174,13 +192,13 @@ class ReplyReader(BodyReader):
         """The reply so far."""
         try:
             body = self._rebuilt() if self.is_streaming else self.segment
-            reply = self._parse(self._adapter.unfinished(body) if body else None, is_whole=False)
-        except (*MISSHAPEN, LlmError):
+            reply = self._parse(self._adapter.without_error_mark(body) if body else None, is_whole=False)
+        except (*SHAPE_ERRORS, LlmError):
             reply = self.accept(ChatResponse("".join(self.sink.texts)))
         reply.choices[0].stop_reason = "other"
         return reply
 
-    def salvage(self, error: LlmError) -> None:
+    def attach_partial(self, error: LlmError) -> None:
         so_far = error.partial or self.partial()
         error.partial = so_far if so_far.message.parts else None
 
@@ -193,7 +211,7 @@ class ReplyReader(BodyReader):
             usage = Usage(*(max(0, total - earlier) for total, earlier in counts))
         if reply is not outcome and not usage.total_tokens:
             return None
-        return bill_for(self._stamp.target, reply, usage)
+        return bill_for(self._finalizer.target, reply, usage)
 
     def has_delivered(self, kinds: Collection[type]) -> bool:
         """Whether a caller who listens for these events has been given any."""
@@ -201,10 +219,10 @@ class ReplyReader(BodyReader):
         made = {TextDelta: sink.texts, ReasoningDelta: sink.thoughts, ToolCallStart: sink.call_ids}
         return any(made.get(kind) for kind in kinds)
 
-    def catch_up(self, reply: ChatResponse[Any]) -> list[Event]:
+    def emit_missing_events(self, reply: ChatResponse[Any]) -> list[Event]:
         """The events for whatever the reply holds and the stream did not show."""
         sink = self.sink
-        sink.saw_halves, sink.first_position = False, 0
+        sink.has_split_surrogates, sink.first_position = False, 0
         thought, said = "".join(sink.thoughts), "".join(sink.texts)
         if not reply.text.startswith(said):
             raise ProtocolError("the stream's final text is not the text that it sent piece by piece", body=reply.raw)
@@ -222,7 +240,7 @@ class ReplyReader(BodyReader):
 
     def _rebuilt(self) -> Json:
         body = self._decoder.body() if self._decoder else {}
-        return mend(body) if self.sink.saw_halves else body
+        return replace_lone_surrogates(body) if self.sink.has_split_surrogates else body
 
     def _parse(self, body: Json | None, is_whole: bool = True) -> ChatResponse[Any]:
         if self._segments or body is None:
@@ -232,20 +250,126 @@ class ReplyReader(BodyReader):
         if self._adapter.hides_cutoff and self._limit and reply.usage.output_tokens >= self._limit:
             reveal_cutoff(reply.choices[0])
         for choice in reply.choices:
-            settle(choice)
+            correct_stop_reason(choice)
             if choice.stop_reason == "length" or not is_whole:
                 break_unbegun_call(choice.message)
         return self.accept(reply)
 
     def accept(self, reply: ChatResponse[Any]) -> ChatResponse[Any]:
         """Add what the body does not say: who was asked, and the response's headers."""
-        target = self._stamp.target
-        self._stamp.note_reply(reply.id)
+        target = self._finalizer.target
+        self._finalizer.note_reply(reply.id)
         for index, choice in enumerate(reply.choices):
-            self._stamp.apply(choice, index)
+            self._finalizer.apply(choice, index)
         reply.provider = target.provider.name
         reply.model = reply.model or target.model
         reply.id = reply.id or None
         reply.headers = self.headers
         reply.request_id = reply.request_id or self.request_id
         return reply
+
+
+def correct_stop_reason(choice: Choice) -> None:
+    """Read another wire's finish reason, and never announce calls that are not there."""
+    if choice.stop_reason == "other":
+        choice.stop_reason = BORROWED_FINISHES.get(_word(choice), "other")
+    if choice.stop_reason == "tool_calls" and not choice.message.calls:
+        choice.stop_reason = "stop" if choice.text.strip() else "other"
+
+
+def failure_in(reply: ChatResponse[Any], status: int | None, is_step: bool) -> LlmError | None:
+    """The error that a finish reason stands for. A run has no use for a discarded turn, so there it is one too."""
+    for choice in reply.choices:
+        if choice.stop_reason != "other":
+            continue
+        word = _word(choice)
+        lost_its_calls = BORROWED_FINISHES.get(word) == "tool_calls"
+        if word in FAILED_FINISHES:
+            error_type, message = FAILED_FINISHES[word], "the provider failed while writing the reply"
+        elif is_step and (word in DISCARDED_TURNS or lost_its_calls):
+            error_type, message = "server", "the provider could not use what the model wrote"
+        elif is_step and word in UNFINISHED_TURNS:
+            error_type, message = UNFINISHED_TURNS[word], "the provider stopped before the answer"
+        else:
+            continue
+        reason = choice.raw_stop_reason
+        retryable = False if error_type == "timeout" else None  # the server has spent up to an hour on it
+        message += f" (finish reason: {reason})"
+        return LlmError(status or 200, error_type, message, retryable, code=reason, body=reply.raw)
+    return None
+
+
+def check_was_read(reply: ChatResponse[Any]) -> None:
+    """Raise for an empty reply to a prompt that was never read."""
+    if not reply.usage.input_tokens and all(map(_is_empty_stop, reply.choices)):
+        raise ServerError("the reply is empty, and the server read no input token", body=reply.raw)
+
+
+def _is_empty_stop(choice: Choice) -> bool:
+    message = choice.message
+    is_blank = all(type(part) is Text and not part.text.strip() for part in message.parts)
+    return choice.stop_reason == "stop" and is_blank and not (message.native and "audio" in message.native.fields)
+
+
+def check_step(reply: ChatResponse[Any], rendered: RenderedRequest) -> None:
+    """Raise for a turn with which a run can neither go on nor end. A ServerError has it asked again."""
+    if reply.stop_reason in ("tool_calls", "pause", "content_filter"):
+        return
+    from ...schema.extract import after_reasoning
+
+    reason, parts, hint = reply.raw_stop_reason, reply.message.parts, None
+    text = after_reasoning(reply.text).strip()
+    says_nothing = not text and all(type(part) in (Text, Reasoning) for part in parts)
+    if reply.stop_reason == "length":
+        if not says_nothing:
+            return
+        why = "the reply was cut off by the token limit before its answer began"
+        raise InvalidOutputError(why, partial=reply, hint="Raise max_tokens, or ask for less reasoning.")
+    if reply.stop_reason == "other" and (says_nothing or reply.tool_calls):
+        why = f"the reply ended abnormally (finish reason: {reason})"
+    elif says_nothing:
+        if _is_deliberate_silence(reply, rendered):
+            return
+        why = "the model's turn holds only reasoning" if reply.reasoning or reply.text.strip() else "the reply is empty"
+    elif _is_call(text, rendered):
+        why, hint = "the model wrote a tool call as text, which is never run", _CALL_AS_TEXT
+    else:
+        return
+    raise ServerError(f"the run got no answer: {why}", code=reason, body=reply.raw, partial=reply, hint=hint)
+
+
+def _is_deliberate_silence(reply: ChatResponse[Any], rendered: RenderedRequest) -> bool:
+    """On the Messages wire, a model that has nothing to add to a tool's result ends its turn with no block."""
+    is_silent = not reply.message.parts and rendered.target.protocol == ANTHROPIC
+    return is_silent and rendered.messages[-1].role == "tool"
+
+
+def _is_call(text: str, rendered: RenderedRequest) -> bool:
+    if not rendered.toolset.tools or not any(mark in text for mark in "<[{("):
+        return False
+    from .text_calls import is_call_as_text
+
+    return is_call_as_text(text, {tool.name for tool in rendered.toolset.tools if tool.name}, bool(rendered.output))
+
+
+def missing_choices(reply: ChatResponse[Any], asked: int) -> Adjustment:
+    return adjustment("option_clamped", "n", f"{reply.provider} gave {len(reply.choices)} of the {asked} choices")
+
+
+def reveal_cutoff(choice: Choice) -> None:
+    """The reply used up its limit, and the server calls it complete."""
+    calls = choice.message.calls
+    ends_in_broken_call = choice.stop_reason == "tool_calls" and calls and calls[-1].error
+    if choice.stop_reason == "stop" or ends_in_broken_call:
+        choice.stop_reason = "length"
+
+
+def break_unbegun_call(cut: ChatMessage) -> None:
+    """A last call with no arguments yet would pass for a sound one that takes none."""
+    last = cut.parts[-1] if cut.parts else None
+    if type(last) is ToolCall and last.raw_arguments.strip() in ("", "{}"):
+        last.mark_broken("the reply was cut off before its arguments")
+
+
+def _word(choice: Choice) -> str:
+    return (choice.raw_stop_reason or "").strip().lower()

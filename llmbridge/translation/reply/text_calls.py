@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection
 
-from ...values.jsontext import standard_loads
+from ...values.json import standard_loads
 
 # How the open models' chat templates begin a call. Each needs the start of a payload, which a bare mention lacks.
 _OPENINGS = (

@@ -8,21 +8,19 @@ from functools import lru_cache
 from typing import Any
 
 from ...adapters.base import OutputFormat
-from ...schema.answer import find_answer, unfinished_answer
 from ...schema.dialect import Dialect
+from ...schema.extract import find_answer, unfinished_answer
 from ...schema.fit import InexpressibleError, joint_size
-from ...schema.forms import Forms
-from ...schema.limits import MAX_VALUE_DEPTH, UNUSABLE, is_too_deep, refusal
-from ...schema.memory import remembered
 from ...schema.outgoing import OutputSchema
-from ...schema.restore import without_added_nulls
-from ...schema.roots import WRAPPER_KEY
+from ...schema.restore import SchemaVariants, without_added_nulls
+from ...schema.rewrite import WRAPPER_KEY
+from ...schema.walk import MAX_VALUE_DEPTH, UNUSABLE, is_too_deep, memoized, refusal
 from ...values.errors import InvalidRequestError, malformed
 from ...values.forms.blocks import need
-from ...values.jsontext import FEW_VALUES_SIZE, Json, core, dumps, has_too_many_values
+from ...values.json import FEW_VALUES_SIZE, Json, core, dumps, has_too_many_values
 from ...values.messages import ChatMessage
 from ...values.parts import Text
-from ..repair.report import Report
+from ..report import AdjustmentLog
 from ..target import Target
 from .toolset import Toolset
 
@@ -30,7 +28,7 @@ _ANY_JSON = "Answer with one JSON value and nothing else."
 _BY_SCHEMA = "Give your final answer as one JSON value, and nothing else, that matches this JSON Schema:\n"
 
 
-class Wanted:
+class OutputSpec:
     """What `response_format` asks for. With a `validator`, it is a Python type."""
 
     def __init__(self, schema: Json | None, name: object = None, strict: bool = True, validator: Any = None) -> None:
@@ -41,11 +39,11 @@ class Wanted:
         self.description: str | None = None
 
 
-def read_response_format(given: Any) -> Wanted | None:
+def read_response_format(given: Any) -> OutputSpec | None:
     if isinstance(given, str):
         if given != "json":
             raise malformed("response_format", 'a type, a JSON Schema or "json"', given)
-        return Wanted(None)
+        return OutputSpec(None)
     if not isinstance(given, Mapping):
         try:
             hash(given)
@@ -54,28 +52,28 @@ def read_response_format(given: Any) -> Wanted | None:
         return _read_type(given, repr(given))
     kind = given.get("type")
     if kind in ("text", "json_object"):
-        return Wanted(None) if kind == "json_object" else None
+        return OutputSpec(None) if kind == "json_object" else None
     is_wrapper = kind is None and any(isinstance(given.get(key), dict) for key in ("schema", "json_schema"))
     if kind != "json_schema" and not is_wrapper:
-        return Wanted(dict(given))
+        return OutputSpec(dict(given))
     fields = given["json_schema"] if isinstance(given.get("json_schema"), dict) else dict(given)
-    wanted = Wanted(
+    spec = OutputSpec(
         need(fields, "schema", dict, "response_format.json_schema."), fields.get("name"), bool(fields.get("strict"))
     )
-    wanted.description = fields.get("description")
-    return wanted
+    spec.description = fields.get("description")
+    return spec
 
 
 @lru_cache(maxsize=128)
-def _read_type(kind: Any, spelling: str) -> Wanted:
+def _read_type(kind: Any, spelling: str) -> OutputSpec:
     """`spelling` keeps `A | B` and `B | A` apart in the cache."""
     import pydantic
 
-    from ...schema.types import UNSUPPORTED_TYPE, schema_of
+    from ...schema.outgoing import UNSUPPORTED_TYPE, schema_of
 
     try:
         validator: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(kind)
-        return Wanted(schema_of(validator), getattr(kind, "__name__", None), validator=validator)
+        return OutputSpec(schema_of(validator), getattr(kind, "__name__", None), validator=validator)
     except UNSUPPORTED_TYPE as error:
         why = str(error).partition("\n")[0]
         raise InvalidRequestError(f"response_format {kind!r} has no JSON Schema: {why}") from None
@@ -84,8 +82,8 @@ def _read_type(kind: Any, spelling: str) -> Wanted:
 class OutputPlan:
     """The `format` and the `instruction` that ask a target for the value; either may be None."""
 
-    def __init__(self, wanted: Wanted, target: Target, toolset: Toolset, report: Report) -> None:
-        self._wanted, self._toolset = wanted, toolset
+    def __init__(self, spec: OutputSpec, target: Target, toolset: Toolset, report: AdjustmentLog) -> None:
+        self._spec, self._toolset = spec, toolset
         self._schema: OutputSchema | None = None
         self.is_wrapped = self._adds_nulls = False
         lacks = target.rules.lacks
@@ -94,27 +92,29 @@ class OutputPlan:
         is_searching = toolset.search and toolset.search.tool  # OpenAI refuses that in JSON mode
         self.format = OutputFormat() if has_json_mode and not is_searching else None
         self.instruction: str | None = _ANY_JSON  # OpenAI's JSON mode also demands the word
-        if wanted.schema is None:
+        if spec.schema is None:
             return
         dialect, rules = target.adapter.dialect, target.rules.for_schemas("output")
         is_native = may_constrain and "native_schema" not in lacks
         needs_object = bool(dialect and dialect.object_root)
         try:
-            schema = remembered(OutputSchema, wanted.schema, rules, needs_object, "refs" in lacks)
+            schema = memoized(OutputSchema, spec.schema, rules, needs_object, "refs" in lacks)
             native = self._native(schema, dialect, target, report) if dialect and is_native else None
         except UNUSABLE as error:
             raise refusal("response_format", error) from None
-        for place in schema.standard.unreadable:
+        for place in schema.normalized.unreadable:
             report.add("schema_relaxed", f"response_format{place}", "it is not valid, so it is in the description")
         self._schema, self.is_wrapped = schema, schema.is_wrapped
         self.format = native or self.format
         told = native.schema if native else schema.told
         self.instruction = None if native and "reads_schema" not in lacks else _BY_SCHEMA + dumps(told)
 
-    def _native(self, schema: OutputSchema, dialect: Dialect, target: Target, report: Report) -> OutputFormat | None:
-        wanted = self._wanted
+    def _native(
+        self, schema: OutputSchema, dialect: Dialect, target: Target, report: AdjustmentLog
+    ) -> OutputFormat | None:
+        spec = self._spec
         sent, relaxed = schema.lenient
-        is_enforced = wanted.strict or not dialect.has_lenient_mode
+        is_enforced = spec.strict or not dialect.has_lenient_mode
         try:
             if is_enforced:
                 fitted = schema.strict(dialect)
@@ -128,7 +128,7 @@ class OutputPlan:
         for place in relaxed:
             why_moved = f"{target.name} refuses it, so it is in the description"
             report.add("schema_relaxed", f"response_format{place}", why_moved)
-        return OutputFormat(sent, wanted.name, is_enforced, wanted.description)
+        return OutputFormat(sent, spec.name, is_enforced, spec.description)
 
     def read(self, message: ChatMessage) -> Any:
         """The validated value, or a ValueError that tells the model what is wrong."""
@@ -141,8 +141,8 @@ class OutputPlan:
             raise refusal("response_format", error) from None
 
     def _read(self, blocks: list[str], schema: OutputSchema) -> Any:
-        standard, validator = schema.standard, self._wanted.validator
-        forms = Forms(standard.schema)
+        standard, validator = schema.normalized, self._spec.validator
+        forms = SchemaVariants(standard.schema)
         written, text = find_answer(blocks, lambda value: forms.allows(standard.schema, self._unwrapped(value)))
         value = self._unwrapped(written)
         if self._adds_nulls:
@@ -155,7 +155,7 @@ class OutputPlan:
             return value
         from pydantic import ValidationError
 
-        from ...schema.types import explain
+        from ...schema.outgoing import explain
 
         try:
             validated = validator.validate_json(text if value == written and text.isascii() else dumps(value))

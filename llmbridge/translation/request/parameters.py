@@ -9,9 +9,9 @@ from ...adapters.base import Request
 from ...catalog.rules import EFFORTS, SAMPLING
 from ...tools.definition import Tool
 from ...tools.inputs import ToolChoice
+from ...values.base import CHAT
 from ...values.errors import InvalidRequestError, UnsupportedError, malformed
-from ...values.vendor_data import CHAT
-from ..repair.report import Report
+from ..report import AdjustmentLog
 from ..target import Target
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ _CONDITIONS = {
 }
 
 
-def fit_limit(request: Request, options: Options, target: Target, report: Report) -> None:
+def fit_limit(request: Request, options: Options, target: Target, report: AdjustmentLog) -> None:
     limit, adapter = target.rules.most.get("max_tokens"), target.adapter
     asked = options.get("max_tokens")
     if asked is None:
@@ -44,7 +44,7 @@ def fit_limit(request: Request, options: Options, target: Target, report: Report
             report.add("option_clamped", "max_tokens", f"{target.name} takes {sent} at the nearest, not {asked}")
 
 
-def fit_reasoning(request: Request, options: Options, target: Target, report: Report) -> None:
+def fit_reasoning(request: Request, options: Options, target: Target, report: AdjustmentLog) -> None:
     """Needs the limit, the tools and the history in place."""
     rules, asked = target.rules, options.get("reasoning")
     if request.tools and "tool_calls" in rules.lacks:
@@ -88,7 +88,7 @@ def _nearest(asked: str, efforts: Collection[str]) -> str:
     return min(reversed(levels), key=lambda level: abs(EFFORTS.index(level) - wanted))
 
 
-def fit_sampling(request: Request, options: Options, target: Target, report: Report) -> None:
+def fit_sampling(request: Request, options: Options, target: Target, report: AdjustmentLog) -> None:
     """Needs reasoning decided."""
     rules, settings = target.rules, request.settings
     for name in SAMPLING:
@@ -117,7 +117,7 @@ def fit_sampling(request: Request, options: Options, target: Target, report: Rep
             report.add("option_clamped", name, f"{target.name} takes {most} at most")
 
 
-def _fit_stop(settings: dict[str, Any], target: Target, report: Report) -> None:
+def _fit_stop(settings: dict[str, Any], target: Target, report: AdjustmentLog) -> None:
     given, most = settings.pop("stop"), target.rules.most.get("stop")
     stops = [given] if isinstance(given, str) else list(given)
     refuses_blanks = any(rule.when == "blank" for rule in target.rules.conditional.get("stop", ()))
@@ -146,7 +146,7 @@ def _refusing_condition(name: str, value: Any, request: Request) -> str | None:
     return None
 
 
-def fit_logprobs(request: Request, options: Options, target: Target, report: Report) -> None:
+def fit_logprobs(request: Request, options: Options, target: Target, report: AdjustmentLog) -> None:
     """Needs reasoning decided."""
     asked = options["logprobs"] or 0
     if "logprobs" in target.rules.refused_options:
@@ -163,7 +163,7 @@ def _is_within(value: float, bounds: tuple[float, float] | None) -> bool:
     return bounds is not None and bounds[0] <= value <= bounds[1]
 
 
-def fit_tool_choice(request: Request, choice: ToolChoice, target: Target, report: Report) -> None:
+def fit_tool_choice(request: Request, choice: ToolChoice, target: Target, report: AdjustmentLog) -> None:
     """Needs reasoning decided. A named tool is known by the name that is sent."""
     if not request.tools:
         return
@@ -187,7 +187,7 @@ def fit_tool_choice(request: Request, choice: ToolChoice, target: Target, report
     request.tool_choice = choice
 
 
-def fit_parallel_calls(request: Request, options: Options, target: Target, report: Report) -> None:
+def fit_parallel_calls(request: Request, options: Options, target: Target, report: AdjustmentLog) -> None:
     asked = options.get("parallel_tool_calls")
     if "parallel_tool_calls" not in target.rules.refused_options:
         request.parallel_tool_calls = asked

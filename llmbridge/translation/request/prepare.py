@@ -5,26 +5,26 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ...adapters.base import Request, split_system
 from ...adapters.cache_marks import with_shared_marks
+from ...catalog.presets import PRESETS
 from ...catalog.rules import SAMPLING
-from ...values.errors import InvalidRequestError
+from ...values.errors import InvalidRequestError, did_you_mean
 from ...values.headers import masked, scrub
-from ...values.jsontext import Json, encode, loads, mend, merged, standard_dumps, without
+from ...values.json import Json, encode, loads, merged, replace_lone_surrogates, standard_dumps, without
 from ...values.media import Media
 from ...values.messages import ChatMessage, build_message
 from ...values.parts import Text
 from ...values.replies import PreparedRequest
 from ..history.inputs import History
 from ..hosts.base import Action
-from ..repair.declarations import declare_called_tools
-from ..repair.passes import repair
-from ..repair.report import Report
+from ..repair import repair
+from ..repair.calls import declare_called_tools
+from ..report import AdjustmentLog
 from ..target import Target
 from . import parameters
-from .provider_options import resumes_conversation, with_provider_options
 from .toolset import Toolset
 
 if TYPE_CHECKING:
@@ -34,10 +34,10 @@ if TYPE_CHECKING:
 _SHORT_HISTORY = 8
 
 
-class Question:
+class RequestInputs:
     """What a caller asks of one target. `providers` names all of the client's, for which options may be meant."""
 
-    __slots__ = ("amendment", "history", "is_streamed", "options", "providers", "target")
+    __slots__ = ("edit_request", "history", "is_streamed", "options", "providers", "target")
 
     def __init__(
         self, history: History, options: Options, target: Target, stream: bool, providers: Collection[str] = ()
@@ -48,23 +48,25 @@ class Question:
         lacks = target.rules.lacks  # a target that cannot stream gets a plain request
         self.is_streamed = stream and not ("stream" in lacks or ("tool_stream" in lacks and options.get("tools")))
         self.providers = providers
-        self.amendment: Callable[[Prepared], None] | None = None  # the last word on a request that came as a body
+        self.edit_request: Callable[[RenderedRequest], None] | None = (
+            None  # the last word on a request that came as a body
+        )
 
 
-class Prepared:
+class RenderedRequest:
     """One request to one target. `messages` is what to send of the history, if that is not all of it."""
 
-    def __init__(self, question: Question, messages: Sequence[ChatMessage] | None = None) -> None:
-        history, options, target = question.history, question.options, question.target
+    def __init__(self, inputs: RequestInputs, messages: Sequence[ChatMessage] | None = None) -> None:
+        history, options, target = inputs.history, inputs.options, inputs.target
         if not history.messages:
             raise InvalidRequestError("messages is empty")
         self.options = options
         self.target = target
         self.messages = history.messages if messages is None else messages
-        self.report = report = Report(history)
+        self.report = report = AdjustmentLog(history)
         model, rules = target.require_model(), target.rules
-        self.request = request = Request(target.provider, model, target.profile, question.is_streamed, rules)
-        self.url = target.url(question.is_streamed)
+        self.request = request = Request(target.provider, model, target.profile, inputs.is_streamed, rules)
+        self.url = target.url(inputs.is_streamed)
         self.headers = target.headers
 
         self.toolset = Toolset(options.get("tools") or (), target, report)
@@ -103,12 +105,12 @@ class Prepared:
             self.body = self._edited(self.body)
         # What the caller wrote for this very provider is sent as written, so it comes after the rules.
         if by_provider := options.get("provider_options"):
-            self.body = with_provider_options(self.body, by_provider, target, question.providers, report)
+            self.body = with_provider_options(self.body, by_provider, target, inputs.providers, report)
         if request.cache and self.body.get("cache_control"):  # now, since provider_options may set its lifetime
             self.body = with_shared_marks(self.body)
         self._finish()
-        if question.amendment:
-            question.amendment(self)
+        if inputs.edit_request:
+            inputs.edit_request(self)
 
     def amend(self, fields: Json, headers: Mapping[str, str] | None = None) -> None:
         """A header's value joins the caller's own in a comma list."""
@@ -146,9 +148,11 @@ class Prepared:
 
     def _with_instructions(self, messages: list[ChatMessage]) -> list[ChatMessage]:
         if system := self.options.get("system"):
-            messages.insert(0, self.report.made(build_message("system", [Text(system)]), "system"))
+            messages.insert(0, self.report.note_source(build_message("system", [Text(system)]), "system"))
         if self.output and self.output.instruction:
-            instruction = self.report.made(build_message("system", [Text(self.output.instruction)]), "response_format")
+            instruction = self.report.note_source(
+                build_message("system", [Text(self.output.instruction)]), "response_format"
+            )
             messages.insert(len(split_system(messages)[0]), instruction)
         return messages
 
@@ -167,7 +171,7 @@ class Prepared:
             try:
                 content = encode(self.body)
             except ValueError:
-                self.body = mend(self.body)
+                self.body = replace_lone_surrogates(self.body)
                 content = encode(self.body)
                 self.report.add("text_mended", "messages", "half a surrogate pair is not valid text")
             # The engine writes NaN and Infinity bare, which is not JSON. Schemas have none left, and searching a long
@@ -181,3 +185,37 @@ class Prepared:
 
 def _has_media(messages: Sequence[ChatMessage]) -> bool:
     return any(isinstance(part, Media) for message in messages if not message.plain for part in message.parts)
+
+
+def resumes_conversation(given: Mapping[str, Mapping[str, Any]] | None, target: Target) -> bool:
+    """Whether the target's own fields go on with a conversation that the server holds."""
+    own = (target.protocol, target.provider.name.lower())
+    return any(name.strip().lower() in own and target.adapter.resumes(fields) for name, fields in (given or {}).items())
+
+
+def with_provider_options(
+    body: Json,
+    given: Mapping[str, Mapping[str, Any]],
+    target: Target,
+    providers: Collection[str],
+    report: AdjustmentLog,
+) -> Json:
+    """`providers` names all of the client's own. Every name is judged here, and nowhere else."""
+    own = dict.fromkeys((target.protocol, target.provider.name.lower()))
+    by_name = {name.strip().lower(): fields for name, fields in given.items()}
+    known = [*own, *PRESETS, *(name.lower() for name in providers)]
+    for name in sorted(by_name.keys() - set(known)):
+        if advice := did_you_mean(name, known, cutoff=0.85):
+            raise InvalidRequestError(f"provider_options names no provider {name!r}.{advice}")
+        # It may be another client's own Provider, but more likely it is a field that lacks its provider's name.
+        why = f"no provider here has that name; a field goes under one, as in {{{target.provider.name!r}: {{...}}}}"
+        report.add("option_dropped", f"provider_options.{name}", why)
+    for name in own:
+        try:
+            body = merged(body, dict(by_name.get(name, {})))
+        except RecursionError:
+            raise InvalidRequestError(f"provider_options.{name} is nested too deeply, or contains itself") from None
+    body, lost = target.host.adopt_options(body, by_name)
+    for path in lost:
+        report.add("option_dropped", f"provider_options.{path}", f"{target.name} is asked on a wire that lacks it")
+    return body

@@ -7,10 +7,10 @@ from typing import Any
 
 from ...values.adjustments import Adjustment
 from ...values.errors import InvalidOutputError, InvalidRequestError, LlmError
-from ...values.jsontext import Json
+from ...values.json import Json
 from ...values.messages import ChatMessage
 from ...values.replies import ChatResponse
-from .prepare import Prepared, Question
+from .prepare import RenderedRequest, RequestInputs
 
 _MAX_SEGMENTS = 32
 Remedy = tuple[Json, dict[str, str]]  # fields and headers to add
@@ -19,36 +19,36 @@ Remedy = tuple[Json, dict[str, str]]  # fields and headers to add
 class Reviser:
     """Each `answer_` method changes the request and gives True if there is more to try."""
 
-    def __init__(self, question: Question, remedies: dict[str, Remedy]) -> None:
+    def __init__(self, inputs: RequestInputs, remedies: dict[str, Remedy]) -> None:
         """`remedies` has what each target needed for its stale thinking. A run keeps them, to be refused only once."""
-        self._question = question
-        self._adapter = question.target.adapter
+        self._inputs = inputs
+        self._adapter = inputs.target.adapter
         self._remedies = remedies
-        self._kept = question.history.messages
+        self._kept = inputs.history.messages
         self._changes: Sequence[Adjustment] = ()
         self._corrections: list[ChatMessage] = []
-        self._prepared: Prepared | None = None
+        self._rendered: RenderedRequest | None = None
         self.segments: list[Json] = []
 
-    def prepared(self) -> Prepared:
+    def rendered(self) -> RenderedRequest:
         """The request as it now stands."""
-        if self._prepared is None:
+        if self._rendered is None:
             messages = self._kept + self._corrections if self._corrections else self._kept
-            prepared = self._prepared = Prepared(self._question, messages)
-            prepared.report.adjustments += self._changes
-            if self._remedies and (remedy := self._remedies.get(self._question.target.name)):
-                prepared.amend(*remedy)
+            rendered = self._rendered = RenderedRequest(self._inputs, messages)
+            rendered.report.adjustments += self._changes
+            if self._remedies and (remedy := self._remedies.get(self._inputs.target.name)):
+                rendered.amend(*remedy)
                 why = "earlier turns changed, so later thinking is dropped"
-                prepared.report.add("thinking_dropped", "messages", why)
-        return self._prepared
+                rendered.report.add("thinking_dropped", "messages", why)
+        return self._rendered
 
     def send_instead(self, messages: list[ChatMessage], changes: Sequence[Adjustment]) -> None:
         """`messages` take the history's place, and `changes` say how they differ."""
         self._kept, self._changes = messages, changes
         self._prepare_again()
 
-    def answer_error(self, error: LlmError) -> bool:
-        name = self._question.target.name
+    def on_error(self, error: LlmError) -> bool:
+        name = self._inputs.target.name
         if not isinstance(error, InvalidRequestError) or name in self._remedies:
             return False
         if (remedy := self._adapter.stale_thinking_remedy(error.message)) is None:
@@ -57,17 +57,17 @@ class Reviser:
         self._prepare_again()
         return True
 
-    def answer_segment(self, body: Json) -> bool:
+    def on_segment(self, body: Json) -> bool:
         fields = self._adapter.continuation(body)
-        if not fields or len(self.segments) >= _MAX_SEGMENTS or fields.items() <= self.prepared().body.items():
+        if not fields or len(self.segments) >= _MAX_SEGMENTS or fields.items() <= self.rendered().body.items():
             return False
         self.segments.append(body)
-        self.prepared().amend(fields)
+        self.rendered().amend(fields)
         return True
 
-    def answer_output(self, reply: ChatResponse[Any], may_retry: bool) -> InvalidOutputError | None:
+    def on_output(self, reply: ChatResponse[Any], may_retry: bool) -> InvalidOutputError | None:
         """Give the reply its parsed value. What is wrong with it is returned if it is asked again, and else raised."""
-        plan = self.prepared().output
+        plan = self.rendered().output
         if plan is None or reply.outputs:
             return None
         if reply.stop_reason == "pause" or (reply.stop_reason == "tool_calls" and reply.tool_calls):
@@ -83,7 +83,7 @@ class Reviser:
         except ValueError as error:
             problem = str(error)
         rejection = InvalidOutputError(f"the reply does not match response_format: {problem}", partial=reply)
-        if not may_retry or len(self._corrections) // 2 >= (self._question.options.get("output_retries") or 0):
+        if not may_retry or len(self._corrections) // 2 >= (self._inputs.options.get("output_retries") or 0):
             raise rejection
         correction = f"That answer was not accepted: {problem}\nAnswer again, with the corrected JSON and nothing else."
         self._corrections += [reply.message, ChatMessage("user", correction)]
@@ -95,4 +95,4 @@ class Reviser:
             self._prepare_again()
 
     def _prepare_again(self) -> None:
-        self.segments, self._prepared = [], None
+        self.segments, self._rendered = [], None

@@ -6,19 +6,19 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...catalog.rules import DropField, RenameField
-from ...values.jsontext import Json, merged
-from ..repair.report import Report
+from ...values.json import Json, merged
+from ..report import AdjustmentLog
 from ..target import Target
 
 
-def edit_body(body: Json, target: Target, report: Report) -> Json:
+def edit_body(body: Json, target: Target, report: AdjustmentLog) -> Json:
     """Nothing is changed in place, since a body shares its dicts with the caller's tools and messages."""
     for rule in target.rules.body_edits:
         body = _drop(body, rule, target, report) if isinstance(rule, DropField) else _rename(body, rule, target, report)
     return body
 
 
-def _drop(body: Json, rule: DropField, target: Target, report: Report) -> Json:
+def _drop(body: Json, rule: DropField, target: Target, report: AdjustmentLog) -> Json:
     removed: list[Any] = []
     rest: Json = _without(body, rule.path.split("."), removed)
     if removed and not rule.quiet:
@@ -27,7 +27,7 @@ def _drop(body: Json, rule: DropField, target: Target, report: Report) -> Json:
     return rest
 
 
-def _rename(body: Json, rule: RenameField, target: Target, report: Report) -> Json:
+def _rename(body: Json, rule: RenameField, target: Target, report: AdjustmentLog) -> Json:
     removed: list[Any] = []
     rest: Json = _without(body, rule.old.split("."), removed)
     if not removed:

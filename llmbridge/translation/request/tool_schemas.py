@@ -7,19 +7,16 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from ...schema.dialect import Dialect
-from ...schema.limits import UNUSABLE, is_too_deep, refusal
-from ...schema.memory import remembered
+from ...schema.dialect import Dialect, SchemaRules
+from ...schema.normalize import NormalizedSchema
 from ...schema.outgoing import Enforceable, inlined
-from ...schema.repairs import repaired, without_refused
 from ...schema.restore import decoded, inside_strings, without_added_nulls
-from ...schema.roots import with_plain_root
-from ...schema.rules import SchemaRules
-from ...schema.standard import Standard
+from ...schema.rewrite import repaired, with_plain_root, without_refused
+from ...schema.walk import UNUSABLE, is_too_deep, memoized, refusal
 from ...tools.definition import Tool
-from ...values.jsontext import Json
+from ...values.json import Json
 from ...values.parts import ToolCall
-from ..repair.names import portable_name
+from ..repair.calls import portable_name
 from ..target import Target
 
 if TYPE_CHECKING:
@@ -38,14 +35,14 @@ class Fitter:
         self.refused_at_root = refused_at_root
         self.argument_names = names
         self.inlines = inlines or "inline_refs" in rules.repairs
-        self._unchanged: dict[str, ToolSchema] = {}  # by the tool's name: one comparison is quicker than `remembered`
+        self._unchanged: dict[str, ToolSchema] = {}  # by the tool's name: one comparison is quicker than `memoized`
 
     def fit(self, tool: Tool, index: int) -> ToolSchema:
         known = self._unchanged.get(tool.name)
         if known is not None and not tool.strict and known.given == tool.parameters:
             return known
         try:
-            fitted = remembered(ToolSchema, tool.parameters, self)
+            fitted = memoized(ToolSchema, tool.parameters, self)
         except UNUSABLE as error:
             raise refusal(f"tools[{index}] has a schema that", error) from None
         if fitted.sent is None and not tool.strict:  # equality overlooks the order of keys, which a rewritten one keeps
@@ -68,7 +65,7 @@ class ToolSchema:
     """`sent` is None where the schema goes as it was written. A change is a code, a place, and what the target does."""
 
     def __init__(self, given: Json, needs: Fitter) -> None:
-        standard = Standard(given)
+        standard = NormalizedSchema(given)
         self.given, self._written = standard.plain, standard.schema
         self.changes: list[tuple[str, str, str]] = []
         self.argument_names: dict[str, str] = {}

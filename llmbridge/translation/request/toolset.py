@@ -8,25 +8,25 @@ from typing import TYPE_CHECKING, Any
 from ...adapters.base import Request
 from ...tools.definition import BuiltIn, Tool
 from ...tools.inputs import SCHEMA_KEYS, AnyTool, ToolChoice, VendorTool, read_tool_choice, read_tools
+from ...values.base import ANTHROPIC, CHAT, VendorData
 from ...values.errors import InvalidRequestError, did_you_mean
-from ...values.jsontext import Json, without
+from ...values.json import Json, without
 from ...values.parts import ToolCall
-from ...values.vendor_data import ANTHROPIC, CHAT, Native
-from ..repair.names import portable_name
-from ..repair.report import Report
+from ..repair.calls import portable_name
+from ..report import AdjustmentLog
 from ..target import Target
 
 if TYPE_CHECKING:
     from collections import Counter
 
-    from .search import Search
     from .tool_schemas import ToolSchema
+    from .web_search import WebSearchPlan
 
 _COMMON_FIELDS = {"type", "function", "name", "description", "strict", *SCHEMA_KEYS}
 
 
 class Toolset:
-    def __init__(self, given: Sequence[Any], target: Target, report: Report) -> None:
+    def __init__(self, given: Sequence[Any], target: Target, report: AdjustmentLog) -> None:
         self._target, self._report = target, report
         self._vendor_names: list[str] = []
         self._schemas: dict[str, ToolSchema] = {}  # by the name as written, like the next two
@@ -35,7 +35,7 @@ class Toolset:
         self.written_names: dict[str, str] = {}  # by the name that is sent
         self.strict_size: Counter[str] | None = None  # of all the schemas that are enforced
         self.tools: list[Tool | VendorTool] = []
-        self.search: Search | None = None
+        self.search: WebSearchPlan | None = None
         if given:
             self._add(given)
 
@@ -63,9 +63,9 @@ class Toolset:
                 self._add_foreign(tool, index)
 
     def _plan_search(self, tool: BuiltIn, index: int, others: list[AnyTool]) -> None:
-        from .search import Search
+        from .web_search import WebSearchPlan
 
-        self.search = Search(tool, f"tools[{index}]", others, self._target, self._report)
+        self.search = WebSearchPlan(tool, f"tools[{index}]", others, self._target, self._report)
         self._vendor_names.append(tool.name)
 
     def takes_name(self, name: str) -> bool:
@@ -117,7 +117,7 @@ class Toolset:
         native, cache_mark = tool.native, None
         if native is not None and (native.protocol != target.protocol or target.rules.refuses_fields):
             if target.protocol == ANTHROPIC != native.protocol and (cache_mark := native.fields.get("cache_control")):
-                native = Native(native.protocol, without(native.fields, "cache_control"))  # where litellm has it
+                native = VendorData(native.protocol, without(native.fields, "cache_control"))  # where litellm has it
             native = self._own_fields(native, index)
         name, schema, strict = tool.name, tool.parameters, tool.strict
         if not self.takes_name(name):
@@ -141,13 +141,13 @@ class Toolset:
         fitted.native = native if is_unchanged or native is None else _rewritten(native, fitted)
         if cache_mark:
             fields = {"description": tool.description or None, "input_schema": schema, "cache_control": cache_mark}
-            fitted.native = _rewritten(Native(ANTHROPIC, fields), fitted)
+            fitted.native = _rewritten(VendorData(ANTHROPIC, fields), fitted)
         return fitted
 
-    def _takes_empty_schema(self, native: Native | None) -> bool:
+    def _takes_empty_schema(self, native: VendorData | None) -> bool:
         return native is not None and native.protocol == CHAT and "typed_root" not in self._fitter.rules.repairs
 
-    def _own_fields(self, native: Native, index: int) -> Native | None:
+    def _own_fields(self, native: VendorData, index: int) -> VendorData | None:
         target = self._target
         is_own = native.protocol == target.protocol
         if native.fields.keys() <= _COMMON_FIELDS:
@@ -159,7 +159,7 @@ class Toolset:
             self._report.add(
                 "vendor_data_omitted", f"tools[{index}]", f"left out for {target.name}: {', '.join(omitted)}"
             )
-        return Native(native.protocol, without(native.fields, *omitted)) if is_own else None
+        return VendorData(native.protocol, without(native.fields, *omitted)) if is_own else None
 
     def _fit_strict(self, tool_name: str, schema: Json, index: int, is_as_written: bool) -> tuple[Json, bool | None]:
         target, path = self._target, f"tools[{index}]"
@@ -184,10 +184,10 @@ class Toolset:
         return fitted.schema, True
 
 
-def _rewritten(native: Native, tool: Tool) -> Native:
+def _rewritten(native: VendorData, tool: Tool) -> VendorData:
     """The caller's dict with the fitted name, schema and strictness, and all else as written."""
     fields = native.fields
     inner = fields["function"] if native.protocol == CHAT else fields
     schema_key = "input_schema" if "input_schema" in inner else "parameters"
     inner = without({**inner, "name": tool.name, schema_key: tool.parameters, "strict": tool.strict})
-    return Native(native.protocol, {**fields, "function": inner} if native.protocol == CHAT else inner)
+    return VendorData(native.protocol, {**fields, "function": inner} if native.protocol == CHAT else inner)

@@ -6,29 +6,29 @@ from collections.abc import Sequence
 from math import inf
 from typing import NamedTuple
 
-from ...adapters.overflows import stated_sizes
+from ...adapters.errors import stated_sizes
 from ...tools.definition import Tool
 from ...values.errors import LlmError
-from ...values.jsontext import dumps
+from ...values.json import dumps
 from ...values.messages import ChatMessage
 from ...values.replies import ChatResponse
-from ..history.sizes import text_tokens, tokens_in
-from .prepare import Prepared
+from ..history.trim import text_tokens, tokens_in
+from .prepare import RenderedRequest
 
 _SAFE_SHARE = 0.9  # of a limit that was learned, since sizes are partly estimates
 _COMPACTING_SHARE = 0.8
 _WORST_ESTIMATE = 8  # times the true count of a text
 
 
-class Limits(NamedTuple):
+class TokenLimits(NamedTuple):
     """In the provider's tokens."""
 
-    most: float  # no longer request is taken
-    room: float  # for a request that leaves room for its reply
-    act_at: float  # a longer request is shortened, if that can be done
+    hard_limit: float  # no longer request is taken
+    input_limit: float  # for a request that leaves room for its reply
+    shorten_at: float  # a longer request is shortened, if that can be done
 
 
-class Window:
+class ContextBudget:
     """What a call or a run has learned of one target's window, and of how its counts compare with our estimates."""
 
     def __init__(self) -> None:
@@ -37,15 +37,15 @@ class Window:
         self._room = inf
         self._measure: tuple[float, float] | None = None  # what was reported and what we estimated, for one text
 
-    def limits(self, prepared: Prepared, compacts: bool) -> Limits:
-        given = prepared.options.get("max_context_tokens") or inf
-        known = (compacts and prepared.target.profile.context_window) or inf
-        most = min(given, self.limit, known)
-        room = min(given, self._room, _less_reply(known, prepared))
-        act_at = min(given, _SAFE_SHARE * self._room)
+    def limits(self, rendered: RenderedRequest, compacts: bool) -> TokenLimits:
+        given = rendered.options.get("max_context_tokens") or inf
+        known = (compacts and rendered.target.profile.context_window) or inf
+        hard_limit = min(given, self.limit, known)
+        input_limit = min(given, self._room, _less_reply(known, rendered))
+        shorten_at = min(given, _SAFE_SHARE * self._room)
         if compacts:
-            act_at = min(act_at, _COMPACTING_SHARE * min(known, self.limit))
-        return Limits(most, max(room, act_at), act_at)
+            shorten_at = min(shorten_at, _COMPACTING_SHARE * min(known, self.limit))
+        return TokenLimits(hard_limit, max(input_limit, shorten_at), shorten_at)
 
     def size(self, estimate: float) -> float:
         """In the provider's tokens: what it last reported, and our estimate of what has been added since."""
@@ -62,21 +62,21 @@ class Window:
         if self._measure is None:
             self._measure = next((message.origin.measure for message in reversed(messages) if message.origin), None)
 
-    def note_reply(self, reply: ChatResponse[object], prepared: Prepared, estimate: float) -> None:
+    def note_reply(self, reply: ChatResponse[object], rendered: RenderedRequest, estimate: float) -> None:
         usage, origin = reply.usage, reply.message.origin
-        if not _is_credible(usage.input_tokens, prepared, estimate):
+        if not _is_credible(usage.input_tokens, rendered, estimate):
             self._measure = None
         elif origin:
             written = max(0, usage.output_tokens - usage.reasoning_tokens) / len(reply.choices)
             self._measure = origin.measure = usage.input_tokens + written, estimate + tokens_in([reply.message])
 
-    def note_refusal(self, error: LlmError, prepared: Prepared, estimate: float) -> None:
+    def note_refusal(self, error: LlmError, rendered: RenderedRequest, estimate: float) -> None:
         limit, used = stated_sizes(error)
         size = self.size(estimate)
         self.is_stated = 0 < limit < used
         if self.is_stated:
             self._measure = used, estimate
-            self.limit, self._room = limit, _less_reply(limit, prepared)
+            self.limit, self._room = limit, _less_reply(limit, rendered)
             if size < limit:  # the server may have counted the longest reply too
                 self._room = min(self._room, size)
         else:
@@ -84,22 +84,22 @@ class Window:
             self._room = min(self._room, _SAFE_SHARE * self.limit)
 
 
-def tokens_beside_messages(prepared: Prepared) -> float:
+def tokens_beside_messages(rendered: RenderedRequest) -> float:
     """An estimate of the system option, the tools and the output's schema."""
-    request = prepared.request
+    request = rendered.request
     tools = [(tool.name, tool.description, tool.parameters) for tool in request.tools if isinstance(tool, Tool)]
-    texts = [prepared.options.get("system"), dumps(tools) if tools else None]
-    if prepared.output:
-        texts += [prepared.output.instruction, dumps(request.output.schema) if request.output else None]
+    texts = [rendered.options.get("system"), dumps(tools) if tools else None]
+    if rendered.output:
+        texts += [rendered.output.instruction, dumps(request.output.schema) if request.output else None]
     return sum(text_tokens(text) for text in texts if text)
 
 
-def _is_credible(reported: int, prepared: Prepared, estimate: float) -> bool:
+def _is_credible(reported: int, rendered: RenderedRequest, estimate: float) -> bool:
     """Some servers report nothing, or only what they had not cached. Our estimate of media may be far too high."""
-    most = reported * _WORST_ESTIMATE
-    return estimate < most or tokens_in(each for each in prepared.messages if each.plain) < most
+    hard_limit = reported * _WORST_ESTIMATE
+    return estimate < hard_limit or tokens_in(each for each in rendered.messages if each.plain) < hard_limit
 
 
-def _less_reply(window: float, prepared: Prepared) -> float:
-    reply_tokens: int = prepared.request.settings.get("max_tokens", 0)
+def _less_reply(window: float, rendered: RenderedRequest) -> float:
+    reply_tokens: int = rendered.request.settings.get("max_tokens", 0)
     return window - min(reply_tokens, window / 4)

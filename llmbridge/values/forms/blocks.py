@@ -1,20 +1,22 @@
-"""Content blocks of either format, read as parts."""
+"""Content blocks of either format, read as parts or as their text."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
+from ..base import ANTHROPIC, CHAT, RESPONSES, SHARED, VendorData, native_of
 from ..errors import InvalidRequestError, malformed
-from ..jsontext import Json, dumps, without
+from ..json import Json, dumps, without
 from ..media import File, Image
 from ..parts import Opaque, Part, Reasoning, Text, ToolCall, ToolResult
-from ..vendor_data import ANTHROPIC, CHAT, RESPONSES, SHARED, Native, native_of
 
 T = TypeVar("T")
 
 _CHAT_BLOCKS = {"image_url", "input_audio", "file", "refusal", "document_url", "video_url"}
 _ANTHROPIC_BLOCKS = {"image", "document", "thinking", "redacted_thinking", "search_result", "container_upload"}
+
+
 _ANTHROPIC_BLOCKS |= {"compaction", "tool_reference"}
 # The official SDKs add these to what the server sent.
 _SDK_FIELDS = {"parsed", "parsed_arguments", "parsed_output"}
@@ -97,18 +99,18 @@ def _text(block: Json, wire: str) -> Part:
 
 
 def _refusal(block: Json, wire: str) -> Part:
-    return Text(need(block, "refusal", str), Native(CHAT, without(block, "refusal")))
+    return Text(need(block, "refusal", str), VendorData(CHAT, without(block, "refusal")))
 
 
 def _thinking(block: Json, wire: str) -> Part:
     thinking = block.get("thinking") or ""
     if isinstance(thinking, list):  # Mistral's
         return Reasoning(
-            "".join(str(each.get("text", "")) for each in thinking if isinstance(each, dict)), Native(CHAT, block)
+            "".join(str(each.get("text", "")) for each in thinking if isinstance(each, dict)), VendorData(CHAT, block)
         )
     if not isinstance(thinking, str):
         raise malformed("thinking", "a string", thinking)
-    return Reasoning(thinking, Native(ANTHROPIC, block))
+    return Reasoning(thinking, VendorData(ANTHROPIC, block))
 
 
 def _tool_use(block: Json, wire: str) -> Part:
@@ -145,15 +147,15 @@ def _anthropic_media(block: Json, wire: str) -> Part:
         media = File(need(source, "data", str, "source.").encode(errors="replace"), media_type="text/plain")
     else:
         return Opaque(ANTHROPIC, block)
-    media.native = Native(ANTHROPIC, rest)
+    media.native = VendorData(ANTHROPIC, rest)
     return media
 
 
-def _chat_native(block: Json, *taken: str) -> Native:
+def _chat_native(block: Json, *taken: str) -> VendorData:
     """What is left of `{"type": kind, kind: {...}}` once the `taken` inner fields are read."""
     kind = block["type"]
     inner = without(block[kind], *taken) if isinstance(block[kind], dict) else None
-    return Native(CHAT, without({**block, kind: inner or None}, "type"))
+    return VendorData(CHAT, without({**block, kind: inner or None}, "type"))
 
 
 def _chat_url(block: Json) -> str:
@@ -171,7 +173,7 @@ def _image_url(block: Json, wire: str) -> Part:
 
 def _file_url(block: Json, wire: str) -> Part:
     file = File(url=_chat_url(block))
-    file.native = Native(CHAT, {"type": block["type"], **_chat_native(block, "url").fields})
+    file.native = VendorData(CHAT, {"type": block["type"], **_chat_native(block, "url").fields})
     return file
 
 
@@ -232,3 +234,26 @@ _READERS: dict[str, Callable[[Json, str], Part]] = {
     "input_image": _input_media,
     "input_file": _input_media,
 }
+
+
+def words_of(block: Json) -> str:
+    """What the model reads in an Anthropic block besides its media, for a wire that has no such block."""
+    if block.get("type") not in (None, "text", "document", "search_result", "compaction"):
+        return ""
+    source = block.get("source")
+    content = (source if isinstance(source, dict) else block).get("content")
+    inner = [words_of(each) for each in content if isinstance(each, dict)] if isinstance(content, list) else [content]
+    pieces = (block.get("title"), block.get("context"), source, block.get("text"), *inner)
+    return "\n".join(piece for piece in pieces if piece and isinstance(piece, str))
+
+
+def holds_more_than_words(block: Json) -> bool:
+    source = block.get("source")
+    if not isinstance(source, dict):
+        return False
+    content = source.get("content")  # none for a file that the vendor stores
+    return not isinstance(content, str) and not (isinstance(content, list) and all(map(_is_text_block, content)))
+
+
+def _is_text_block(block: object) -> bool:
+    return isinstance(block, dict) and block.get("type") == "text"

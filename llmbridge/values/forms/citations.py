@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ..citations import Citation, Span, citation
-from ..jsontext import Json
+from ..annotations import Citation, Span, citation
+from ..base import ANTHROPIC, CONVERSE, RESPONSES
+from ..json import Json
 from ..messages import ChatMessage
 from ..parts import Text, text_of
-from ..vendor_data import ANTHROPIC, CONVERSE, RESPONSES
 
 
 def citations_of(message: ChatMessage) -> list[Citation]:

@@ -87,8 +87,12 @@ async def test_converses_options_reach_claude_as_headers(cloud, mode, name):
     reply = await mode(at(cloud).chat, "Hello.", provider_options={name: fields})
     (request,) = cloud.requests
     assert {name[15:]: value for name, value in request.headers.items() if name.startswith("x-amzn-bedrock-")} == {
-        "guardrailidentifier": "gr1", "guardrailversion": "2", "trace": "ENABLED", "service-tier": "flex",
-        "projectidentifier": "p1", "performanceconfig-latency": "optimized",
+        "guardrailidentifier": "gr1",
+        "guardrailversion": "2",
+        "trace": "ENABLED",
+        "service-tier": "flex",
+        "projectidentifier": "p1",
+        "performanceconfig-latency": "optimized",
         "request-metadata": json.dumps({"team": "é\n"}),
     }
     assert not fields.keys() & request.body.keys() and not reply.adjustments

@@ -1,0 +1,192 @@
+"""A provider's error, on any wire, as an LlmError, with the wait and the sizes that its body states."""
+
+from __future__ import annotations
+
+import re
+import time
+from typing import Any
+
+from ..catalog.errors import (
+    DAILY_VIOLATION,
+    LIMIT_FIELDS,
+    OVERFLOW,
+    QUOTA,
+    RATE,
+    TYPES_BY_CODE,
+    WAIT_OPENINGS,
+    WORDINGS,
+    WORDS_AFTER_A_LIMIT,
+    WORDS_BEFORE_A_LIMIT,
+    ErrorPattern,
+)
+from ..values.errors import LlmError
+from ..values.headers import LONGEST_CREDIBLE_WAIT, LONGEST_WAIT, as_seconds, wait_in_headers
+from ..values.json import Json, standard_dumps, standard_loads
+from .fields import inner
+
+_MESSAGE_LIMIT = 2000
+_BY_STATUS = {
+    401: "authentication",
+    402: "quota",
+    403: "permission",
+    404: "not_found",
+    407: "connection",
+    408: "timeout",
+    429: "rate_limit",
+    503: "overloaded",
+    504: "timeout",
+    529: "overloaded",
+}
+
+_AMOUNT = r"(\d{1,9}(?:\.\d+)?) ?(ms|millisecond|s|sec|second|m|min|minute|h|hour|d|day)s?(?![a-z])"
+_STATED_WAIT = rf"(?:{'|'.join(WAIT_OPENINGS)}):? ((?:{_AMOUNT} ?)+)"
+_SECONDS_IN = {"ms": 0.001, "millisecond": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+
+_NUMBER = r"(\d[\d,]*)"
+_STATED_LIMIT = (
+    rf"{_NUMBER} (?:{'|'.join(WORDS_AFTER_A_LIMIT)})",
+    rf"(?:{'|'.join(WORDS_BEFORE_A_LIMIT)})\D{{0,16}}{_NUMBER}",
+)
+
+
+def error_from_bytes(status: int, content: bytes, named: str = "") -> LlmError:
+    """`named` is the kind of error as a header states it, which AWS follows with a colon and a namespace."""
+    try:
+        body = standard_loads(content)
+    except ValueError:
+        body = content.decode(errors="replace")
+    return error_from_body(status, body, named.partition(":")[0])
+
+
+def error_from_body(status: int, body: Any, named: str = "") -> LlmError:
+    """`body` is parsed JSON in any vendor's shape, or the text of a page."""
+    fields = _error_fields(body)
+    if status < 300:
+        stated = (_as_status(fields.get(name)) for name in ("status_code", "code", "status"))
+        status = next(filter(None, stated), status)
+    details = fields.get("details")
+    details = [each for each in (details if isinstance(details, list) else [details]) if isinstance(each, dict)]
+    found = [named, *(each.get(name) for each in details for name in ("error_code", "reason"))]
+    found += [fields.get(name) for name in ("code", "type", "status")]
+    codes = [code for code in found if isinstance(code, str | int) and code not in ("", "error")]
+    message = _message(fields, body) or f"the server answered {status} with no explanation"
+    words = "" if _quotes_request(fields) else message.lower()
+
+    inner_codes = [inner(fields, "metadata").get("error_type"), inner(fields, "innererror").get("code")]
+    all_codes = [str(code).lower() for code in (*codes, *inner_codes) if code]
+    error_type = _presumed_type(status, all_codes)
+    is_servers_page = error_type == "server" and not fields  # its advice to wait is meant for people
+    wait = None if is_servers_page else wait_in_error(fields, details, words)
+    wording = None
+    if any(DAILY_VIOLATION in str(each.get("violations")) for each in details):
+        error_type = QUOTA
+    elif error_type != QUOTA:
+        wording = next((row for row in WORDINGS if _holds(row, error_type, all_codes, words, wait)), None)
+
+    request_id = body.get("request_id") if isinstance(body, dict) else None
+    return LlmError(
+        status,
+        wording.error_type if wording else error_type,
+        message,
+        retryable=False if wording and wording.is_final else None,
+        code=next((code for code in codes if not _as_status(code)), codes[0] if codes else None),
+        body=body,
+        retry_after=wait,
+        request_id=request_id if isinstance(request_id, str) else None,
+        hint=wording.hint if wording else None,
+    )
+
+
+def _presumed_type(status: int, codes: list[str]) -> str:
+    """The type of an error that no wording matches."""
+    if status >= 400:
+        return _BY_STATUS.get(status, "server" if status >= 500 else "invalid_request")
+    return next((kind for code in codes for kind, known in TYPES_BY_CODE.items() if code in known), "server")
+
+
+def _holds(row: ErrorPattern, presumed_type: str, codes: list[str], words: str, wait: float | None) -> bool:
+    if row.instead_of not in (None, presumed_type):
+        return False
+    if row.refills and wait is not None and wait <= LONGEST_WAIT:
+        return False
+    if any(code in row.codes for code in codes):
+        return True
+    if row.error_type == OVERFLOW and presumed_type == RATE:  # a limit for a minute is often worded like an overflow
+        return False
+    return any(phrase in words for phrase in row.words)
+
+
+def _quotes_request(fields: Json) -> bool:
+    """A list of validation errors repeats the caller's input, which may hold any words."""
+    return isinstance(fields.get("detail") or inner(fields, "message").get("detail"), list)
+
+
+def _error_fields(body: Any) -> Json:
+    if isinstance(body, list) and body:  # Google wraps errors in a list on some routes
+        body = body[0]
+    if not isinstance(body, dict):
+        return {}
+    error = body.get("error")
+    if isinstance(error, dict):
+        return error
+    return {"message": error, **body} if error else body
+
+
+def _as_status(value: object) -> int | None:
+    return int(str(value)) if re.fullmatch("[45][0-9][0-9]", str(value)) else None
+
+
+def _message(fields: Json, body: Any) -> str:
+    said = fields.get("message") or fields.get("Message") or fields.get("detail") or body
+    if not isinstance(said, str):
+        said = standard_dumps(said) if said else ""
+    elif said is body:  # a proxy's page
+        said = " ".join(re.sub(r"<[^<>]*>", " ", said[:50_000]).split())
+    if upstream := inner(fields, "metadata").get("raw"):  # OpenRouter's own message says little
+        said = f"{said}: {upstream}"
+    return said if len(said) <= _MESSAGE_LIMIT else said[:_MESSAGE_LIMIT].rpartition(" ")[0] + " ..."
+
+
+def wait_in_error(fields: Json, details: list[Json], message: str) -> float | None:
+    """Seconds, from a field if there is one, or else from the message, which is in lower case."""
+    metadata = inner(fields, "metadata")  # OpenRouter's
+    written = inner(fields, "headers") or inner(metadata, "headers")
+    headers = {name.lower(): str(value) for name, value in written.items()}
+    waits = (
+        *(as_seconds(str(each.get("retryDelay")).removesuffix("s")) for each in details),
+        wait_in_headers(headers),
+        as_seconds(str(metadata.get("retry_after_seconds"))),
+        _until(headers.get("x-ratelimit-reset")),
+        _wait_in_words(message),
+    )
+    return next((wait for wait in waits if wait is not None and wait <= LONGEST_CREDIBLE_WAIT), None)
+
+
+def _until(epoch_milliseconds: str | None) -> float | None:
+    seconds = (as_seconds(epoch_milliseconds) or 0) / 1000 - time.time()
+    return seconds if seconds > 0 else None
+
+
+def _wait_in_words(message: str) -> float | None:
+    """Durations look like "20ms", "9m38.016s" or "20 seconds"."""
+    stated = re.search(_STATED_WAIT, message)
+    if stated is None:
+        return None
+    amounts = re.findall(_AMOUNT, stated[1])
+    return sum(float(number) * (_SECONDS_IN.get(unit) or _SECONDS_IN[unit[0]]) for number, unit in amounts)
+
+
+def stated_sizes(error: LlmError) -> tuple[int, int]:
+    """The limit and the request's size, or 0."""
+    details = error.body.get("error") if isinstance(error.body, dict) else None
+    limit, used = map((details if isinstance(details, dict) else {}).get, LIMIT_FIELDS)
+    if type(limit) is int and type(used) is int:
+        return limit, used
+    text = error.message.lower()
+    stated = next(filter(None, (re.search(pattern, text) for pattern in _STATED_LIMIT)), None)
+    numbers = map(_number, re.findall(rf"(?<![\w.-]){_NUMBER}(?![\w-])", text))
+    return _number(stated[1]) if stated else 0, max(numbers, default=0)
+
+
+def _number(text: str) -> int:
+    return int(text.replace(",", "")[:12])

@@ -1,0 +1,194 @@
+"""What each step of a run asks, and of whom: the run's settings, as `before_step` leaves them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any
+
+from ..runtime.deadline import Deadline, deadline_passed
+from ..runtime.flow import Flow, invoke
+from ..tools.definition import Tool
+from ..tools.inputs import AnyTool, VendorTool, read_tool_choice, read_tools
+from ..tools.unwrapping import Unwrapped
+from ..translation.history.inputs import History, read_history
+from ..translation.options import CALL_OPTIONS, OPTIONS_OF_ONE_PROVIDER, check_options, without_options
+from ..translation.request.parameters import check_single_choice
+from ..values.errors import InvalidRequestError, malformed
+from ..values.messages import ChatMessage
+from ..values.replies import ChatResponse
+from ..values.usage import Usage
+from .state import RunState
+
+if TYPE_CHECKING:
+    from ..client.client import Client
+    from ..translation.option_types import Message, Options
+
+
+@dataclass
+class StepPlan:
+    number: int
+    client: Any  # checked by the client's own layer
+    prompt: History
+    options: Options
+    tools: dict[str, Tool]
+    one_at_a_time: bool
+    forbids_calls: bool
+
+
+class Planner:
+    def __init__(self, state: RunState, settings: RunSettings, client: Any, options: Options, settled: Options) -> None:
+        """`settled` is `options` with the client's defaults under them."""
+        self._state = state
+        self._settings = settings
+        self._client = client
+        self._options = options
+        self._with_defaults = settled
+        self._deadline = Deadline(settled.get("deadline"))
+        self._tools: list[AnyTool] | None = None
+
+    def stop_forcing(self) -> None:
+        if read_tool_choice(self._with_defaults.get("tool_choice") or "auto").mode == "required":
+            self._options = self._options | {"tool_choice": "auto"}
+            self._with_defaults = self._with_defaults | {"tool_choice": "auto"}
+
+    def default_step(self, number: int) -> StepPlan:
+        """The step as the run's own options have it."""
+        if self._tools is None:
+            self._tools = self._read_tools(self._with_defaults.get("tools") or ())
+        prompt = History(list(self._state.messages))
+        return self._plan(number, self._client, prompt, self._options, self._tools)
+
+    def plan(self, number: int) -> Flow[StepPlan | None]:
+        """None if the run is to stop."""
+        before_step = self._settings.before_step
+        plan = (yield from self._apply_before_step(number, before_step)) if before_step else self.default_step(number)
+        if plan and self._deadline.is_set:
+            if self._deadline.seconds_left <= 0:
+                raise deadline_passed()
+            plan.options["deadline"] = self._deadline.limit(plan.options.get("deadline"))
+        return plan
+
+    def _apply_before_step(self, number: int, before_step: Any) -> Flow[StepPlan | None]:
+        step = Step(number, self._state, _copied(self._with_defaults), self._client)
+        try:
+            yield from invoke("before_step", before_step, step)
+        finally:
+            step.is_over = True
+        yield from self._state.flush_messages()
+        if step.is_stopped:
+            return None
+        if not isinstance(step.options, dict):
+            raise malformed("step.options", "a dict", step.options)
+        chosen = check_options(step.options, CALL_OPTIONS, "step.options")
+        check_single_choice(chosen, "run()")
+        is_untouched = step.prompt == self._state.messages  # by identity first, so this is quick
+        prompt = History(step.prompt) if is_untouched else read_history(step.prompt)
+        tools = self._read_tools(chosen.get("tools") or ())
+        return self._plan(number, step.client, prompt, self._own_options(chosen, step.client), tools)
+
+    def _own_options(self, chosen: Options, client: Any) -> Options:
+        """Another client gets the options as the step shows them. A fallback has defaults of its own."""
+        unchanged = {name for name, value in chosen.items() if value == self._with_defaults.get(name)}
+        if client is self._client:
+            return without_options(chosen, *unchanged - self._options.keys())
+        left_behind = unchanged & set(OPTIONS_OF_ONE_PROVIDER)
+        if getattr(client, "provider", None) == self._client.provider:
+            left_behind -= self._options.keys()
+        return without_options(chosen, *left_behind)
+
+    def _plan(self, number: int, client: Any, prompt: History, options: Options, tools: list[Any]) -> StepPlan:
+        functions = {tool.name: tool for tool in tools if isinstance(tool, Tool)}
+        for_the_caller = {name: Tool(name) for tool in tools if isinstance(tool, VendorTool) for name in tool.names}
+        settled = self._with_defaults | options
+        one_at_a_time = settled.get("parallel_tool_calls") is False
+        forbids_calls = "tool_choice" in settled and read_tool_choice(settled["tool_choice"] or "auto").mode == "none"
+        by_name = for_the_caller | functions
+        return StepPlan(number, client, prompt, options | {"tools": tools}, by_name, one_at_a_time, forbids_calls)
+
+    def _read_tools(self, given: Sequence[Any]) -> list[AnyTool]:
+        tools = read_tools(given)
+        if not self._settings.is_async:
+            for tool in tools:
+                if isinstance(tool, Tool) and tool.function and Unwrapped(tool.function).is_async:
+                    raise InvalidRequestError(f"the tool {tool.name} is async, so it needs `await client.arun(...)`")
+        return tools
+
+
+def _copied(value: Any, depth: int = 4) -> Any:
+    """Its dicts and lists are copies, as far down as a change in place is likely to reach."""
+    if depth and type(value) is dict:
+        return {name: _copied(item, depth - 1) for name, item in value.items()}
+    if depth and type(value) in (list, tuple):
+        return [_copied(item, depth - 1) for item in value]
+    return value
+
+
+class Step:
+    """A step that is about to be taken. Changes to `options`, `prompt` and `client` hold for this step only.
+
+    Attributes:
+        number: The step's number, from 1.
+        options: The call options, such as `tools`, `system` and `model`. The step's calls can reach only its tools.
+        prompt: The messages to be sent.
+        client: The client that is asked.
+    """
+
+    __slots__ = ("_state", "client", "is_over", "is_stopped", "number", "options", "prompt")  # `step.tools =` fails
+
+    def __init__(self, number: int, state: RunState, options: dict[str, Any], client: Client) -> None:
+        self.number = number
+        self.options = options
+        self.prompt: list[Any] = list(state.messages)
+        self.client = client
+        self.is_stopped = False
+        self.is_over = False
+        self._state = state
+
+    @property
+    def messages(self) -> list[ChatMessage]:
+        """A copy of the history so far. To append to the history, use `add`."""
+        return list(self._state.messages)
+
+    @property
+    def replies(self) -> list[ChatResponse[Any]]:
+        """The replies so far, one for each step."""
+        return list(self._state.replies)
+
+    @property
+    def usage(self) -> Usage:
+        """The tokens that the run's steps have used."""
+        return self._state.usage + Usage()
+
+    def cost(self) -> Decimal | None:
+        """US dollars for the run's steps, or None if a model is unpriced."""
+        return self._state.cost()
+
+    def add(self, *messages: Message | str) -> None:
+        """Append messages to the history and to `prompt`. A string is a user's message. `on_message` gets each."""
+        self._check_not_over()
+        added = read_history([ChatMessage("user", each) if isinstance(each, str) else each for each in messages])
+        for message in added.messages:
+            self._state.add(message)
+        self.prompt = [*read_history(self.prompt).messages, *added.messages] if added.messages else self.prompt
+
+    def stop(self) -> None:
+        """End the run with the status `stopped`. Nothing more is sent."""
+        self._check_not_over()
+        self.is_stopped = True
+
+    def _check_not_over(self) -> None:
+        if self.is_over:
+            raise InvalidRequestError(
+                "a Step can be used only while before_step runs", hint="Leave it in a queue for the next before_step."
+            )
+
+
+@dataclass
+class RunSettings:
+    max_steps: int = 10
+    approvals: Mapping[str, bool | str] = field(default_factory=dict)
+    before_step: Callable[[Step], object] | None = None
+    tool_timeout: float | None = None
+    is_async: bool = False

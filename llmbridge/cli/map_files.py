@@ -1,0 +1,272 @@
+"""The input of `llmbridge map`, and its output, which is also its record of what is done."""
+
+from __future__ import annotations
+
+import codecs
+import contextlib
+import errno
+import io
+import json
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from ..translation.history.inputs import read_history
+from ..values.errors import InvalidRequestError, malformed, short_repr
+from .terminal import note
+
+_MAX_ROW_BYTES = 64 << 20
+_TOO_LARGE = f"it is over the limit of {_MAX_ROW_BYTES >> 20} MiB for a row"
+_KEYS = {"id", "prompt", "messages"}
+_FORM = 'Write one JSON object on each line, such as {"id": "a1", "prompt": "Hello."}.'
+
+_LINE_START = b'{"id"'
+_SHORTEST_LINE = 256
+_ROOM_FOR_A_ROW = 1 << 16
+# Some readers end a line at some of these, and a terminal obeys the others.
+_UNSAFE = re.compile(r"[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+class Row(NamedTuple):
+    line: int
+    id: str | int
+    messages: Any
+    other_keys: set[str]
+
+
+def id_key(given: object) -> str:
+    """What tells ids apart. Tools rewrite 7 as "7" or 7.0, and that must not make a row new."""
+    if isinstance(given, float) and given.is_integer():
+        return str(int(given))
+    if isinstance(given, bool) or not isinstance(given, str | int):
+        raise malformed("id", "a string or a whole number", given)
+    return str(given)
+
+
+class RowFile:
+    """It is copied first, so the rows that are sent are those that were checked, and a pipe can be read twice."""
+
+    def __init__(self, path: Path) -> None:
+        self._name = path.name
+        content: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115
+        with path.open("rb") as original:
+            try:
+                _copy(original, content)
+                content.seek(0)
+            except OSError as error:
+                error.filename = f"a copy of {path.name} in {tempfile.gettempdir()} (TMPDIR chooses the folder)"
+                raise
+        self._text = io.TextIOWrapper(content, json.detect_encoding(content.read(4)), errors="surrogateescape")
+
+    def close(self) -> None:
+        self._text.close()
+
+    def check(self) -> dict[str, int]:
+        """Raise for the first bad line. Gives each row's line by its id's key."""
+        lines: dict[str, int] = {}
+        other_keys: set[str] = set()
+        for row in self:
+            other_keys |= row.other_keys
+            try:
+                if not read_history(row.messages).messages:
+                    raise InvalidRequestError("messages is empty")
+            except InvalidRequestError as error:
+                raise self._fault(row.line, error.message) from None
+            if (first := lines.setdefault(id_key(row.id), row.line)) != row.line:
+                hint = "Give each row an id of its own. A row with no id has its line's number."
+                raise self._fault(row.line, f"the id {short_repr(row.id)} is also that of line {first}", hint)
+        if other_keys:
+            note(f"warning: only id, prompt and messages are read from a row, and not {short_repr(sorted(other_keys))}")
+        return lines
+
+    def __iter__(self) -> Iterator[Row]:
+        self._text.seek(0)
+        number = 0
+        try:
+            for number, line in enumerate(iter(partial(self._text.readline, _MAX_ROW_BYTES + 1), ""), 1):
+                if _size(line) > _MAX_ROW_BYTES:
+                    raise InvalidRequestError(_TOO_LARGE)
+                if line := line.lstrip("\ufeff").strip():  # files that were joined keep their marks
+                    yield _read_row(number, line)
+        except InvalidRequestError as error:
+            raise self._fault(number, error.message) from None
+        except json.JSONDecodeError as error:
+            raise self._fault(number, f"it is not valid JSON: {error.msg}, column {error.colno}") from None
+        except UnicodeError:
+            raise self._fault(number, "it is neither UTF-8 nor UTF-16 text", "Save the file as UTF-8.") from None
+        except (ValueError, RecursionError) as error:
+            raise self._fault(number, f"it cannot be read: {error}") from None
+
+    def _fault(self, line: int, what: str, hint: str = _FORM) -> InvalidRequestError:
+        return InvalidRequestError(f"{self._name}, line {line}: {what}", hint=hint)
+
+
+def _copy(original: IO[bytes], copy: IO[bytes]) -> None:
+    """It stops inside a line that is too long in any encoding, since a pipe may never end that line."""
+    line_size = 0
+    while line_size <= 4 * (_MAX_ROW_BYTES + 2) and (chunk := original.read(1 << 20)):
+        copy.write(chunk)
+        end = max(chunk.rfind(b"\n"), chunk.rfind(b"\r"))
+        line_size = line_size + len(chunk) if end < 0 else len(chunk) - end - 1
+
+
+def _size(line: str) -> int:
+    """The line's bytes in UTF-8, less its end."""
+    return len(line if line.isascii() else line.encode(errors="replace")) - line.endswith("\n")
+
+
+def _read_row(number: int, line: str) -> Row:
+    fields = json.loads(line.encode())  # encoding refuses the bytes that could not be decoded
+    if not isinstance(fields, dict):
+        raise malformed("a row", "a JSON object", fields)
+    prompt, messages, given_id = fields.get("prompt"), fields.get("messages"), fields.get("id")
+    if (prompt is None) == (messages is None):
+        raise InvalidRequestError(f"a row must have either prompt or messages; its keys are {short_repr(list(fields))}")
+    if messages is None and not (isinstance(prompt, str) and prompt.strip()):
+        raise malformed("prompt", "a string that is not empty", prompt)
+    if prompt is None and not isinstance(messages, list):
+        raise malformed("messages", "a list", messages)
+    row = Row(number, number if given_id is None else given_id, prompt or messages, fields.keys() - _KEYS)
+    id_key(row.id)
+    return row
+
+
+class AnswerFile:
+    """A file with a line of JSON for each answer.
+
+    Lines are only ever added, each by a write of its own, so a kill or a full disk can harm only the last.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._file = path.open("ab", buffering=0)
+        self._is_a_file = path.is_file()  # and not a pipe or a terminal
+        self._longest_line = _SHORTEST_LINE
+        self._spare: IO[bytes] | None = None  # a file with no name, which holds room on the disk for rows under way
+
+    def close(self) -> None:
+        self._free_spare()
+        self._file.close()
+
+    def resume(self) -> dict[str, str | None]:
+        """Each answer's digest by its id's key, or None for a line from 0.2.0. It mends a last line that was cut."""
+        answered: dict[str, str | None] = {}
+        if not self._is_a_file:
+            return answered
+        self._lock()
+        line = b"\n"
+        with self._path.open("rb") as lines:
+            for number, line in enumerate(lines, 1):
+                self._longest_line = max(self._longest_line, len(line))
+                if answer := _read_answer(line):
+                    key, is_answered, digest = answer
+                    if is_answered:
+                        answered[key] = digest
+                    else:
+                        answered.pop(key, None)
+                elif _is_cut_short(line):
+                    self._file.truncate(lines.tell() - len(line))
+                    return answered
+                elif line.removeprefix(codecs.BOM_UTF8).strip():
+                    raise InvalidRequestError(
+                        f"{self._path.name}, line {number}: it is not a line that `llmbridge map` writes",
+                        hint="Choose another --output, or mend that line. The file must be UTF-8.",
+                    )
+        if not line.endswith(b"\n"):
+            self._write(b"\n")
+        return answered
+
+    def reserve(self, rows: int) -> None:
+        """Hold room for so many answers, or raise OSError.
+
+        Nobody knows an answer's size beforehand. Rows that go side by side get ample room each, and a row that goes
+        alone gets that of the longest line so far.
+        """
+        size = self._longest_line if rows == 1 else rows * max(_ROOM_FOR_A_ROW, 2 * self._longest_line)
+        try:
+            if not self._is_a_file:
+                self._file.write(b"")  # a device that is full refuses even this
+                return
+            if os.fstat(self._file.fileno()).st_size + size > _largest_file():
+                raise OSError(errno.EFBIG, os.strerror(errno.EFBIG))
+            with contextlib.suppress(PermissionError):  # the folder may take no new file
+                spare = self._spare or tempfile.TemporaryFile(buffering=0, dir=self._path.resolve().parent)  # noqa: SIM115
+                self._spare = spare
+                while (missing := size - spare.tell()) > 0:
+                    spare.write(os.urandom(min(missing, 1 << 20)))  # a disk may keep zeros in no room
+        except OSError as error:
+            error.filename = os.fspath(self._path)
+            raise
+
+    def add(self, row_id: str | int, digest: str, fields: dict[str, Any]) -> None:
+        """Raises ValueError, and writes nothing, for a number that JSON cannot hold."""
+        line = json.dumps({"id": row_id, "digest": digest, **fields}, ensure_ascii=not self._is_a_file, allow_nan=False)
+        line = _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", line)
+        content = f"{line}\n".encode(errors="backslashreplace")  # half a surrogate pair has no UTF-8
+        self._longest_line = max(self._longest_line, len(content))
+        self._write(content)
+
+    def _write(self, content: bytes) -> None:
+        while content:
+            try:
+                content = content[self._file.write(content) :]
+            except OSError as error:
+                if not self._spare:
+                    error.filename = os.fspath(self._path)
+                    raise
+                self._free_spare()
+
+    def _free_spare(self) -> None:
+        if self._spare:
+            self._spare.close()
+        self._spare = None
+
+    def _lock(self) -> None:
+        """Two commands on one file would each pay for every row."""
+        if sys.platform != "win32":
+            import fcntl
+
+            with contextlib.suppress(OSError):  # some network file systems have no locks
+                try:
+                    fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    message = f"another `llmbridge map` is writing to {self._path.name}"
+                    raise InvalidRequestError(message, hint="Wait until it ends, or stop it.") from None
+
+
+def _largest_file() -> float:
+    """The size past which this process may not write a file."""
+    if sys.platform != "win32":
+        import resource
+
+        if (limit := resource.getrlimit(resource.RLIMIT_FSIZE)[0]) != resource.RLIM_INFINITY:
+            return limit
+    return float("inf")
+
+
+def _read_answer(line: bytes) -> tuple[str, bool, str | None] | None:
+    """The key of its id, whether it holds a reply, and its digest. None for any other line."""
+    try:
+        fields = json.loads(line)
+        key = id_key(fields["id"])
+    except (ValueError, RecursionError, TypeError, KeyError, InvalidRequestError):
+        return None
+    if fields.get("error") is not None:
+        return key, False, None
+    return (key, True, fields.get("digest")) if "text" in fields and "prompt" not in fields else None
+
+
+def _is_cut_short(line: bytes) -> bool:
+    start = line.rstrip(b"\0")[: len(_LINE_START)]  # a power cut may leave zeros
+    if line.endswith(b"\n") or not _LINE_START.startswith(start):
+        return False
+    try:
+        json.loads(line)
+    except (ValueError, RecursionError):
+        return True
+    return False  # whole, and so somebody else's

@@ -1,0 +1,182 @@
+"""One chat call from start to end: its providers in turn, until one answers."""
+
+from __future__ import annotations
+
+import copy
+import logging
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from ..runtime.flow import Flow
+from ..runtime.http.request import CapturedGates
+from ..translation.options import OPTIONS_OF_ONE_PROVIDER, without_options
+from ..values.errors import LlmError
+from ..values.events import closing_events
+from ..values.replies import ChatResponse
+from ..values.usage import total_usage
+from .attempts import Attempts
+from .operation import CallState, Plan
+from .operations.chat import Chat
+from .route import Route
+
+if TYPE_CHECKING:
+    from ..translation.option_types import Options
+    from .telemetry import Trace
+
+logger = logging.getLogger("llmbridge")
+_COOLDOWN_SECONDS = 30.0
+
+
+class Cooldowns:
+    """Which providers were down, and are tried last for a while."""
+
+    def __init__(self) -> None:
+        self._until: dict[object, float] = {}
+
+    def start(self, plan: Plan) -> None:
+        now = time.monotonic()
+        resting = {identity: until for identity, until in self._until.copy().items() if until > now}
+        self._until = resting | {_identity(plan): now + _COOLDOWN_SECONDS}
+
+    def clear(self, plan: Plan) -> None:
+        if self._until:
+            self._until.pop(_identity(plan), None)
+
+    def is_cooling(self, plan: Plan) -> bool:
+        return self._until.get(_identity(plan), 0) > time.monotonic()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Cooldowns, ()  # the clock is this machine's, so a pickle starts afresh
+
+
+def _identity(plan: Plan) -> object:
+    """Limits are set for each key, so two keys at one provider rest apart, as do two regions."""
+    target, settings = plan.target, plan.settings
+    key = settings.credentials or settings.api_key
+    account = key if isinstance(key, str) else id(key), target.host.location.region, settings.project
+    return target.name, target.endpoint.base_url, *account, *target.secrets()
+
+
+class FallbackChain:
+    """A client's own route, and then those of its fallbacks."""
+
+    def __init__(self, routes: Sequence[Route], cooldowns: Cooldowns) -> None:
+        self.routes = routes
+        self.cooldowns = cooldowns
+        self.first = routes[0]
+        self.providers = {route.target.provider.name for route in routes}
+
+    def trace(self) -> Trace | None:
+        if not self.first.settings.trace:
+            return None
+        from .telemetry import Trace
+
+        return Trace()
+
+
+class _Candidate:
+    __slots__ = ("plan", "rank", "route")
+
+    def __init__(self, rank: int, route: Route, plan: Plan) -> None:
+        self.rank = rank  # its place among the routes as they were given
+        self.route = route
+        self.plan = plan
+
+
+class ChatCall:
+    def __init__(self, chain: FallbackChain, state: CallState, options: Options) -> None:
+        self._chain = chain
+        self._state = state
+        self._options = options
+        self._failures: list[LlmError] = []
+        self._chat: Chat | None = None
+        self._has_failed = False
+        self.reply: ChatResponse[Any] | None = None
+        state.providers = chain.providers
+        state.on_attempt = chain.first.settings.on_attempt
+
+    def partial(self) -> ChatResponse[Any]:
+        reader = self._chat.latest if self._chat else None
+        partial = reader.partial() if reader else ChatResponse[Any](stop_reason="other")
+        if reader and (bill := reader.bill(partial)):
+            partial.bills = [bill]
+        if self._state.step is None and not self._has_failed and (summary := self._state.summary):
+            choice = partial.choices[0]  # a run's history or an error's holds the summary otherwise
+            choice.message = choice.message.with_parts([summary, *choice.message.parts])
+        return partial
+
+    def partial_json(self) -> Any:
+        return self._chat.partial_json() if self._chat else None
+
+    def flow(self, trace: Trace | None = None) -> Flow[ChatResponse[Any]]:
+        """`trace` is that of the run that the call is a step of."""
+        trace = trace or self._chain.trace()
+        flow = trace.call(self._flow(), self._chain.first.plan(self._options)) if trace else self._flow()
+        is_read_later = self._state.delivered_events is not None and self._state.step is None
+        return CapturedGates().around(flow) if is_read_later else flow
+
+    def _flow(self) -> Flow[ChatResponse[Any]]:
+        candidates = self._candidates()
+        has_fallbacks = len(candidates) > 1
+        while True:
+            candidate = candidates.pop(0)
+            chat = self._chat = self._chat_for(candidate, has_fallbacks)
+            outcome = yield from Attempts(candidate.route, chat).flow()
+            if isinstance(outcome, ChatResponse):
+                break
+            is_late = candidate.plan.deadline.has_passed
+            if has_fallbacks and outcome.retryable and not is_late:
+                self._chain.cooldowns.start(candidate.plan)
+            # A provider that rests is tried last, and no fault of those that moved ahead of it may skip it.
+            has_moved_ahead = any(later.rank < candidate.rank for later in candidates)
+            may_fall_back = candidates and (outcome.falls_back or has_moved_ahead)
+            if not may_fall_back or is_late or chat.has_delivered:
+                raise self._completed_error(outcome)
+            logger.warning("falling back to %s after %r", candidates[0].plan.target.name, str(outcome))
+            self._failures.append(outcome)
+        self._chain.cooldowns.clear(candidate.plan)
+        reply = self.reply = self._completed_reply(outcome)
+        if (
+            self._state.delivered_events is not None and self._state.step is None
+        ):  # a run first puts the reply on record
+            yield closing_events(reply)
+        return reply
+
+    def _chat_for(self, candidate: _Candidate, has_fallbacks: bool) -> Chat:
+        state, plan = self._state, candidate.plan
+        has_a_policy = plan.settings.on_overflow != "raise" or "max_context_tokens" in plan.options
+        may_outlive_an_overflow = has_fallbacks and state.step is not None
+        if not (has_a_policy or may_outlive_an_overflow or state.summary):
+            return Chat(plan, state)
+        from .operations.context import WindowedChat
+
+        return WindowedChat(candidate.route, candidate.rank, plan, state)
+
+    def _candidates(self) -> list[_Candidate]:
+        first, *fallbacks = self._chain.routes
+        plan = first.plan(self._options)
+        candidates = [_Candidate(0, first, plan)]
+        if fallbacks:
+            inherited = without_options(self._options, *OPTIONS_OF_ONE_PROVIDER)
+            for rank, route in enumerate(fallbacks, 1):
+                candidates.append(_Candidate(rank, route, route.plan(inherited, plan.deadline)))
+            candidates.sort(key=lambda candidate: self._chain.cooldowns.is_cooling(candidate.plan))
+        return candidates
+
+    def _completed_error(self, error: LlmError) -> LlmError:
+        error.failures = self._failures + error.failures
+        error.add_bills(self._state.bills)
+        if kept := self._state.summary_messages():
+            error.history = [*self._state.history.messages, *kept]
+        self._has_failed = True
+        return error
+
+    def _completed_reply(self, reply: ChatResponse[Any]) -> ChatResponse[Any]:
+        bills = self._state.bills
+        if len(bills) > 1:
+            reply = copy.copy(reply)  # on_attempt may have kept the one with that attempt's own usage
+            reply.usage = total_usage(bills)
+        reply.failures = self._failures
+        reply.bills = bills
+        return reply

@@ -1,1 +1,0 @@
-"""Batches: submitted, watched and read by their id."""

@@ -1,0 +1,124 @@
+"""A reply, a stream or an error from any wire, in the form of Chat, Responses or Anthropic Messages."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator, Mapping
+from typing import Any
+
+from ..adapters.streaming import EventParser
+from ..translation.reply.body import is_error
+from ..translation.reply.finalize import ReplyFinalizer
+from ..translation.reply.reader import ReplyReader
+from ..values.errors import LlmError, malformed
+from ..values.events import Event
+from ..values.json import Json, encode, replace_lone_surrogates
+from ..values.replies import ChatResponse
+from .detection import HELD_FORMATS, detect, is_request, pure_target, read_body, read_protocol
+from .writers import WRITERS
+
+
+def response(body: Mapping[str, Any], *, to: str, source: str | None = None) -> Json:
+    """The reply, or the error, as the body that a server of protocol `to` would have sent."""
+    written, to = read_body(body), read_protocol(to, "to", HELD_FORMATS)
+    source = read_protocol(source or detect(written), "source")
+    if source == to and (is_error(written) or detect(written) == to) and not is_request(written):
+        return copy.deepcopy(written)
+    finalizer = ReplyFinalizer(pure_target(source, None))
+    finalizer.salt = content = encode(replace_lone_surrogates(written))
+    reader = new_reader(finalizer, is_stream=False)
+    reader.feed(content)
+    try:
+        reply = reader.finish()
+    except LlmError as error:
+        if error.status_code is None:  # ours, and not the server's
+            raise
+        return WRITERS[to].error_body(error)
+    return WRITERS[to]().body(reply)
+
+
+def new_reader(finalizer: ReplyFinalizer, is_stream: bool) -> ReplyReader:
+    reader = ReplyReader(finalizer, is_stream)
+    reader.start(200, {})
+    return reader
+
+
+def stream(chunks: Iterable[bytes], *, source: str, to: str) -> Iterator[bytes]:
+    """SSE bytes in, cut anywhere; SSE events out. An error event is converted; a stream that breaks off raises."""
+    converter = _Converter(source, to)
+
+    def pieces() -> Iterator[bytes]:
+        for chunk in chunks:
+            yield from converter.feed(chunk)
+        yield from converter.finish()
+
+    return pieces()
+
+
+def astream(chunks: AsyncIterable[bytes], *, source: str, to: str) -> AsyncIterator[bytes]:
+    """As `stream`."""
+    converter = _Converter(source, to)
+
+    async def pieces() -> AsyncIterator[bytes]:
+        async for chunk in chunks:
+            for piece in converter.feed(chunk):
+                yield piece
+        for piece in converter.finish():
+            yield piece
+
+    return pieces()
+
+
+class _Converter:
+    def __init__(self, source: str, to: str) -> None:
+        source, to = read_protocol(source, "source"), read_protocol(to, "to", HELD_FORMATS)
+        self._is_unchanged = source == to
+        self._finalizer, self._opening = ReplyFinalizer(pure_target(source, None)), EventParser()
+        self._reader = new_reader(self._finalizer, is_stream=True)
+        self._writer = WRITERS[to]()
+        self._has_begun = self._is_finished = False
+
+    def feed(self, chunk: bytes) -> Iterator[bytes]:
+        if not isinstance(chunk, bytes | bytearray):
+            raise malformed("each chunk", "bytes", chunk)
+        if not self._finalizer.salt:
+            self._finalizer.salt = next((data for _, data in self._opening.feed(bytes(chunk))), b"")
+        if self._is_unchanged:
+            yield bytes(chunk)
+        if not self._reader.is_done:
+            yield from self._write(self._reader.feed(bytes(chunk)))
+            if self._reader.is_done:
+                yield from self.finish()
+
+    def finish(self) -> Iterator[bytes]:
+        reader = self._reader
+        if self._is_finished:
+            return
+        self._is_finished = True
+        if reader.is_streaming and not reader.is_done:
+            yield from self._write(reader.last_events())
+        try:
+            reply = reader.finish()
+        except LlmError as error:
+            if error.status_code is None:  # ours, and not the server's
+                error.partial = reader.partial()
+                raise
+            if not self._is_unchanged:
+                yield self._writer.fail(error)
+            return
+        yield from self._write([*reader.emit_missing_events(reply), reply])
+
+    def _write(self, events: Iterable[Event | ChatResponse[Any]]) -> Iterator[bytes]:
+        for event in events:
+            if self._is_unchanged:
+                continue
+            if not self._has_begun:
+                self._has_begun = True
+                yield from _events(self._writer.begin(self._reader.partial))
+            yield from _events(
+                self._writer.end(event) if isinstance(event, ChatResponse) else self._writer.write(event)
+            )
+
+
+def _events(written: bytes) -> list[bytes]:
+    return [event + b"\n\n" for event in written.split(b"\n\n") if event]

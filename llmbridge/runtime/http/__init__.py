@@ -1,0 +1,1 @@
+"""HTTP: a request, its exchange, and the connections that carry it."""

@@ -1,0 +1,89 @@
+"""What a reply says about its own text: its sources, and how likely each token was."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import islice
+
+
+@dataclass(frozen=True, slots=True)
+class Citation:
+    """One source of a message's text. A field that the vendor does not give is None.
+
+    Attributes:
+        url: The source's address.
+        title: The name of the page or the document.
+        quote: Words of the source.
+        start: With `end`, the characters of the message's text that cite it: `text[start:end]`.
+        end: Where they end.
+    """
+
+    url: str | None = None
+    title: str | None = None
+    quote: str | None = None
+    start: int | None = None
+    end: int | None = None
+
+    def after_edit(self, before: str, after: str) -> Citation:
+        """The citation for a changed text. It keeps its span only if the text is the same up to there."""
+        is_intact = before[: self.end] == after[: self.end]
+        return self if is_intact else Citation(self.url, self.title, self.quote)
+
+
+Span = tuple[int, int]
+
+
+def citation(url: object, title: object, quote: object = None, span: Span | None = None) -> Citation:
+    """A citation of a vendor's fields. An odd one is not worth losing the reply for, so it counts as not given."""
+    start, end = span if span and span[0] < span[1] else (None, None)
+    return Citation(_given(url), _given(title), _given(quote), start, end)
+
+
+def _given(value: object) -> str | None:
+    return value if isinstance(value, str) and value else None
+
+
+@dataclass(frozen=True, slots=True)
+class Logprob:
+    """One token of a reply.
+
+    Attributes:
+        token: Its text, which may be part of a character.
+        logprob: The natural logarithm of its probability.
+        top: The likeliest tokens at this place with theirs, the likeliest first.
+    """
+
+    token: str
+    logprob: float
+    top: dict[str, float] = field(default_factory=dict)
+
+
+Scored = tuple[object, object]  # a token and its log probability, as a vendor wrote them
+
+
+def read_logprobs(places: Iterable[tuple[Scored, Iterable[Scored]]]) -> list[Logprob]:
+    """Each place has the chosen token and the alternatives. What is odd is left out."""
+    return [
+        Logprob(token, logprob, _ranked(alternatives))
+        for chosen, alternatives in places
+        for token, logprob in _sound([chosen])
+    ]
+
+
+def narrowed(logprobs: list[Logprob], most: int) -> list[Logprob]:
+    """Some servers send more alternatives than were asked for."""
+    return [Logprob(each.token, each.logprob, dict(islice(each.top.items(), most))) for each in logprobs]
+
+
+def _ranked(alternatives: Iterable[Scored]) -> dict[str, float]:
+    top: dict[str, float] = {}
+    for token, logprob in sorted(_sound(alternatives), key=lambda pair: -pair[1]):
+        top.setdefault(token, logprob)  # parts of different characters may have the same text
+    return top
+
+
+def _sound(pairs: Iterable[Scored]) -> list[tuple[str, float]]:
+    return [
+        (token, float(value)) for token, value in pairs if isinstance(token, str) and isinstance(value, int | float)
+    ]
