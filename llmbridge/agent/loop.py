@@ -23,6 +23,15 @@ _FORBIDDEN = "No tool may be called now. Answer without one."
 _UNFINISHED = "This call was not run: its reply was cut off or refused."
 
 
+class RefusalToRun(str):
+    """A reason in `approvals` that refuses a call only if the run could run it. One for the caller stays pending."""
+
+
+def refusal(decision: bool | str | None) -> str:
+    """What the model is told of a call that was not approved."""
+    return f"{_REFUSED} {decision or ''}".strip()
+
+
 class Ask(Protocol):
     def __call__(self, plan: StepPlan) -> Flow[ChatResponse[Any]]:
         """One step's reply, after the events of its stream."""
@@ -35,6 +44,7 @@ class Agent:
         self._settings = settings
         self._ask = ask
         self._executor: ToolExecutor | None = None
+        self.tools: Mapping[str, Tool] = {}  # those that the latest calls could reach
         self.result: RunResult[Any] | None = None
 
     def messages(self) -> list[ChatMessage]:
@@ -101,7 +111,7 @@ class Agent:
 
     def _answer(self, calls: list[ToolCall], plan: StepPlan, approvals: Mapping[str, bool | str] | None) -> Flow[bool]:
         """Answer the calls that may be answered, and say whether that was all. Without `approvals` they are new."""
-        runs = []
+        runs, self.tools = [], plan.tools
         for call in calls:
             run = ToolRun(call, plan.tools)
             if approvals is None:
@@ -109,16 +119,20 @@ class Agent:
                     run.refuse(_FORBIDDEN)
                 if (yield from run.must_wait()):
                     continue
-            elif (decision := approvals.get(call.id)) is None:
+            elif (decision := approvals.get(call.id)) is None or _is_for_the_caller(decision, call, plan):
                 continue
             elif decision is not True:
-                run.refuse(f"{_REFUSED} {decision or ''}".strip())
+                run.refuse(refusal(decision))
             runs.append(run)
         batches = [[run] for run in runs] if plan.one_at_a_time else [runs]
         for batch in batches:
             self._executor = ToolExecutor(batch, self._state, self._settings)
             yield from self._executor.flow()
         return len(runs) == len(calls)
+
+
+def _is_for_the_caller(decision: bool | str, call: ToolCall, plan: StepPlan) -> bool:
+    return isinstance(decision, RefusalToRun) and call.name in plan.tools and not plan.tools[call.name].function
 
 
 def _check_approvals(approvals: Mapping[str, bool | str], calls: list[ToolCall], tools: Mapping[str, Tool]) -> None:

@@ -13,6 +13,7 @@ from ..agent.steps import Planner, RunSettings, StepPlan
 from ..runtime.concurrency import outlasting_a_cancel
 from ..runtime.flow import AsyncIteration, Flow, Iteration, Wait, drain, invoke
 from ..runtime.http.request import CapturedGates
+from ..tools.definition import Tool
 from ..translation.history.inputs import read_history
 from ..translation.options import CALL_OPTIONS, RUN_OPTIONS, STREAM_CALLBACKS, check_options, without_options
 from ..translation.request.parameters import check_single_choice
@@ -219,3 +220,8 @@ class AsyncRunStream(AsyncIteration[RunEvent], _RunStream[T]):
         async for _ in self:
             pass
         return self._final(self._driver.error)
+
+
+def tools_of(run: RunStream[Any] | AsyncRunStream[Any]) -> Mapping[str, Tool]:
+    """For the edges: the tools that the run's pending calls were made to, as `before_step` left them."""
+    return run._run.agent.tools

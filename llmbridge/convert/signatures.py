@@ -12,7 +12,7 @@ from ..values.json import Json, dumps, loads, without
 from ..values.messages import ChatMessage, build_message
 from ..values.parts import Opaque, Part, Reasoning, Summary, Text, ToolCall, text_of, with_native
 
-_PREFIX = "llmbridge:"
+PACKED_PREFIX = "llmbridge:"
 _OPAQUE_FIELDS = ("signature", "data", "encrypted_content")
 
 
@@ -33,15 +33,15 @@ def summaries(turn: ChatMessage) -> list[Summary]:
 
 def pack_turn(turn: ChatMessage) -> str:
     record = dumps({"version": version_for([turn]), **to_record(turn)})
-    return _PREFIX + base64.b64encode(record.encode()).decode()
+    return PACKED_PREFIX + base64.b64encode(record.encode()).decode()
 
 
 def unpack_turn(turn: ChatMessage, path: str) -> ChatMessage:
     """The turn with what its seals hold, in place of the blocks that carried seals."""
     carriers = [part.native.fields for part in turn.parts if type(part) is Reasoning and part.native]
     values = [fields.get(name) for fields in carriers for name in _OPAQUE_FIELDS]
-    seals = [value for value in values if isinstance(value, str) and value.startswith(_PREFIX)]
-    return restored(turn, _joined([_open(sealed, path) for sealed in seals])) if seals else turn
+    seals = [value for value in values if isinstance(value, str) and value.startswith(PACKED_PREFIX)]
+    return restored(turn, _joined([read_packed(sealed, path) for sealed in seals])) if seals else turn
 
 
 def _joined(states: list[ChatMessage]) -> ChatMessage:
@@ -58,9 +58,9 @@ def _grows_into(state: ChatMessage, later: ChatMessage) -> bool:
     return all(data in signed for data in signed_data(state))
 
 
-def _open(sealed: str, path: str) -> ChatMessage:
+def read_packed(sealed: str, path: str) -> ChatMessage:
     try:
-        record: Json = dict(loads(base64.b64decode(sealed.removeprefix(_PREFIX))))
+        record: Json = dict(loads(base64.b64decode(sealed.removeprefix(PACKED_PREFIX))))
     except (TypeError, ValueError):
         raise InvalidRequestError(
             f"{path} holds a signature from llmbridge that is cut or damaged",

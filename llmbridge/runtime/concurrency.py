@@ -63,6 +63,33 @@ def call_soon(loop: Any, function: Callable[[], object]) -> None:
         schedule(function)
 
 
+def clock_of(loop: Any) -> Callable[[], float]:
+    """The loop's clock. Unlike anyio's, it can be read in a callback, outside any task."""
+    if hasattr(loop, "time"):
+        clock: Callable[[], float] = loop.time
+        return clock
+    import trio
+
+    return trio.current_time
+
+
+def call_later(loop: Any, seconds: float, function: Callable[[], object]) -> Callable[[], object]:
+    """Have the loop call it then, and give the function that cancels this. On asyncio it costs no task."""
+    if hasattr(loop, "call_later"):
+        cancel: Callable[[], object] = loop.call_later(seconds, function).cancel
+        return cancel
+    import trio
+
+    async def wait() -> None:
+        with scope:
+            await trio.sleep(seconds)
+            function()
+
+    scope = trio.CancelScope()
+    trio.lowlevel.spawn_system_task(wait)
+    return scope.cancel
+
+
 def _is_in_a_task_of(loop: Any) -> bool:
     import asyncio
 

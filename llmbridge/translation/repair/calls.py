@@ -17,7 +17,7 @@ from ...values.parts import Opaque, Part, Text, ToolCall, with_native
 from ..report import AdjustmentLog
 from ..target import Target
 
-_NO_RESULT = "For this call no result was recorded, and it may have taken effect."
+NO_RESULT = "For this call no result was recorded, and it may have taken effect."
 
 _SIGNATURE_IN_ID = "__thought__"  # litellm appends Gemini's signature to the call's id
 
@@ -126,7 +126,7 @@ def _answered(
                 report.add("result_moved", message, "the result is sent directly after its call")
     for call in _unanswered(calls, results):
         report.add("result_added", turn, f"the call {call.id!r} to {call.name} has no result, so it gets an error")
-        results.append(report.note_source(call.result(_NO_RESULT, is_error=True), turn))
+        results.append(report.note_source(call.result(NO_RESULT, is_error=True), turn))
     return results + others
 
 
