@@ -5,10 +5,13 @@ BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PEERS = $(filter --peers,$(ARGS))
 
-.PHONY: demo test frameworks lint docs bench soak
+.PHONY: demo chat test frameworks browser lint docs bench soak
 
 demo: $(VENV)/.local-model
 	@$(BIN)/python -m examples.demo
+
+chat: $(VENV)/.chat
+	@$(BIN)/python -m examples.web_chat $(ARGS)
 
 # worksteal keeps neighbouring tests on one worker, so that the local servers seldom start twice.
 # The tests start many interpreters, and without cached bytecode each would compile all that it imports.
@@ -23,6 +26,9 @@ frameworks: $(VENV)/.pip
 	$(BIN)/uv pip install --quiet --python $(VENV)-frameworks --editable . --group frameworks
 	$(VENV)-frameworks/bin/python -m pytest tests/sdk/frameworks.py $(ARGS)
 
+browser: $(VENV)/.browser
+	$(BIN)/python -m pytest tests/project/browser.py $(ARGS)
+
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -36,6 +42,7 @@ docs: $(VENV)/.lint
 bench:
 	$(PYTHON) -m benchmarks $(ARGS)
 	$(PYTHON) -m benchmarks.long_runs
+	$(PYTHON) -m benchmarks.web
 	$(PYTHON) -m benchmarks.bedrock $(if $(PEERS),,--no-peers)
 	$(PYTHON) -m benchmarks.embeddings
 	$(PYTHON) -m benchmarks.sdk $(PEERS)
@@ -52,7 +59,7 @@ $(VENV)/.pip:
 	@touch $@
 
 $(VENV)/.test: EXTRAS = [cost,mcp,otel]
-$(VENV)/.local-model $(VENV)/.test $(VENV)/.lint: $(VENV)/.%: pyproject.toml $(VENV)/.pip
+$(VENV)/.local-model $(VENV)/.chat $(VENV)/.test $(VENV)/.browser $(VENV)/.lint: $(VENV)/.%: pyproject.toml $(VENV)/.pip
 	@echo "Installing llmbridge and the $* group ..."
 	@$(INSTALL) --no-compile --editable '.$(EXTRAS)' --group $*
 	@touch $@

@@ -37,6 +37,7 @@ nav:
       - switching.md
       - messages.md
       - tools.md
+      - web.md
       - structured-output.md
       - search.md
       - embeddings.md

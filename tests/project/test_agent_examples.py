@@ -1,9 +1,8 @@
-"""examples/terminal_agent.py on a real MCP server, and examples/run_service.py on a real web server."""
+"""examples/terminal_agent.py on a real MCP server, and examples/web_chat on a real web server."""
 
 import asyncio
 import contextlib
 import io
-import json
 import socket
 import subprocess
 import sys
@@ -12,11 +11,12 @@ import anyio
 import httpx
 import uvicorn
 
-from examples import run_service, terminal_agent
-from llmbridge import ModelProfile, Price, ServerError, ToolCall, ToolContext
+from examples import terminal_agent, web_chat
+from llmbridge import ModelProfile, Price, ToolCall, ToolContext
 from llmbridge.testing import FakeClient
 from tests.support.server import PATIENCE, Exchange, events
 from tests.support.wires import ANTHROPIC, Reply
+from tests.web.pages import AiSdkPage, events_in
 
 A_CENT_A_TOKEN = ModelProfile(price=Price(10_000, 10_000))
 
@@ -38,7 +38,7 @@ def test_the_terminal_agent_asks_before_it_writes_and_stops_at_its_budget(server
 
 @contextlib.asynccontextmanager
 async def browser_for(client, *tools):
-    service = uvicorn.Server(uvicorn.Config(run_service.create_app(client, tools), log_config=None))
+    service = uvicorn.Server(uvicorn.Config(web_chat.create_app(client, tools), log_config=None))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url, serving = f"http://127.0.0.1:{listener.getsockname()[1]}", asyncio.create_task(service.serve([listener]))
         try:
@@ -50,22 +50,29 @@ async def browser_for(client, *tools):
 
 
 async def hang_up_at(kind, browser):
-    async with browser.stream("POST", "/runs", json={"task": "Go."}) as response:
+    body = {"messages": [{"role": "user", "parts": [{"type": "text", "text": "Go."}]}]}
+    async with browser.stream("POST", "/chat", json=body) as response:
         async for line in response.aiter_lines():
-            if json.loads(line)["type"] == kind:
+            if kind in line:
                 break
 
 
-async def test_the_service_streams_a_run_to_its_end_or_its_error(waits):
-    client = FakeClient(ToolCall("c1", "brew_tea", {"seconds": 2}), "Ready.", ServerError("Private."))
-    async with browser_for(client, run_service.brew_tea) as browser:
-        responses = [await browser.post("/runs", json={"task": "Tea."}) for _ in range(2)]
-    whole, failed = ([json.loads(line) for line in response.text.splitlines()] for response in responses)
-    assert [event["value"] for event in whole if "value" in event] == [{"seconds_left": 2}, {"seconds_left": 1}]
-    assert whole[-1]["result"]["text"] == "Ready." and failed[-1] == {"type": "error", "error_type": "server"}
+async def test_the_chat_books_once_for_an_approval_that_comes_twice(monkeypatch):
+    monkeypatch.setattr(web_chat, "bookings", {})
+    client, page = FakeClient(ToolCall("c1", "book_hotel", {"city": "Oslo"}), "Done.", "Done."), AiSdkPage(None)
+    page.add("user", "Book a hotel.")
+    async with browser_for(client, web_chat.book_hotel) as browser:
+        assert "<title>llmbridge chat" in (await browser.get("/")).text
+        assert (await browser.post("/chat", json={"messages": 7})).status_code == 400
+        for event in events_in((await browser.post("/chat", json={"messages": page.messages})).content):
+            page.take(event["type"], event)
+        page.answer("c1", page.asks["c1"], True)
+        for _ in range(2):
+            assert "Room 21 is booked" in (await browser.post("/chat", json={"messages": page.messages})).text
+    assert len(web_chat.bookings) == 1
 
 
-async def test_hanging_up_on_the_service_cancels_a_silent_tool():
+async def test_hanging_up_on_the_chat_cancels_a_silent_tool():
     was_cancelled = anyio.Event()
 
     async def wait(context: ToolContext):
@@ -77,13 +84,13 @@ async def test_hanging_up_on_the_service_cancels_a_silent_tool():
 
     client = FakeClient(ToolCall("c1", "wait"), "Never.")
     async with browser_for(client, wait) as browser:
-        await hang_up_at("tool_run_progress", browser)
+        await hang_up_at("data-progress", browser)
         await asyncio.wait_for(was_cancelled.wait(), PATIENCE)
     assert len(client.calls) == 1
 
 
-async def test_hanging_up_on_the_service_hangs_up_on_the_provider(server):
+async def test_hanging_up_on_the_chat_hangs_up_on_the_provider(server):
     server.script(events(Reply("One, two.").events_through(ANTHROPIC, "One, "), Exchange.hang))
     async with browser_for(server.client(ANTHROPIC)) as browser:
-        await hang_up_at("text_delta", browser)
+        await hang_up_at("text-delta", browser)
         assert await asyncio.to_thread(server.hung_up.wait, PATIENCE)

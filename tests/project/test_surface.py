@@ -9,6 +9,7 @@ import pytest
 import llmbridge
 import llmbridge.convert
 import llmbridge.testing
+import llmbridge.web
 
 # A name may be added here. None may ever leave.
 EXPORTS = """
@@ -37,6 +38,7 @@ def test_the_exports_are_pinned():
     assert all(hasattr(llmbridge, name) for name in llmbridge.__all__)
     assert llmbridge.convert.__all__ == ["Converted", "astream", "detect", "request", "response", "stream"]
     assert llmbridge.testing.__all__ == ["FakeClient", "RecordedCall"]
+    assert llmbridge.web.__all__ == ["AgUi", "AiSdk"]
 
 
 def test_the_constructors_are_pinned():
@@ -66,6 +68,11 @@ def test_importing_loads_nothing_heavy():
     loaded = modules_loaded_by("import llmbridge")
     assert "llmbridge.client" in loaded
     assert not loaded & {*HEAVY.split(), "pydantic_core", "anyio", "asyncio", "concurrent.futures"}
+
+
+def test_the_web_edge_is_loaded_only_when_asked_for_and_loads_no_framework():
+    assert "llmbridge.web" not in modules_loaded_by("import llmbridge")
+    assert not modules_loaded_by("import llmbridge.web") & {"fastapi", "starlette", "uvicorn"}
 
 
 def test_a_plain_call_loads_nothing_heavy_and_no_other_wire(server):

@@ -1,0 +1,1 @@
+"""What `llmbridge.web` adds to the cost of a streamed run."""
