@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import time
 from typing import Any
 
 from ..catalog.errors import (
@@ -13,6 +12,7 @@ from ..catalog.errors import (
     QUOTA,
     RATE,
     TYPES_BY_CODE,
+    WAIT_FIELDS,
     WAIT_OPENINGS,
     WORDINGS,
     WORDS_AFTER_A_LIMIT,
@@ -20,7 +20,15 @@ from ..catalog.errors import (
     ErrorPattern,
 )
 from ..values.errors import LlmError
-from ..values.headers import LONGEST_CREDIBLE_WAIT, LONGEST_WAIT, as_seconds, wait_in_headers
+from ..values.headers import (
+    DURATION,
+    LONGEST_CREDIBLE_WAIT,
+    LONGEST_WAIT,
+    seconds_in,
+    seconds_until_reset,
+    wait_in_headers,
+    wait_until_reset,
+)
 from ..values.json import Json, standard_dumps, standard_loads
 from .fields import inner
 
@@ -38,9 +46,10 @@ _BY_STATUS = {
     529: "overloaded",
 }
 
-_AMOUNT = r"(\d{1,9}(?:\.\d+)?) ?(ms|millisecond|s|sec|second|m|min|minute|h|hour|d|day)s?(?![a-z])"
-_STATED_WAIT = rf"(?:{'|'.join(WAIT_OPENINGS)}):? ((?:{_AMOUNT} ?)+)"
-_SECONDS_IN = {"ms": 0.001, "millisecond": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_WAIT_OPENING = (
+    rf"\b(?:{'|'.join(WAIT_OPENINGS)}):? (?:(?:in|after|at|on|for|about|approximately|least|another) |~){{0,3}}"
+)
+_MOMENT = r"(\d{4}-\d\d-\d\d)(?:t| | at )(\d\d:\d\d(?::\d\d(?:\.\d+)?)?) ?(?:z|utc|gmt|([+-]\d\d:\d\d))"
 
 _NUMBER = r"(\d[\d,]*)"
 _STATED_LIMIT = (
@@ -152,28 +161,24 @@ def wait_in_error(fields: Json, details: list[Json], message: str) -> float | No
     metadata = inner(fields, "metadata")  # OpenRouter's
     written = inner(fields, "headers") or inner(metadata, "headers")
     headers = {name.lower(): str(value) for name, value in written.items()}
+    holders = (*details, *(inner(each, "metadata") for each in details), fields, metadata)
     waits = (
-        *(as_seconds(str(each.get("retryDelay")).removesuffix("s")) for each in details),
+        *(seconds_until_reset(str(each[name]), {}) for each in holders for name in WAIT_FIELDS if name in each),
         wait_in_headers(headers),
-        as_seconds(str(metadata.get("retry_after_seconds"))),
-        _until(headers.get("x-ratelimit-reset")),
         _wait_in_words(message),
+        wait_until_reset(headers),
     )
     return next((wait for wait in waits if wait is not None and wait <= LONGEST_CREDIBLE_WAIT), None)
 
 
-def _until(epoch_milliseconds: str | None) -> float | None:
-    seconds = (as_seconds(epoch_milliseconds) or 0) / 1000 - time.time()
-    return seconds if seconds > 0 else None
-
-
 def _wait_in_words(message: str) -> float | None:
-    """Durations look like "20ms", "9m38.016s" or "20 seconds"."""
-    stated = re.search(_STATED_WAIT, message)
-    if stated is None:
-        return None
-    amounts = re.findall(_AMOUNT, stated[1])
-    return sum(float(number) * (_SECONDS_IN.get(unit) or _SECONDS_IN[unit[0]]) for number, unit in amounts)
+    """From a duration, or from a moment that names its zone."""
+    message = re.sub(r"\b(?:an?|one) (?=second|minute|hour|day)", "1 ", message)
+    if duration := re.search(f"{_WAIT_OPENING}({DURATION})", message):
+        return seconds_in(duration[1])
+    if moment := re.search(_WAIT_OPENING + _MOMENT, message):
+        return seconds_until_reset(f"{moment[1]}T{moment[2]}{moment[3] or 'Z'}", {})
+    return None
 
 
 def stated_sizes(error: LlmError) -> tuple[int, int]:

@@ -14,6 +14,8 @@ TARIFFS = {
     "aws": Tariff({"priority": "1.75", "flex": "0.5"}),
     "azure": Tariff({"priority": "1.75", "flex": "0.5"}, tiers_like="openai"),
     "google": Tariff({"priority": "1.8", "flex": "0.5"}, batches_cache_reads=False),
+    "anthropic": Tariff({}, limits_cache_reads=False),  # platform.claude.com/docs/en/api/rate-limits
+    "groq": Tariff({}, limits_cache_reads=False),  # console.groq.com/docs/rate-limits
 }
 # Their replies state the charge, so their models need no row in the price list.
 SELLERS_THAT_STATE_CHARGES = ("openrouter", "x-ai")

@@ -208,13 +208,19 @@ TYPES_BY_CODE = {
     ),
 }
 
-# What a message says just before a duration.
+# What a message says before a duration or a moment, less such words as "in", "after" and "at".
 WAIT_OPENINGS = (
-    "try again in",  # openai, groq: FoundationAgents/MetaGPT#523, elizaOS/eliza#4040
-    "try again after",  # moonshot: MoonshotAI/Kimi-K2#34
-    "retry after",  # azure: pollinations/pollinations#6260
-    "retry in",  # gemini: dyad-sh/dyad#1469
-    "reset after",  # gemini: Wei-Shaw/claude-relay-service#746
+    "try again",  # openai, groq, moonshot: FoundationAgents/MetaGPT#523, elizaOS/eliza#4040, MoonshotAI/Kimi-K2#34
+    "retry",  # azure, gemini: pollinations/pollinations#6260, dyad-sh/dyad#1469
+    "reset",  # gemini: Wei-Shaw/claude-relay-service#746
+    *("resets", "wait", "available", "available again", "regain access"),
+)
+# The fields of an error, or of its details, that hold a duration or a moment.
+WAIT_FIELDS = (
+    "retryDelay",  # gemini: Aider-AI/aider#3694
+    "retry_after_seconds",  # openrouter
+    *("resets_in_seconds", "resets_at"),  # openai: NousResearch/hermes-agent#26889
+    *("retry_after", "retryAfter", "quotaResetDelay"),
 )
 
 # Where an overflow states the limit. The errors are those of the rows above.

@@ -14,7 +14,7 @@ from ..runtime.http.request import ACTIVE_GATES, Gate, GateAttempt, HttpRequest
 from ..runtime.retry import Retries, may_retry
 from ..translation.reply.body import BodyReader
 from ..values.errors import APIConnectionError, AuthenticationError, LlmError, ServerError
-from ..values.headers import scrub, wait_in_headers
+from ..values.headers import scrub, wait_in_headers, wait_until_reset
 from .operation import Operation, Revision, T
 from .route import Route
 
@@ -109,7 +109,8 @@ class Attempts(Generic[T]):
             return self._completed(error)
 
     def _send_through(self, gates: Iterable[Gate], request: HttpRequest) -> Flow[T | LlmError]:
-        attempt = self._gate_attempt = GateAttempt(request, self._operation.estimate_bill(), self._deadline)
+        attempt = GateAttempt(request, self._operation.estimate_bill(), self._deadline, self._gate_attempt)
+        self._gate_attempt = attempt
         outcome: T | LlmError | None = None
         entered: list[Gate] = []
         try:
@@ -156,6 +157,8 @@ class Attempts(Generic[T]):
             error.request_id = reader.request_id or error.request_id
             if (stated := wait_in_headers(reader.headers)) is not None:
                 error.retry_after = stated
+            elif error.retry_after is None and reader.status == 429:  # a reset may be later than the wait in its words
+                error.retry_after = wait_until_reset(reader.headers)
         if error.status_code in (401, 403) and self._request and self._request.refusal_hint:
             error.hint = self._request.refusal_hint
         _scrub(error, self._operation.plan.secrets(self._request))

@@ -18,6 +18,8 @@ from .flow import AsyncDriver, Driver, Flow, Wait, shielded, wait_for
 
 _tasks: set[object] = set()  # asyncio holds its tasks only weakly
 _resets: WeakKeyDictionary[object, Callable[[Any], None]] = WeakKeyDictionary()
+# The threads that wait, each for the next, for the sync code that is running.
+_waiting_threads: contextvars.ContextVar[tuple[int, ...]] = contextvars.ContextVar("llmbridge_waiting", default=())
 
 T = TypeVar("T")
 _TURNS_IN_A_LULL = 4
@@ -106,6 +108,18 @@ def start_task(loop: Any, function: Callable[[], Coroutine[Any, Any, None]], con
         import trio
 
         trio.lowlevel.spawn_system_task(function, context=context)
+
+
+def _threads_that_wait() -> tuple[int, ...]:
+    return (*_waiting_threads.get(), threading.get_ident())
+
+
+async def _no_threads() -> tuple[int, ...]:
+    return ()
+
+
+# It gives at once the threads that stand still while the flow waits, with any event loop in them. A task has none.
+blocked_threads = Wait(_threads_that_wait, _no_threads)
 
 
 class Mailbox(Generic[T]):
@@ -228,7 +242,9 @@ def call_by_deadline(function: Callable[[], T], deadline: Deadline, discard: Cal
         if results and discard and not is_awaited:
             discard(results[0])
 
-    start_thread(work, contextvars.copy_context())
+    context = contextvars.copy_context()
+    context.run(_waiting_threads.set, _threads_that_wait())
+    start_thread(work, context)
     try:
         ended.wait(deadline.limit(threading.TIMEOUT_MAX))
     finally:
@@ -283,6 +299,7 @@ class Job(Generic[T]):
 
     def _start_thread(self, context: contextvars.Context, may_block: bool) -> None:
         if not may_block:
+            context.run(_waiting_threads.set, _threads_that_wait())
             with contextlib.suppress(APIConnectionError):
                 start_thread(self._run, context)
                 return

@@ -6,6 +6,7 @@ import math
 import re
 import time
 from collections.abc import Mapping
+from datetime import datetime
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
@@ -19,6 +20,11 @@ _CONTROL = r"[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]"
 _SECRET_WORDS = ("auth", "key", "token", "secret", "cookie", "password", "signature")
 _CREDENTIAL_ENDINGS = ("authorization", "api-key", "apikey", "subscription-key", "auth-token", "access-token")
 _FRAMING = ("content-length", "transfer-encoding")
+_AMOUNT = r"(\d{1,9}(?:\.\d+)?) ?(ms|milli(?:second)?|s|sec(?:ond)?|m|min(?:ute)?|h|hr|hour|d|day)s?(?![a-z])"
+DURATION = rf"(?:{_AMOUNT},? ?(?:and )?)+"  # in lower case: "20ms", "9m38.016s" or "1 hour and 20 minutes"
+_SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_LONGEST_RESET_TEXT = 64
+_EPOCH_SECONDS, _EPOCH_MILLISECONDS = 1e9, 1e12  # a number from there on is a moment, and no count of seconds
 
 
 def clean_headers(headers: Mapping[Any, Any] | None) -> dict[str, str | None]:
@@ -94,9 +100,52 @@ def _stated_wait(headers: Mapping[str, str]) -> float | None:
         return milliseconds / 1000
     if (seconds := as_seconds(written)) is not None:
         return seconds
+    moment = _timestamp(written)
+    return None if moment is None else max(0.0, moment - time.time())
+
+
+def wait_until_reset(headers: Mapping[str, str]) -> float | None:
+    """The seconds until the last reset among the limits that are spent."""
+    waits = [
+        seconds_until_reset(headers[name], headers) or 0
+        for name in headers
+        if "reset" in name and "ratelimit" in name.replace("-", "") and _is_spent(name, headers)
+    ]
+    return max(waits, default=0) or None
+
+
+def _is_spent(reset_name: str, headers: Mapping[str, str]) -> bool:
+    remaining = headers.get(reset_name.replace("reset", "remaining"))
+    # A reset that names no unit is that of the limit that refused.
+    return reset_name.endswith("limit-reset") if remaining is None else as_seconds(remaining) == 0
+
+
+def seconds_until_reset(reset: str, headers: Mapping[str, str]) -> float | None:
+    """`reset` is seconds, a duration or a moment on the server's clock. None if it is absurd or past."""
+    if not 0 < len(reset) <= _LONGEST_RESET_TEXT:
+        return None
+    seconds = seconds_in(reset) if re.fullmatch(DURATION, reset) else as_seconds(reset)
+    if seconds is None or seconds >= _EPOCH_SECONDS:
+        moment = _timestamp(reset) if seconds is None else seconds / (1000 if seconds >= _EPOCH_MILLISECONDS else 1)
+        seconds = (moment or 0) - (_timestamp(headers.get("date", "")) or time.time())
+    return seconds if 0 <= seconds <= LONGEST_CREDIBLE_WAIT else None
+
+
+def seconds_in(duration: str) -> float:
+    """The seconds of a text that matches DURATION."""
+    amounts = re.findall(_AMOUNT, duration)
+    return sum(float(n) * (0.001 if unit.startswith(("ms", "milli")) else _SECONDS_IN[unit[0]]) for n, unit in amounts)
+
+
+def _timestamp(text: str) -> float | None:
+    """Of an HTTP date, or of an ISO 8601 moment that names its zone."""
     try:
-        moment = parsedate_tz(written)
-        return None if moment is None else max(0.0, mktime_tz(moment) - time.time())
+        if http_date := parsedate_tz(text):
+            return mktime_tz(http_date)
+        # Python 3.10 reads neither a Z nor every length of fraction.
+        text = re.sub(r"\.(\d+)", lambda fraction: f".{fraction[1]:0<6.6}", text.upper().replace("Z", "+00:00"))
+        moment = datetime.fromisoformat(text)
+        return moment.timestamp() if moment.tzinfo else None
     except (ValueError, OverflowError):
         return None
 

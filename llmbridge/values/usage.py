@@ -56,16 +56,22 @@ class Tariff(Value):
         tiers: What each service tier multiplies the price of tokens by.
         tiers_like: Another seller, whose factors for a model hold here too.
         batches_cache_reads: Whether a batch halves the price of cache reads, as it does that of other tokens.
+        limits_cache_reads: Whether cache reads count against its rate limits.
     """
 
-    __slots__ = __match_args__ = ("tiers", "tiers_like", "batches_cache_reads")
+    __slots__ = __match_args__ = ("tiers", "tiers_like", "batches_cache_reads", "limits_cache_reads")
 
     def __init__(
-        self, tiers: Mapping[str, str], tiers_like: str | None = None, batches_cache_reads: bool = True
+        self,
+        tiers: Mapping[str, str],
+        tiers_like: str | None = None,
+        batches_cache_reads: bool = True,
+        limits_cache_reads: bool = True,
     ) -> None:
         self.tiers = tiers
         self.tiers_like = tiers_like
         self.batches_cache_reads = batches_cache_reads
+        self.limits_cache_reads = limits_cache_reads
 
 
 USUAL_TARIFF = Tariff({})

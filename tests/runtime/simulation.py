@@ -44,12 +44,13 @@ class Bucket(Provider):
 
 
 class Minutes(Provider):
-    """So many requests in each minute of the clock."""
+    """So many requests in each minute of the clock, whose hand stands at `second` when the simulation starts."""
 
-    def __init__(self, count):
-        self.count, self.minute, self.used = count, 0, 0
+    def __init__(self, count, second=0):
+        self.count, self.second, self.minute, self.used = count, second, 0, 0
 
     def admit(self, now):
+        now += self.second
         if now // 60 != self.minute:
             self.minute, self.used = now // 60, 0
         self.used += 1
@@ -65,13 +66,14 @@ class Slots(Provider):
 
 
 class Flaky(Provider):
-    """It refuses a share of all requests, however slowly they come."""
+    """It refuses a share of all requests, however slowly they come, and leaves the rest to `provider`."""
 
-    def __init__(self, share):
-        self.share, self.random = share, random.Random(0)
+    def __init__(self, share, provider=None, seed=0):
+        self.share, self.provider, self.random = share, provider or Provider(), random.Random(seed)
 
     def admit(self, now):
-        return self.random.random() > self.share, {}, None
+        self.provider.running = self.running
+        return self.provider.admit(now) if self.random.random() > self.share else (False, {}, None)
 
 
 class Simulation:
@@ -82,7 +84,7 @@ class Simulation:
         self.now, self.admitted, self.refused = 0.0, [], []
         self._random, self._events, self._order = random.Random(seed), [], itertools.count()
         self._waiting = {Pacer(**ceilings): callers for _ in range(processes)}
-        self._alarms = {}
+        self._alarms, self._answered = {}, dict.fromkeys(self._waiting, 0)
         for pacer in self._waiting:
             self._at(0, self._send, pacer)
 
@@ -128,7 +130,11 @@ class Simulation:
 
     def _finish(self, pacer, sent, headers):
         self.provider.running -= 1
-        self._hear_soon(pacer, lambda: pacer.answer(sent, headers, USAGE))
+        self._hear_soon(pacer, lambda: self._answer(pacer, sent, headers))
+
+    def _answer(self, pacer, sent, headers):
+        self._answered[pacer] += 1
+        pacer.answer(self.now, sent, headers, USAGE)
 
     def _hear_soon(self, pacer, tell):
         self._at(self.now + self._one_way(), self._hear, pacer, tell)
@@ -137,3 +143,24 @@ class Simulation:
         tell()
         self._waiting[pacer] += 1
         self._send(pacer)
+
+
+class Job(Simulation):
+    """So many rows, which the processes take `partition` at a time, as Dask's workers do. Each runs two partitions."""
+
+    def __init__(self, provider, rows, partition=None, **arguments):
+        super().__init__(provider, **arguments)
+        self._rows, self._partition = rows, partition or rows
+        self._callers = arguments.get("callers", 64)
+        self._taken = dict.fromkeys(self._waiting, 0)  # rows
+        self.run(86_400)
+        assert len(self.admitted) == rows
+        self.seconds = self.admitted[-1] + self.reply
+
+    def _send(self, pacer):
+        if self._taken[pacer] - self._answered[pacer] <= self._partition:
+            taken = min(self._rows, self._partition)
+            self._rows -= taken
+            self._taken[pacer] += taken
+        self._waiting[pacer] = min(self._callers, self._taken[pacer] - self._answered[pacer]) - pacer.running
+        super()._send(pacer)

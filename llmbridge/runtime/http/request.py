@@ -73,9 +73,12 @@ class HttpRequest:
 class GateAttempt:
     """One attempt, as gates see it. The fields after `deadline` are filled in before a gate is left."""
 
-    __slots__ = ("bill", "deadline", "error", "headers", "is_free_retry", "quote", "request", "status")
+    __slots__ = ("bill", "deadline", "error", "headers", "is_free_retry", "notes", "quote", "request", "status")
 
-    def __init__(self, request: HttpRequest, quote: Bill | None, deadline: Deadline) -> None:
+    def __init__(
+        self, request: HttpRequest, quote: Bill | None, deadline: Deadline, previous: GateAttempt | None = None
+    ) -> None:
+        self.notes: dict[Gate, Any] = previous.notes if previous else {}  # what gates keep from one retry to the next
         self.request = request
         self.quote = quote  # see Operation.quote
         self.deadline = deadline

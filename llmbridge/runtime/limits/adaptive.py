@@ -1,162 +1,64 @@
 """Finds a limit that nobody states.
 
-A bare 429 does not say whether too many requests ran at once or too many came in a second. So there are two estimates,
-a window and a pace, and each creeps up while it holds requests back. The limiter is in one of four phases:
+A bare 429 does not say whether too many requests ran at once, too many came in a second, or the provider had a bad
+moment. So there are two estimates, a `Window` and a `Pace`, and each creeps up while it holds requests back.
+`AdaptiveLimit` decides which of them a 429 is about. It is in one of four phases:
 
-- Opening: nothing has been refused, and both estimates grow quickly.
-- Limited by the window: a 429 narrows the window to the requests that were running. If the next 429 comes at just
-  that number, the window explains it.
+- Opening: both estimates grow quickly, and 429s change nothing until they are frequent.
+- Limited by the window: a 429 came at just one request more than the window, which is set back.
 - Limited by the pace: any other 429 cuts the pace to what the provider admitted since the last.
 - Paused: even the first request after a 429 was refused. All wait, and one at a time finds out when the provider is
   back.
 
-The constants were tuned on the simulations in tests/runtime/test_pacing.py. One that is held by a simulation fails it
-at four times its value, or at a quarter. The others are not known to be held by any.
+The constants were tuned on the simulations in tests/runtime/test_pacing.py.
 """
 
 from __future__ import annotations
 
 import math
 from collections import deque
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from ...values.headers import LONGEST_WAIT
-from .headers import SLACK, WAIT_ROUNDING, Spacing
+from .headers import MINUTE, SLACK, WAIT_ROUNDING, Spacing
+
+# 429s are frequent once there are so many of them beyond the tolerated share of the requests.
+_FREQUENT_REFUSALS = 3.5
+_TOLERATED_SHARE = 0.2
 
 # Opening.
 _OPENING_WINDOW = 8  # requests at once
+_OPENING_WINDOW_STEP = 0.5  # for each request that fills the window
 _OPENING_PACE = 100.0  # requests a second
-_OPENING_REQUESTS = 64  # after so many, the pace grows by a fixed factor
+_CAUTIOUS_REQUESTS = 64  # after so many, each request multiplies the pace by the next factor
+_OPENING_PACE_FACTOR = 1.1
 _UNHINDERED_PACE = 10_000.0  # more than one process can send
 _OPENING_GROUP = 4  # requests that go together at first, since waking for each costs more CPU than sending it
-_GROUPED_REQUESTS = 2 * _OPENING_REQUESTS
-# Held by test_with_no_limit_it_holds_nothing_back:
-_OPENING_WINDOW_STEP = 0.5  # for each request that fills the window
-_OPENING_PACE_FACTOR = 1.1
+
+# How either estimate grows after a cut. It gains a tenth in one period, which is a number of requests.
+_GROWTH = 0.1
+_SHORTEST_PERIOD, _FIRST_PERIOD, _LONGEST_PERIOD = 2.0, 20.0, 36.0
+_STEADY_PERIOD_FACTOR, _FALLING_PERIOD_FACTOR = 1.4, 0.5
+_MARGIN = 0.95  # a pace is set to this share of what was measured, and a smaller fall is no fall
+_CUTS_REMEMBERED = 4
+_MOST_BOOST = 4.0
+_LEAST_BOOSTED_PEAK = 3
 
 # Limited by the window.
-_WINDOW_GROWTH_PERIOD = 6  # requests, at first
-_LARGEST_WINDOW_STEP = 0.3
-_FIRST_STALL_SECONDS = 1.0  # a window that stays full for so long is widened
-_WIDENING_FACTOR = 2
-_LEAST_SHARE_OF_WINDOW = 0.5  # that gets through between two 429s, under a limit on concurrency
-# Held by test_it_stays_at_a_limit_on_concurrency:
 _LEAST_WINDOW_BASE = 10  # a smaller window grows as if it were this
-_STALL_BACKOFF = 2  # the wait grows by this factor whenever that widening is refused
+_LARGEST_WINDOW_STEP = 0.3
+_FIRST_STALL_SECONDS = 1.0  # a window that stays full for so long is doubled
 
 # Limited by the pace.
-_PACE_GROWTH_PERIOD = 20  # requests, at first
-_DEEPEST_CUT = 2  # a divisor of the pace
-_LAGS_IN_A_GROWTH_PERIOD = 5  # a period outlasts the requests that go before a 429 is back
-_LONGEST_FORCED_PERIOD = 20  # requests; neither a long lag nor a slow limit forces a longer growth period
-_SLOW_LIMIT_PERIOD = 30  # divided by the pace, it is the shortest growth period
-_GROWTH_PERIOD_SECONDS = 2  # multiplied by the pace, it is the longest
-_LONGEST_PACE_PERIOD = 80.0  # requests
-_TELLING_RUN = 5  # requests admitted between two 429s, from which their rate counts as proven
-_LEAST_PROVEN_RATE = 10  # requests a second
-_PROVEN_RATE_DECAY = 0.97  # at each cut
-_SENDS_REMEMBERED = 32  # they give the pace in use
-_UNCHECKED_PACE = 2 * _OPENING_PACE  # a higher pace is checked against the pace in use
-_LEAST_PACE_IN_USE = _OPENING_PACE / 4
-_CLOCK_TICK = 0.001  # seconds; it keeps a divisor above zero
-# Held by test_a_silent_limit_is_found_however_the_requests_fall:
-_LARGEST_PACE_STEP = 1  # so the pace grows at most e-fold in a second
-_PACED_WITHIN = 2 * SLACK  # seconds; a request that goes so soon after its turn was held back by the pace
-# Held by test_it_finds_a_limit_of_three_requests_a_minute:
-_SHARE_OF_MEASURED_PACE = 0.95
-_DEEPEST_REPEATED_CUT = 4  # a divisor of the pace
-
-# Limited by the pace, under refusals that no pace avoids.
-# Held by test_refusals_that_no_pace_avoids_do_not_bring_it_to_a_halt:
 _SMALL_CUT = 3  # a divisor of the pace
 _USELESS_CUTS = 5  # small cuts are in doubt once they have divided the pace by this
 _USELESS_CUTS_MARGIN = 1.5  # they are undone if the provider admitted so many times the new pace meanwhile
 
 # Paused.
-_FIRST_PAUSE_INTERVALS = 2  # between requests, at the present pace
-_TRIAL_LAGS = 2  # after a pause, one request goes alone for so many times the seconds that a 429 takes
-_ADMITTED_TO_RESUME = 3  # requests between two 429s
-# Held by test_it_finds_a_limit_of_three_requests_a_minute:
 _PAUSE_BACKOFF = 3
-_LONGEST_PAUSE = 4.0  # seconds
-# Held by test_it_fills_each_minute_of_the_clock:
-_LONG_RUN = 30.0  # seconds; so long a run after a pause gives the pace, however deep the cut
-
-# How either estimate grows after a cut.
-_MOST_OVERDUE_PERIODS = 10
-_SHORTEST_PERIOD = 2.0  # requests
-_PERIOD_FACTOR_IF_FALLING = 0.5
-_CUTS_REMEMBERED = 4
-_MOST_GROWTH_BOOST = 4.0
-_LEAST_BOOSTED_PEAK = 3
-# Held by test_it_stays_at_a_limit_on_concurrency:
-_GROWTH_RATE = 0.2  # the steps rise evenly to this, so that a growth period adds a tenth
-_USUAL_PERIOD = 36.0  # requests
-# Held by test_it_follows_a_limit_that_rises_and_falls:
-_PERIOD_FACTOR_IF_STEADY = 1.4
-_FALL_BELOW_LOWEST_CUT, _FALL_BELOW_LAST_CUT = 0.95, 0.7  # a cut to less than either share shows a falling limit
-
-
-class LimitEstimate:
-    """A number that grows with use: by a tenth in the first `growth_period` uses after a cut, and ever faster then."""
-
-    def __init__(self, value: float, growth_period: float, largest_step: float, least_base: float = 0) -> None:
-        self.value = value
-        self._growth_period = growth_period
-        self._largest_step = largest_step
-        self._least_base = least_base
-        self._cuts = deque([0.0], maxlen=_CUTS_REMEMBERED)
-        self._uses = math.inf
-
-    def grow(self) -> None:
-        boost = self._growth_boost()
-        self._uses += boost
-        step = max(self.value, self._least_base) * _GROWTH_RATE * boost * self._uses / self._growth_period**2
-        # When a 429 is overdue, the limit has risen or another process has ended.
-        overdue = min(max(1, self._uses / self._growth_period), _MOST_OVERDUE_PERIODS)
-        step *= overdue**2
-        self.value += min(step, self._largest_step)
-
-    def cut(self, value: float, shortest_period: float = 0) -> None:
-        """Cuts that agree have found the limit, so it is tested less and less often."""
-        is_falling = value < _FALL_BELOW_LOWEST_CUT * min(self._cuts) or value < _FALL_BELOW_LAST_CUT * self._cuts[-1]
-        factor = _PERIOD_FACTOR_IF_FALLING if is_falling else _PERIOD_FACTOR_IF_STEADY
-        shortest, longest = self._period_range(value)
-        self._growth_period = max(min(self._growth_period * factor, longest), shortest, shortest_period)
-        self._cuts.append(value)
-        self.value, self._uses = value, 0
-
-    def _growth_boost(self) -> float:
-        """An estimate that others have pushed far down is seldom used, so each use counts for more."""
-        peak = self._recent_peak()
-        return min(max(1, peak / self.value), _MOST_GROWTH_BOOST) if peak > _LEAST_BOOSTED_PEAK else 1
-
-    def _period_range(self, value: float) -> tuple[float, float]:
-        return _SHORTEST_PERIOD, _USUAL_PERIOD
-
-    def _recent_peak(self) -> float:
-        return max(self._cuts)
-
-
-class RateEstimate(LimitEstimate):
-    """An estimate of the requests that a provider admits in a second."""
-
-    _proven = 0.0
-
-    def prove(self, rate: float) -> None:
-        """The provider admitted this rate between two refusals, so its limit was no lower."""
-        self._proven = _PROVEN_RATE_DECAY * max(self._proven, rate if rate > _LEAST_PROVEN_RATE else 0)
-
-    def _recent_peak(self) -> float:
-        return max(*self._cuts, self._proven)
-
-    def _period_range(self, value: float) -> tuple[float, float]:
-        # Under a slow limit, each 429 is a large share of the requests.
-        shortest = max(_SLOW_LIMIT_PERIOD / max(value, *self._cuts), _SHORTEST_PERIOD)
-        # Of two processes the slower is the bolder, which evens out their shares.
-        longest = max(_GROWTH_PERIOD_SECONDS * value, _USUAL_PERIOD)
-        return min(shortest, _LONGEST_FORCED_PERIOD), min(longest, _LONGEST_PACE_PERIOD)
+_LONGEST_PAUSE = 20.0  # seconds
+_LONGEST_CONTESTED_PAUSE = 2.0  # seconds, while other processes may be taking the room
+_LEAST_ALLOWANCE = 8  # requests; fewer may have got through by luck
 
 
 class Refusal(NamedTuple):
@@ -169,14 +71,120 @@ class Refusal(NamedTuple):
     retry_after: float | None
 
 
-@dataclass
-class _CutSeries:
-    """Small cuts of the pace, one after another."""
+class LimitEstimate:
+    """A number that grows with use after a cut, slowly at first and then ever faster."""
 
-    from_pace: float
-    began: float
-    sent_before: int
-    refused: int = 0
+    def __init__(self, value: float) -> None:
+        self.value = value
+        self._period = _FIRST_PERIOD
+        self._cuts = deque([0.0], maxlen=_CUTS_REMEMBERED)
+        self._uses = math.inf
+
+    def _next_growth(self) -> float:
+        """Counts one use, and gives the share by which to grow."""
+        # An estimate that other processes have pushed far down is seldom used, so each use counts for more.
+        peak = max(self._cuts)
+        boost = min(max(1, peak / self.value), _MOST_BOOST) if peak > _LEAST_BOOSTED_PEAK else 1
+        self._uses += boost
+        return 2 * _GROWTH * boost * self._uses / self._period**2
+
+    def _cut(self, value: float, shortest_period: float = 0) -> None:
+        """Cuts that agree have found the limit, so it is tested less and less often."""
+        factor = _FALLING_PERIOD_FACTOR if value < _MARGIN * min(self._cuts) else _STEADY_PERIOD_FACTOR
+        self._period = max(min(self._period * factor, _LONGEST_PERIOD), shortest_period, _SHORTEST_PERIOD)
+        self._cuts.append(value)
+        self.value, self._uses = value, 0
+
+
+class Window(LimitEstimate):
+    """An estimate of the requests that a provider runs at once."""
+
+    def __init__(self) -> None:
+        super().__init__(_OPENING_WINDOW)
+        self._suspected = 0  # the limit that the last 429 suggested, or 0
+        self._last_sent_at = -math.inf
+        self._stall_seconds = _FIRST_STALL_SECONDS
+        self._has_stalled = False
+
+    def ready_at(self, running: int) -> float:
+        # Replies may take minutes, and an open stream may be waiting for this very call.
+        return -math.inf if running + 1 <= self.value else self._last_sent_at + self._stall_seconds
+
+    def send(self, now: float, in_flight: int, opening_step: float | None) -> None:
+        self._last_sent_at = now
+        if in_flight > self.value:
+            self.value, self._has_stalled = 2 * in_flight, True
+        elif in_flight + 1 > self.value and opening_step is not None:
+            self.value += opening_step
+        elif in_flight + 1 > self.value:
+            self.value += min(max(self.value, _LEAST_WINDOW_BASE) * self._next_growth(), _LARGEST_WINDOW_STEP)
+
+    def explains(self, refusal: Refusal, admitted: int) -> bool:
+        """Whether the 429 came at one request more than the suspected limit, after a fair number got through."""
+        # Requests overtake each other, so the one that was one too many may have been sent after this one.
+        is_one_more = refusal.in_flight <= self._suspected + 1 <= max(refusal.in_flight, refusal.running + 1)
+        return is_one_more and 0 < self._suspected <= 2 * admitted
+
+    def set_back(self) -> None:
+        if self._has_stalled:
+            self._stall_seconds *= 2
+        self.suspect(self._suspected + 1)
+
+    def suspect(self, in_flight: int) -> None:
+        """So many may have been too many, unless the window allowed them. That clears it of suspicion."""
+        self._has_stalled = False
+        if in_flight > max(1, self._suspected):
+            self._suspected = in_flight - 1
+            self._cut(self._suspected)
+        else:
+            self.value, self._suspected = max(self.value, 2 * (in_flight + 1)), 0
+
+
+class _CutSeries(NamedTuple):
+    """The start of a series of small cuts of the pace."""
+
+    pace: float = 0
+    began: float = 0
+    admitted: int = 0  # before it, in all
+
+
+class Pace(LimitEstimate):
+    """An estimate of the requests that a provider admits in a second."""
+
+    def __init__(self, value: float) -> None:
+        super().__init__(value)
+        self._was_far_too_fast = True
+        self._series = _CutSeries()
+
+    @classmethod
+    def known(cls, value: float) -> Pace:
+        """A pace that is hardly in doubt, and so grows slowly from the start."""
+        pace = cls(value)
+        pace._cut(value, _LONGEST_PERIOD)
+        return pace
+
+    def grow(self) -> None:
+        self.value += min(self.value * self._next_growth(), 1)  # at most e-fold in a second
+
+    def cut(self, now: float, measured: float, admitted_in_all: int) -> None:
+        # One short run may be bad luck, as when another process took the room. So a cut halves the pace at most,
+        # or quarters it if half was too little the last time.
+        least = self.value / (4 if self._was_far_too_fast else 2)
+        self._was_far_too_fast = measured < self.value / 2
+        value = self._unless_useless(now, max(least, measured), admitted_in_all)
+        # Under a slow limit, each 429 is a large share of the requests, so the period stays long.
+        self._cut(value, _FIRST_PERIOD / max(1, value, *self._cuts))
+
+    def _unless_useless(self, now: float, value: float, admitted_in_all: int) -> float:
+        """Some providers refuse a share of requests at any pace. Cuts to well below what they admit are undone."""
+        series, is_small = self._series, value >= self.value / _SMALL_CUT
+        admitted, allowed = admitted_in_all - series.admitted, value * (now - series.began)
+        if self.value > series.pace or not is_small:
+            self._series = _CutSeries(self.value if is_small else 0, now, admitted_in_all)
+        elif value < series.pace / _USELESS_CUTS and admitted > _USELESS_CUTS_MARGIN * allowed:
+            self._series = _CutSeries(series.pace, now, admitted_in_all)
+            return series.pace
+        return value
 
 
 class AdaptiveLimit:
@@ -184,159 +192,127 @@ class AdaptiveLimit:
 
     def __init__(self) -> None:
         self.sent = 0
-        self._sent_at: deque[float] = deque(maxlen=_SENDS_REMEMBERED)
-        self._sent_at_last_refusal = 0  # a count of requests, which is 0 in the opening
-        self._last_refusal_at = -math.inf
-
-        # Limited by the window.
-        self._window = LimitEstimate(_OPENING_WINDOW, _WINDOW_GROWTH_PERIOD, _LARGEST_WINDOW_STEP, _LEAST_WINDOW_BASE)
-        self._narrowed_to = 0  # 0 while the window is not suspected
-        self._stall_seconds = _FIRST_STALL_SECONDS
-        self._has_stalled = False
-
-        # Limited by the pace.
-        self._pace = RateEstimate(_OPENING_PACE, _PACE_GROWTH_PERIOD, _LARGEST_PACE_STEP)
+        self._admitted = 0  # all that were sent and are not known to be refused
+        self._window = Window()
+        self._pace = Pace(_OPENING_PACE)
         self._spacing = Spacing()
-        self._paced_seconds = 0.0  # since the last refusal, less the time in which the pace held nobody back
-        self._cut_series = _CutSeries(0, 0, 0)
-        self._was_far_too_fast = True
+
+        # The recent 429s.
+        self._excess = 0.0  # their number beyond the tolerated share
+        self._fewest_in_flight = 0
+
+        # The run of requests since the last 429 that counted.
+        self._run_start = 0  # the number of its first request, which is 0 in the opening
+        self._run_seconds = 0.0  # less the time in which the pace held nobody back
 
         # Paused.
         self._pause_seconds = 0.0  # 0 in the other phases
         self._trial_seconds = 0.0  # after a pause, one request goes alone for this long
+        self._allowance_start, self._allowance_end = 0, math.inf  # counts of admitted requests
+
+    @property
+    def is_paused(self) -> bool:
+        return self._pause_seconds > 0
+
+    @property
+    def is_refused_often(self) -> bool:
+        return self._excess == _FREQUENT_REFUSALS
+
+    def interval(self, reply_seconds: float) -> float:
+        """The seconds between two requests, when many are waiting."""
+        return max(1 / self._pace.value, reply_seconds / self._window.value)
 
     def ready_at(self, running: int) -> float:
-        if running + 1 <= self._window.value:
-            return self._spacing.ready_at
-        # Replies may take minutes, and an open stream may be waiting for this very call.
-        return max(self._spacing.ready_at, self._sent_at[-1] + self._stall_seconds)
+        return max(self._spacing.ready_at, self._window.ready_at(running))
 
     def send(self, now: float, in_flight: int) -> None:
-        is_opening = not self._sent_at_last_refusal
-        if in_flight > self._window.value:
-            self._window.value, self._has_stalled = _WIDENING_FACTOR * in_flight, True
-        elif in_flight + 1 > self._window.value:
-            self._grow_window(in_flight, is_opening)
-        if now < self._spacing.ready_at + _PACED_WITHIN:
-            self._grow_pace(is_opening)
-        interval = 1 / self._pace.value
-        if not is_opening or self.sent >= _GROUPED_REQUESTS:
-            self._spacing.spend(now, interval)
-        elif self.sent % _OPENING_GROUP == _OPENING_GROUP - 1:
-            self._spacing.spend(now, _OPENING_GROUP * interval)
-        if self._trial_seconds:
-            self._spacing.ready_at = now + max(self._trial_seconds, interval)
-        self._trial_seconds = 0
-        self._sent_at.append(now)
-        self._paced_seconds += interval
+        is_paced = now < self._spacing.ready_at + 2 * SLACK
+        if not self._run_start:
+            self._send_in_opening(now, in_flight, is_paced)
+        else:
+            if self.is_paused and self.sent > self._run_start:  # the request that went alone was not refused
+                self._resume()
+            self._window.send(now, in_flight, None)
+            if is_paced:
+                self._pace.grow()
+            self._spacing.spend(now, 1 / self._pace.value)
+            self._run_seconds += 1 / self._pace.value
+            if self.is_paused:
+                self._spacing.ready_at = now + max(self._trial_seconds, 1 / self._pace.value)
+        self._excess = max(0, self._excess - _TOLERATED_SHARE)
+        self._admitted += 1
         self.sent += 1
 
     def refuse(self, now: float, refusal: Refusal) -> None:
         """Decides the next phase."""
-        self._cut_series.refused += 1
-        admitted = refusal.number - self._sent_at_last_refusal
-        if admitted < 0:  # it was sent before the last refusal came, and says nothing new
+        self._admitted -= 1
+        self._fewest_in_flight = min(self._fewest_in_flight if self._excess else refusal.in_flight, refusal.in_flight)
+        self._excess = min(self._excess + 1, _FREQUENT_REFUSALS)
+        admitted = refusal.number - self._run_start
+        if admitted < 0:  # it was sent before the last 429 came, and says nothing new
             return
-        if self._window_explains(refusal, admitted):
-            self._limit_by_window(refusal)
+        # The wait that a rare 429 states may be meant for its request alone, unless there has been no other request.
+        asked = refusal.retry_after or 0
+        asked = asked if (self.is_refused_often or self.sent == 1) and asked <= LONGEST_WAIT else 0
+        if not (self._run_start or self.is_refused_often or asked > WAIT_ROUNDING):
+            return
+        self._allowance_end = min(self._allowance_end, self._admitted)
+        if self._window.explains(refusal, admitted):
+            self._window.set_back()
+            self._run_seconds = 0
+        elif self._run_start and not admitted:
+            self._pause(refusal.lag)
+            self._window.suspect(refusal.in_flight)
+            self._wait(now, asked or self._pause_seconds)
         else:
-            if self.was_first_after_a_refusal(refusal.number):
-                self._pause(now, refusal)
-            else:
+            if self._run_start:
                 self._limit_by_pace(now, refusal, admitted)
-            self._suspect_or_clear_window(refusal)
-        self._sent_at_last_refusal, self._last_refusal_at, self._has_stalled = self.sent, now, False
+            else:  # a pace that held nobody back may have grown far beyond what was sent
+                self._pace.value = min(self._pace.value, 2 * _OPENING_PACE)
+            self._window.suspect(refusal.in_flight if self._run_start else self._fewest_in_flight)
+            self._wait(now, asked if asked > WAIT_ROUNDING else 0)
+        self._run_start = self.sent
 
-    def was_first_after_a_refusal(self, number: int) -> bool:
-        return number == self._sent_at_last_refusal > 0
-
-    def _grow_window(self, in_flight: int, is_opening: bool) -> None:
-        if not is_opening:
-            self._window.grow()
-        elif self.sent >= in_flight:  # some have been answered
-            self._window.value += _OPENING_WINDOW_STEP
-
-    def _grow_pace(self, is_opening: bool) -> None:
-        if not is_opening or self.sent < _OPENING_REQUESTS:
+    def _send_in_opening(self, now: float, in_flight: int, is_paced: bool) -> None:
+        some_have_ended = self.sent >= in_flight
+        self._window.send(now, in_flight, _OPENING_WINDOW_STEP if some_have_ended else 0)
+        if is_paced and self.sent < _CAUTIOUS_REQUESTS:
             self._pace.grow()
-        else:  # no limit is in sight, and requests that each wait for a timer cost a third more CPU
+        elif is_paced:  # no limit is in sight, and requests that each wait for a timer cost a third more CPU
             self._pace.value = min(_OPENING_PACE_FACTOR * self._pace.value, _UNHINDERED_PACE)
-
-    def _window_explains(self, refusal: Refusal, admitted: int) -> bool:
-        if not self._narrowed_to:
-            is_opening = not self._sent_at_last_refusal
-            return is_opening and refusal.running > 0 and (refusal.retry_after or 0) <= WAIT_ROUNDING
-        if admitted < self._narrowed_to * _LEAST_SHARE_OF_WINDOW:
-            return False
-        # Requests overtake each other, so the one that was one too many may have been sent after this one.
-        return refusal.in_flight <= self._narrowed_to + 1 <= max(refusal.in_flight, refusal.running + 1)
-
-    def _limit_by_window(self, refusal: Refusal) -> None:
-        if self._has_stalled:
-            self._stall_seconds *= _STALL_BACKOFF
-        self._paced_seconds = 0
-        self._narrow(max(refusal.in_flight - 1, self._narrowed_to, 1))
-
-    def _suspect_or_clear_window(self, refusal: Refusal) -> None:
-        if refusal.in_flight > max(1, self._narrowed_to):
-            self._narrow(refusal.in_flight - 1)
-        else:  # it was within the window, which is thereby cleared
-            self._window.value = max(self._window.value, _WIDENING_FACTOR * (refusal.in_flight + 1))
-            self._narrowed_to = 0
-
-    def _narrow(self, window: int) -> None:
-        self._narrowed_to = window
-        self._window.cut(window)
+        group = _OPENING_GROUP if self.sent < 2 * _CAUTIOUS_REQUESTS else 1
+        if (self.sent + 1) % group == 0:
+            self._spacing.spend(now, group / self._pace.value)
 
     def _limit_by_pace(self, now: float, refusal: Refusal, admitted: int) -> None:
         """Between two moments with no room left, a provider admits just what its limit allows."""
-        pace = self._pace.value
-        sent_since = self.sent - refusal.number - 1
-        seconds = max(self._paced_seconds - sent_since / pace, (admitted + 1) / pace)
-        measured = _SHARE_OF_MEASURED_PACE * admitted / seconds
-        has_resumed = admitted >= _ADMITTED_TO_RESUME
-        if self._pause_seconds and has_resumed and seconds > _LONG_RUN:  # it spans a minute of the clock, say
-            least = 0.0
-        else:  # one short run may be bad luck, as when another process took the room
-            least = pace / (_DEEPEST_REPEATED_CUT if self._was_far_too_fast else _DEEPEST_CUT)
-        self._pace.prove(admitted / (now - self._last_refusal_at + _CLOCK_TICK) if admitted >= _TELLING_RUN else 0)
-        self._was_far_too_fast = measured < pace / _DEEPEST_CUT
-        pace = self._undo_useless_cuts(now, min(max(least, measured), self._pace_in_use(now)))
-        self._pace.cut(pace, min(_LAGS_IN_A_GROWTH_PERIOD * pace * refusal.lag, _LONGEST_FORCED_PERIOD))
-        self._paced_seconds = 0
-        if has_resumed:
-            self._pause_seconds = 0
-        asked = refusal.retry_after or 0
-        is_telling = asked > WAIT_ROUNDING or not admitted
-        self._wait(now, asked if is_telling and asked <= LONGEST_WAIT else 0)
+        interval, sent_since = 1 / self._pace.value, self.sent - refusal.number - 1
+        seconds = max(self._run_seconds - sent_since * interval, (admitted + 1) * interval)
+        self._pace.cut(now, _MARGIN * admitted / seconds, self._admitted)
+        self._run_seconds = self._pause_seconds = 0
 
-    def _pace_in_use(self, now: float) -> float:
-        """A pace that held nobody back may have grown far beyond what was sent."""
-        if self._pace.value <= _UNCHECKED_PACE:
-            return math.inf
-        return max(len(self._sent_at) / (now - self._sent_at[0] + _CLOCK_TICK), _LEAST_PACE_IN_USE)
+    def _pause(self, lag: float) -> None:
+        first, longest = 2 / self._pace.value, _LONGEST_CONTESTED_PAUSE
+        if self._spent_allowance(self._admitted):
+            first, longest = max(first, WAIT_ROUNDING), _LONGEST_PAUSE
+        self._pause_seconds = min(_PAUSE_BACKOFF * self._pause_seconds or first, longest)
+        self._trial_seconds = 2 * lag
 
-    def _undo_useless_cuts(self, now: float, pace: float) -> float:
-        """Some providers refuse a share of requests at any pace. Cuts to well below what they admit are undone."""
-        former_pace, series = self._pace.value, self._cut_series
-        is_small_cut = pace >= former_pace / _SMALL_CUT
-        if former_pace > series.from_pace or not is_small_cut:
-            self._cut_series = _CutSeries(former_pace if is_small_cut else 0, now, self.sent)
-            return pace
-        admitted = self.sent - series.sent_before - series.refused
-        if pace < series.from_pace / _USELESS_CUTS and admitted > _USELESS_CUTS_MARGIN * pace * (now - series.began):
-            self._cut_series = _CutSeries(series.from_pace, now, self.sent)
-            return series.from_pace
-        return pace
+    def _resume(self) -> None:
+        admitted = self._admitted - 1  # before the pause
+        if allowance := self._spent_allowance(admitted):
+            if self._pause_seconds == _LONGEST_PAUSE:  # only a limit for the minute stays spent for so long
+                self._pace = Pace.known(min(self._pace.value, allowance / MINUTE))
+                self._run_seconds = 0
+            self._allowance_start, self._allowance_end = admitted, math.inf
+        self._pause_seconds = 0
 
-    def _pause(self, now: float, refusal: Refusal) -> None:
-        seconds = _PAUSE_BACKOFF * self._pause_seconds or _FIRST_PAUSE_INTERVALS / self._pace.value
-        self._pause_seconds = min(seconds, _LONGEST_PAUSE)
-        self._trial_seconds = _TRIAL_LAGS * refusal.lag
-        asked = refusal.retry_after
-        self._wait(now, self._pause_seconds if asked is None or asked > LONGEST_WAIT else asked)
+    def _spent_allowance(self, admitted: int) -> int:
+        """The requests of a run after which the provider admitted none, as under a limit by the clock. Else 0."""
+        allowance = admitted - self._allowance_start
+        return allowance if allowance >= _LEAST_ALLOWANCE and admitted <= self._allowance_end else 0
 
     def _wait(self, now: float, seconds: float) -> None:
         interval = 1 / self._pace.value
         self._spacing.ready_at = now + max(seconds, interval)
-        self._paced_seconds += max(0, seconds - interval)
+        self._run_seconds += max(0, seconds - interval)

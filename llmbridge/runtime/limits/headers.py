@@ -4,22 +4,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
-from datetime import datetime
-from email.utils import parsedate_to_datetime
 from functools import lru_cache
 from typing import NamedTuple
 
-from ...values.headers import LONGEST_CREDIBLE_WAIT, as_seconds
+from ...values.headers import as_seconds, seconds_until_reset
 
+MINUTE = 60  # seconds
 SLACK = 0.05  # seconds that a late timer may make up for
 WAIT_ROUNDING = 1  # second; providers round a shorter wait up to this
 
 _UNITS = "requests|tokens|input-tokens|output-tokens"
 _REMAINING = re.compile(rf".*ratelimit-(?:remaining-({_UNITS}|req)(?:-minute)?|({_UNITS})-remaining)")
-_DURATION = re.compile(r"(\d+(?:\.\d+)?)(ms|s|m|h)")
-_SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
-_LONGEST_RESET = 24 * _SECONDS_IN["h"]  # a larger number is no count of seconds
-_LONGEST_RESET_TEXT = 64
 _LARGEST_LIMIT = 1e15
 
 
@@ -53,10 +48,10 @@ def stated_limits(headers: Mapping[str, str]) -> Iterator[HeaderLimit]:
         remaining = as_seconds(headers[name])
         if limit is None or remaining is None or not 1 <= limit <= _LARGEST_LIMIT:  # Azure says -1 for unknown
             continue
-        refill = limit / _SECONDS_IN["m"]
-        reset = _seconds_until(headers.get(name.replace("remaining", "reset"), ""), headers)
+        refill = limit / MINUTE
+        reset = seconds_until_reset(headers.get(name.replace("remaining", "reset"), ""), headers) or 0
         # No header names the period, but a day's limit is slow to refill.
-        if WAIT_ROUNDING < reset <= LONGEST_CREDIBLE_WAIT and remaining < limit:
+        if reset > WAIT_ROUNDING and remaining < limit:
             refill = min(refill, (limit - remaining) / (reset - WAIT_ROUNDING))
         yield HeaderLimit(unit, limit, remaining, refill)
 
@@ -66,17 +61,3 @@ def _unit_remaining_in(name: str) -> str | None:
     found = _REMAINING.fullmatch(name)
     unit = found and (found[1] or found[2])
     return "requests" if unit == "req" else unit
-
-
-def _seconds_until(reset: str, headers: Mapping[str, str]) -> float:
-    """`reset` is seconds, a duration such as 1m26.4s, or an instant on the server's clock. 0 if it is none of them."""
-    if len(reset) > _LONGEST_RESET_TEXT:
-        return 0
-    if parts := _DURATION.findall(reset):
-        return sum(float(count) * _SECONDS_IN[unit] for count, unit in parts)
-    try:
-        instant = datetime.fromisoformat(reset.replace("Z", "+00:00"))
-        return (instant - parsedate_to_datetime(headers.get("date", ""))).total_seconds()
-    except (ValueError, TypeError, OverflowError):
-        seconds = as_seconds(reset) or 0
-        return seconds if seconds <= _LONGEST_RESET else 0

@@ -10,12 +10,14 @@ from typing import NamedTuple
 from ...values.headers import LONGEST_WAIT
 from ...values.usage import Usage
 from .adaptive import AdaptiveLimit, Refusal
-from .headers import WAIT_ROUNDING, HeaderLimit, Spacing, stated_limits
+from .headers import MINUTE, WAIT_ROUNDING, HeaderLimit, Spacing, stated_limits
 
 _BYTES_IN_A_TOKEN = 4
-_SECONDS_IN_A_MINUTE = 60
 _WEIGHT_OF_LATEST = 0.1  # of the latest reply, in a moving average
 _USUAL_OUTPUT = 1000  # tokens, until a reply or the request says better
+_USUAL_REPLY_SECONDS = 1.0  # until one has come
+_PATIENCE = 2 * MINUTE  # with no answer, in which the 429s of calls that share a limiter use up no retries
+_OVERTAKEN_WHEN_AT_FAULT = 3  # times; a request that others pass so often is itself the cause of its 429s
 
 Cost = dict[str, float]  # by unit, as headers name them
 
@@ -37,6 +39,14 @@ class SentRequest(NamedTuple):
     size: RequestSize
     tokens: float  # an estimate
     spent: Cost  # by all of its model's requests up to this one
+
+
+class RefusedCall(NamedTuple):
+    """What the 429s of one call have shown so far."""
+
+    next_number: int  # of the first request that was sent after the last of them
+    times_overtaken: int  # by a later request that was answered
+    is_free_retry: bool  # the last of them uses up no retry
 
 
 class Averages:
@@ -99,51 +109,96 @@ class Pacer:
         tokens_per_minute: float | None = None,
         concurrency: int | None = None,
     ) -> None:
-        self._request_seconds = _SECONDS_IN_A_MINUTE / (requests_per_minute or math.inf)
-        self._token_seconds = _SECONDS_IN_A_MINUTE / (tokens_per_minute or math.inf)
+        self._request_seconds = MINUTE / (requests_per_minute or math.inf)
+        self._token_seconds = MINUTE / (tokens_per_minute or math.inf)
         self._concurrency = concurrency or math.inf
         self._requests, self._tokens = Spacing(), Spacing()
         self._models: defaultdict[str, ModelLimits] = defaultdict(ModelLimits)
         self._adaptive = AdaptiveLimit()
         self.running = 0
-        self.answered = 0
-        self.is_answering = False  # an answer has come since the last refusal
+        self._reply_seconds = 0.0  # a moving average
+        self._newest_answered = -1  # a request's number
+        self._refused_since: float | None = None  # the first 429 after the last answer
+        self._is_shared = False  # calls have overlapped
 
-    def ready_at(self, size: RequestSize) -> float:
-        """When a request may go, unless an answer comes first."""
-        if self.running >= self._concurrency:
+    def ready_at(self, size: RequestSize, ignored: int = 0) -> float:
+        """When a request may go, unless an answer comes first. `ignored` of the running requests do not count."""
+        if (running := self.running - ignored) >= self._concurrency:
             return math.inf
         under_ceilings = max(self._requests.ready_at, self._tokens.ready_at)
-        return max(under_ceilings, self._adaptive.ready_at(self.running), self._models[size.model].ready_at(size))
+        return max(under_ceilings, self._adaptive.ready_at(running), self._models[size.model].ready_at(size))
+
+    def seconds_until_turn(self, now: float, size: RequestSize, waiting: int) -> float:
+        """An estimate of how long a request would wait, behind so many of its size."""
+        interval = self._interval(size)
+        by_the_clock = max(0, self.ready_at(size, self.running) - now)
+        needs_an_answer = self.ready_at(size) - now > by_the_clock
+        return max(by_the_clock, interval if needs_an_answer else 0) + waiting * interval
+
+    def _interval(self, size: RequestSize) -> float:
+        limits = self._models[size.model]
+        cost, reply_seconds = limits.averages.cost(size), self._reply_seconds or _USUAL_REPLY_SECONDS
+        return max(
+            self._request_seconds,
+            self._token_seconds * cost["tokens"],
+            reply_seconds / self._concurrency,
+            self._adaptive.interval(reply_seconds),
+            *(cost[unit] / stated.refill for unit, (stated, _) in limits.stated.items()),
+        )
 
     def closed_until(self, size: RequestSize) -> float:
         return self._models[size.model].closed_until(size)
 
-    def send(self, now: float, size: RequestSize) -> SentRequest:
+    def send(self, now: float, size: RequestSize, ignored: int = 0) -> SentRequest:
         limits = self._models[size.model]
         cost = limits.averages.cost(size)
         limits.spent = {unit: spent + cost[unit] for unit, spent in limits.spent.items()}
         self._requests.spend(now, self._request_seconds)
         self._tokens.spend(now, cost["tokens"] * self._token_seconds)
         self.running += 1
-        sent = SentRequest(self._adaptive.sent, now, self.running, size, cost["tokens"], limits.spent)
-        self._adaptive.send(now, self.running)
+        self._is_shared |= self.running > 1
+        sent = SentRequest(self._adaptive.sent, now, self.running - ignored, size, cost["tokens"], limits.spent)
+        self._adaptive.send(now, sent.in_flight)
         return sent
 
-    def answer(self, sent: SentRequest, headers: Mapping[str, str], usage: Usage) -> None:
-        self.answered += 1
-        self.is_answering = True
+    def answer(self, now: float, sent: SentRequest, headers: Mapping[str, str], usage: Usage) -> None:
+        self._newest_answered, self._refused_since = max(self._newest_answered, sent.number), None
+        weight = _WEIGHT_OF_LATEST if self._reply_seconds else 1
+        self._reply_seconds += weight * (now - sent.sent_at - self._reply_seconds)
         self._models[sent.size.model].averages.add(sent.size.text_bytes, usage)
         self.end(sent, headers, usage.total_tokens or sent.tokens)
 
-    def refuse(self, now: float, sent: SentRequest, headers: Mapping[str, str], retry_after: float | None) -> None:
+    def refuse(
+        self,
+        now: float,
+        sent: SentRequest,
+        headers: Mapping[str, str],
+        retry_after: float | None,
+        earlier: RefusedCall | None = None,
+    ) -> RefusedCall:
+        """A request met a 429. `earlier` is what this gave for the same call's last one."""
         self.end(sent, headers, 0)
-        self.is_answering = False
-        is_repeated = self._adaptive.was_first_after_a_refusal(sent.number)
-        if is_repeated and retry_after is not None and retry_after > LONGEST_WAIT:
-            self._models[sent.size.model].refused_until = now + retry_after
-        refusal = Refusal(sent.number, sent.in_flight, self.running, now - sent.sent_at, retry_after)
-        self._adaptive.refuse(now, refusal)
+        others_get_through = self.running > 0 or (self._refused_since is None and self._newest_answered >= 0)
+        if self._refused_since is None:
+            self._refused_since = now
+        times_overtaken, is_own_fault = 0, False
+        if earlier:
+            self._is_shared |= sent.number > earlier.next_number
+            times_overtaken = earlier.times_overtaken
+        if earlier and not self._adaptive.is_paused:
+            is_overtaken = self._newest_answered >= earlier.next_number
+            times_overtaken += is_overtaken
+            is_own_fault = is_overtaken or self.running > 0 or times_overtaken >= _OVERTAKEN_WHEN_AT_FAULT
+        # If the limit was the cause after all, the next request will show it.
+        if not is_own_fault:
+            self._adaptive.refuse(
+                now, Refusal(sent.number, sent.in_flight, self.running, now - sent.sent_at, retry_after)
+            )
+            if self._adaptive.is_refused_often and retry_after is not None and retry_after > LONGEST_WAIT:
+                self._models[sent.size.model].refused_until = now + retry_after
+        may_be_starved = self._adaptive.is_paused or times_overtaken < _OVERTAKEN_WHEN_AT_FAULT
+        is_patient = self._is_shared and may_be_starved and now < self._refused_since + _PATIENCE
+        return RefusedCall(self._adaptive.sent, times_overtaken, others_get_through or is_patient)
 
     def end(self, sent: SentRequest, headers: Mapping[str, str], tokens: float) -> None:
         """A request has ended, in whatever way, and used so many tokens."""

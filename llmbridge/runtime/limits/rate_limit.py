@@ -7,13 +7,13 @@ import math
 import re
 import threading
 import time
-from collections import deque
+from collections import Counter, deque
 from typing import Any
 
 from ...values.errors import ConfigurationError, QuotaError, RateLimitError, short_repr
 from ...values.json import from_numpy
-from ...values.usage import Usage
-from ..concurrency import Mailbox, after_fork
+from ...values.usage import Bill, Usage
+from ..concurrency import Mailbox, after_fork, blocked_threads
 from ..deadline import deadline_passed
 from ..flow import Flow
 from ..http.request import ACTIVE_GATES, Gate, GateAttempt
@@ -29,12 +29,13 @@ _BASE64 = re.compile(rb'[",][A-Za-z0-9+/]{%d,}' % _MEDIA_BYTES)
 class _Caller:
     """An attempt that waits for its turn, or has had it."""
 
-    __slots__ = ("answered", "sent", "size", "wakeup")
+    __slots__ = ("blocks", "loop_thread", "sent", "size", "wakeup")
     wakeup: Mailbox[None]  # only one that has to wait gets one
 
-    def __init__(self, size: RequestSize, answered: int) -> None:
+    def __init__(self, size: RequestSize, blocks: tuple[int, ...]) -> None:
         self.size = size
-        self.answered = answered  # the calls that had got through when it arrived
+        self.blocks = blocks  # the threads that stand still while it waits; a task blocks none
+        self.loop_thread = None if blocks else threading.get_ident()  # where it runs, if it is a task
         self.sent: SentRequest | None = None  # set when its turn has come
 
 
@@ -72,6 +73,8 @@ class RateLimit(Gate):
         self._pacer = Pacer(*self._ceilings)
         self._queue: deque[_Caller] = deque()
         self._inside: dict[GateAttempt, _Caller] = {}
+        self._blockers: Counter[int | None] = Counter()  # the waiting callers, by each thread that they block
+        self._running: Counter[int | None] = Counter()  # the others, by their loop's thread
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), self._ceilings
@@ -79,17 +82,25 @@ class RateLimit(Gate):
     def __repr__(self) -> str:
         return "RateLimit(requests_per_minute={}, tokens_per_minute={}, concurrency={})".format(*self._ceilings)
 
+    def seconds_until_turn(self, model: str = "") -> float:
+        """An estimate of how long a request for this model would wait if it came now. 0 if it could go at once."""
+        with self._lock:
+            latest = next(reversed(self._inside.values()), None)  # requests that come together are much alike
+            size = latest.size._replace(model=model) if latest else RequestSize(model)
+            return self._pacer.seconds_until_turn(time.monotonic(), size, len(self._queue))
+
     def enter(self, attempt: GateAttempt) -> Flow[None]:
-        caller = _Caller(_size_of(attempt), self._pacer.answered)
+        caller = _Caller(_size_of(attempt), (yield blocked_threads))
         try:
             with self._lock:
                 self._inside[attempt] = caller
                 if not self._queue and self._pacer.ready_at(caller.size) <= (now := time.monotonic()):
-                    caller.sent = self._pacer.send(now, caller.size)
+                    self._send(caller, now)
                     return
                 caller.wakeup = Mailbox()
                 self._queue.append(caller)
-                is_behind = len(self._queue) > 1
+                self._blockers.update(caller.blocks)
+                is_behind = self._first() is not caller
             if is_behind:  # admitting others now would send them in a heap, if this event loop is busy starting calls
                 yield caller.wakeup.arrival(attempt.deadline.limit(self._poll_seconds))
             while (seconds := self._seconds_to_wait(caller, attempt)) is not None:
@@ -105,28 +116,24 @@ class RateLimit(Gate):
                 return
             if caller.sent is None:
                 with contextlib.suppress(ValueError):  # Ctrl-C came before it had joined
-                    self._queue.remove(caller)
+                    self._dequeue(caller)
             else:
-                attempt.is_free_retry = isinstance(attempt.error, RateLimitError) and self._others_get_through(caller)
+                self._running[caller.loop_thread] -= 1
                 self._learn(attempt, caller.sent)
             self._admit()
             self._wake_the_first()
-
-    def _others_get_through(self, caller: _Caller) -> bool:
-        pacer = self._pacer
-        return pacer.is_answering or pacer.running > 1 or pacer.answered > caller.answered
 
     def _seconds_to_wait(self, caller: _Caller, attempt: GateAttempt) -> float | None:
         """None once it is the caller's turn."""
         with self._lock:
             caller.wakeup.items.clear()
-            first = self._queue[0] if self._queue else None
+            first = self._first()
             seconds = self._admit()
-            if self._queue and self._queue[0] is not first:
+            if self._first() is not first:
                 self._wake_the_first()
             if caller.sent is not None:
                 return None
-            is_first = self._queue[0] is caller
+            is_first = self._first() is caller
             closed_until = self._pacer.closed_until(caller.size)
         _check_worth_waiting(attempt, closed_until)
         return min(seconds, self._poll_seconds) if is_first else self._poll_seconds
@@ -138,27 +145,57 @@ class RateLimit(Gate):
 
     def _admit(self) -> float:
         """Let in those whose turn has come. Gives the seconds until the next one's."""
-        while self._queue:
-            now, caller = time.monotonic(), self._queue[0]
-            if (seconds := self._pacer.ready_at(caller.size) - now) > 0:
+        while caller := self._first():
+            now, blocked = time.monotonic(), sum(n for thread, n in self._running.items() if self._blockers[thread])
+            if (seconds := self._pacer.ready_at(caller.size, blocked) - now) > 0:
                 return seconds
-            self._queue.popleft()
-            caller.sent = self._pacer.send(now, caller.size)
+            self._dequeue(caller)
+            self._send(caller, now, blocked)
             caller.wakeup.put(None)
         return math.inf
 
+    def _first(self) -> _Caller | None:
+        """A task whose event loop is blocked by a waiting sync call can use no turn, and can end no request."""
+        for caller in self._queue:
+            if not self._blockers[caller.loop_thread]:
+                return caller
+        return None
+
+    def _dequeue(self, caller: _Caller) -> None:
+        self._queue.remove(caller)
+        for thread in caller.blocks:
+            self._blockers[thread] -= 1
+            if not self._blockers[thread]:
+                del self._blockers[thread]
+
+    def _send(self, caller: _Caller, now: float, blocked: int = 0) -> None:
+        caller.sent = self._pacer.send(now, caller.size, blocked)
+        self._running[caller.loop_thread] += 1
+
     def _wake_the_first(self) -> None:
-        if self._queue:
-            self._queue[0].wakeup.put(None)
+        if caller := self._first():
+            caller.wakeup.put(None)
 
     def _learn(self, attempt: GateAttempt, sent: SentRequest) -> None:
-        error, usage = attempt.error, attempt.bill.usage if attempt.bill else Usage()
+        error, usage = attempt.error, _counted_usage(attempt.bill)
         if isinstance(error, RateLimitError):
-            self._pacer.refuse(time.monotonic(), sent, attempt.headers, error.retry_after)
+            earlier = attempt.notes.get(self)
+            refused = self._pacer.refuse(time.monotonic(), sent, attempt.headers, error.retry_after, earlier)
+            attempt.notes[self], attempt.is_free_retry = refused, refused.is_free_retry
         elif error is None and (attempt.status or attempt.bill):
-            self._pacer.answer(sent, attempt.headers, usage)
+            self._pacer.answer(time.monotonic(), sent, attempt.headers, usage)
         else:
             self._pacer.end(sent, attempt.headers, usage.total_tokens)
+
+
+def _counted_usage(bill: Bill | None) -> Usage:
+    """The tokens that count against the vendor's limits."""
+    if bill is None:
+        return Usage()
+    usage = bill.usage
+    if bill.tariff.limits_cache_reads:
+        return usage
+    return Usage(max(0, usage.input_tokens - usage.cache_read_tokens), usage.output_tokens)
 
 
 def _check_worth_waiting(attempt: GateAttempt, closed_until: float) -> None:
