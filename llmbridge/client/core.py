@@ -26,7 +26,8 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
     from ..translation.option_types import Messages
-    from ..values.results import Batch, Embeddings, TokenCount
+    from ..values.results import Batch, Embeddings, Estimate, TokenCount
+    from .map import Map
     from .operations.batches import BatchMethods
 
 
@@ -91,6 +92,18 @@ class Core:
         apply_unsupported_policy(rendered.report.adjustments, plan.settings.on_unsupported, set())
         return rendered.public()
 
+    def map(self, requests: object, concurrency: int, options: Mapping[str, Any]) -> Map:
+        with importing():
+            from .map import Map
+
+            return Map(self.chain_in(copy_context()), requests, concurrency, options)
+
+    def estimate(self, requests: object, output_tokens: int, options: Mapping[str, Any]) -> Flow[Estimate]:
+        with importing():
+            from .estimates import estimate_rows
+
+            return estimate_rows(self, requests, output_tokens, options)
+
     def list_models(self) -> Flow[list[str]]:
         with importing():
             from .operations.models import list_models
@@ -111,9 +124,9 @@ class Core:
             plan = self.route.plan(check_options(options, CALL_OPTIONS, "count_tokens()"))
             return self._traced("count_tokens", plan, count_tokens(self.route, plan, messages, self.chain.providers))
 
-    def submit_batch(self, requests: object, options: Mapping[str, Any]) -> Flow[Batch]:
+    def submit_batch(self, requests: object, options: Mapping[str, Any], template: object = None) -> Flow[Batch]:
         methods = self.batch_desk(options, "submit_batch()")
-        return self._traced("submit_batch", methods.plan, methods.submit(requests, self.chain.providers))
+        return self._traced("submit_batch", methods.plan, methods.submit(requests, template, self.chain.providers))
 
     def get_batch(self, id: str) -> Flow[Batch]:
         methods = self.batch_desk({}, "get_batch()")

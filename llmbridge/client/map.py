@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Generator, Mapping
+from collections.abc import AsyncGenerator, Generator, Iterable, Iterator, Mapping, Sized
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from ..runtime.flow import AsyncDriver, Driver, Flow
 from ..runtime.http.request import CapturedGates
+from ..runtime.progress import Progress
 from ..translation.history.inputs import read_history
-from ..translation.options import CALL_OPTIONS, check_options
+from ..translation.options import CALL_OPTIONS, RUN_OPTIONS, OptionCheck, check_options, without_options
 from ..translation.report import apply_unsupported_policy
 from ..translation.request.prepare import RenderedRequest, RequestInputs
-from ..values.errors import LlmError
+from ..values.errors import LlmError, importing
 from ..values.replies import ChatResponse
 from .call import ChatCall, FallbackChain
 from .call_pool import CallPool, paced
 from .operation import CallState
 from .operations.chat import Outcome
-from .rows import read_rows
+from .rows import history_of, read_rows
 
 if TYPE_CHECKING:
     from ..translation.option_types import Options
@@ -25,33 +27,60 @@ if TYPE_CHECKING:
 Pair = tuple[Any, Outcome]
 
 
+_OWN_OPTIONS: dict[str, OptionCheck] = {
+    "template": CALL_OPTIONS["system"],
+    "progress": CALL_OPTIONS["cache"],
+    "batch": CALL_OPTIONS["cache"],
+    "poll_interval": RUN_OPTIONS["tool_timeout"],
+}
+
+
+def read_options(chain: FallbackChain, given: Mapping[str, Any], method: str) -> tuple[Options, Mapping[str, Any]]:
+    """The options of each row's chat, and those of the map itself."""
+    checked = check_options(given, CALL_OPTIONS | _OWN_OPTIONS, method)
+    options = without_options(checked, *_OWN_OPTIONS)
+    _try_options(chain, options)
+    return options, {name: value for name, value in checked.items() if name in _OWN_OPTIONS}
+
+
 class Map:
+    """One call of `map` or `amap`."""
+
     def __init__(self, chain: FallbackChain, requests: object, concurrency: int, given: Mapping[str, Any]) -> None:
         self._pool: CallPool[Any, ChatResponse[Any]] = CallPool(concurrency)
-        self._options = check_options(given, CALL_OPTIONS, "map()")
-        _try_options(chain, self._options)
+        self._options, self._own_options = read_options(chain, given, "map()")
         self._chain = FallbackChain([paced(route) for route in chain.routes], chain.cooldowns)
-        self._rows = read_rows(requests)
+        self._rows = read_rows(requests, self._own_options.get("template"))
+        self._total = len(requests) if isinstance(requests, Sized) else None
+        self._progress: Progress | None = None
         self._has_rows = True
         self._captured = CapturedGates()
         self._input_error: Exception | None = None  # raised once the running rows have been given
 
     def pairs(self) -> Generator[Pair, None, None]:
         driver = Driver(self._captured.around(self._flow()))
-        try:
+        with self._running():
             while (pairs := driver.advance()) is not None:
-                yield from pairs
-        finally:
-            self._pool.abandon()
+                yield from _counted(pairs, self._progress) if self._progress else pairs
 
     async def apairs(self) -> AsyncGenerator[Pair, None]:
         driver = AsyncDriver(self._captured.around(self._flow()))
-        try:
+        with self._running():
             while (pairs := await driver.advance()) is not None:
-                for pair in pairs:
+                for pair in _counted(pairs, self._progress) if self._progress else pairs:
                     yield pair
+
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        if self._own_options.get("progress"):
+            with importing():
+                self._progress = Progress(self._total, "rows")
+        try:
+            yield
         finally:
             self._pool.abandon()
+            if self._progress:
+                self._progress.close()
 
     def _flow(self) -> Flow[None]:
         pool = self._pool
@@ -70,14 +99,19 @@ class Map:
             self._has_rows = False
             self._input_error = None if isinstance(error, StopIteration) else error
             return
-        try:
-            call = ChatCall(
-                self._chain, CallState(read_history(item)), self._options
-            )  # now: the input may reuse its list
+        try:  # The item is read now, as the input may reuse its list.
+            call = ChatCall(self._chain, CallState(history_of(item)), self._options)
         except LlmError as error:
             yield [(key, error)]
             return
         yield self._pool.start(key, call.flow())
+
+
+def _counted(pairs: Iterable[Pair], progress: Progress) -> Iterator[Pair]:
+    for key, outcome in pairs:
+        has_failed = isinstance(outcome, LlmError)
+        progress.add(not has_failed, has_failed, outcome.bills)
+        yield key, outcome
 
 
 def _try_options(chain: FallbackChain, options: Options) -> None:

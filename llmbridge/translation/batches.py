@@ -54,6 +54,8 @@ class BatchInput:
     def add(self, key: object, messages: object) -> RenderedRequest:
         name = self._name(key)
         try:
+            if isinstance(messages, LlmError):  # the row did not fill its template
+                raise messages
             rendered = RenderedRequest(
                 RequestInputs(read_history(messages), self._options, self._target, False, self._providers)
             )

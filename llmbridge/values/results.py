@@ -1,4 +1,4 @@
-"""What the endpoints beside chat give back: a batch, embeddings and a token count."""
+"""What the endpoints beside chat give back: a batch, embeddings, a token count and an estimate."""
 
 from __future__ import annotations
 
@@ -62,6 +62,31 @@ class Embeddings(Value):
     def __repr__(self) -> str:
         size = f"{len(self.vectors)} x {len(self.vectors[0]) if self.vectors else 0}"
         return f"Embeddings(vectors=<{size}>, model={self.model!r}, usage={self.usage})"
+
+
+class Estimate(Value):
+    """What `estimate` gives.
+
+    Attributes:
+        requests: How many requests would be sent.
+        usage: Their tokens: llmbridge's estimate of the input, and yours of the output.
+    """
+
+    __match_args__ = ("requests", "usage")
+
+    def __init__(self, requests: int = 0, usage: Usage | None = None) -> None:
+        self.requests = requests
+        self.usage = usage or Usage()
+        self.bills: list[tuple[Bill, int]] = []  # each with the number of requests that are like it
+
+    def cost(self) -> Decimal | None:
+        """US dollars, or None for an unpriced model. List prices need the `cost` extra."""
+        total = Decimal(0)
+        for bill, count in self.bills:
+            if (cost := price([bill])) is None:
+                return None
+            total += cost * count
+        return total
 
 
 class TokenCount(Value):

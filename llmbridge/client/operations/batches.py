@@ -54,11 +54,11 @@ class BatchMethods:
             raise UnsupportedError(f"{name} has no batches", provider=name, hint="client.map() works on any provider.")
         self._format = kind(target.endpoint.require_base_url(), target.protocol)
 
-    def submit(self, requests: object, providers: Collection[str]) -> Flow[Batch]:
+    def submit(self, requests: object, template: object, providers: Collection[str]) -> Flow[Batch]:
         plan = self.plan
         plan.target.require_model()
         given = self._input_type(self._format, plan.options, plan.target, providers)
-        for number, (key, messages) in enumerate(read_rows(requests), 1):
+        for number, (key, messages) in enumerate(read_rows(requests, template), 1):
             given.add(key, messages)
             if number % _ROWS_BETWEEN_PAUSES == 0:
                 yield sleep(0)  # lets the event loop's other tasks run

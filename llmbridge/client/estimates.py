@@ -1,0 +1,70 @@
+"""What many chats would use and cost, with no request."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from ..runtime.flow import Flow, sleep
+from ..translation.options import is_count
+from ..translation.reply.billing import bill_for
+from ..translation.request.prepare import RenderedRequest, RequestInputs
+from ..values.errors import LlmError, malformed
+from ..values.json import from_numpy
+from ..values.replies import ChatResponse
+from ..values.results import Estimate
+from ..values.usage import Usage
+from .map import read_options
+from .operation import Plan
+from .operations.counts import estimate
+from .rows import history_of, read_rows
+
+if TYPE_CHECKING:
+    from .core import Core
+
+ROWS_BETWEEN_PAUSES = 200
+
+
+class Tally:
+    """Requests by their tokens. A price may depend on a request's size, so sizes are not added up before pricing."""
+
+    def __init__(self, plan: Plan, output_tokens: int, is_batched: bool) -> None:
+        self._target = plan.target
+        self._output_tokens = min(output_tokens, plan.options.get("max_tokens", output_tokens))
+        self._is_batched = is_batched
+        self._counts: Counter[tuple[int, int]] = Counter()
+
+    def add(self, rendered: RenderedRequest) -> None:
+        self._counts[estimate(rendered).tokens, self._output_tokens * rendered.request.settings.get("n", 1)] += 1
+
+    def estimate(self) -> Estimate:
+        whole, reply = Estimate(), ChatResponse[Any]()
+        for (input_tokens, output_tokens), count in self._counts.items():
+            bill = bill_for(self._target, reply, Usage(input_tokens, output_tokens))
+            bill.is_batched = self._is_batched
+            whole.bills.append((bill, count))
+            whole.requests += count
+            whole.usage += Usage(input_tokens * count, output_tokens * count)
+        return whole
+
+
+def estimate_rows(core: Core, requests: object, output_tokens: int, given: Mapping[str, Any]) -> Flow[Estimate]:
+    """A row that would fail before it is sent costs nothing, and so is left out."""
+    if not is_count(output_tokens := from_numpy(output_tokens)):
+        raise malformed("output_tokens", "a whole number, 0 or more", output_tokens)
+    options, own = read_options(core.chain, given, "estimate()")
+    if is_batched := own.get("batch", False):
+        core.batch_desk(options, "estimate()")  # raises where the provider has no batches
+    plan = core.route.plan_offline(options)
+    tally = Tally(plan, output_tokens, is_batched)
+    for number, (_, item) in enumerate(read_rows(requests, own.get("template")), 1):
+        if number % ROWS_BETWEEN_PAUSES == 0:
+            yield sleep(0)  # lets the event loop's other tasks run
+        try:
+            inputs = RequestInputs(history_of(item), plan.options, plan.target, False, core.chain.providers)
+            tally.add(RenderedRequest(inputs))
+        except LlmError as error:
+            if error.error_type == "configuration":
+                raise
+    return tally.estimate()
