@@ -7,7 +7,7 @@ from llmbridge import ChatMessage, Client, LlmError
 
 from .local_model import LocalModelError, ollama
 
-WIRES = ("openai-chat", "openai-responses", "anthropic")
+WIRES = ("ollama", "openai-chat", "openai-responses", "anthropic")
 WEATHER = "What is the weather in Paris?"
 
 
@@ -56,7 +56,7 @@ def main() -> None:
         ]
         for client in clients:
             tour(client)
-        move(*clients)
+        move(clients[0], *clients[-2:])
 
 
 if __name__ == "__main__":

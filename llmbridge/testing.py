@@ -200,7 +200,12 @@ def _models(page: ModelsPage) -> Page:
 
 
 # What answers each kind of operation that takes no reply from the script.
-_UNSCRIPTED: dict[str, Callable[[Any], object]] = {"embeddings": _vectors, "count": _count, "models": _models}
+_UNSCRIPTED: dict[str, Callable[[Any], object]] = {
+    "embeddings": _vectors,
+    "count": _count,
+    "models": _models,
+    "vision": lambda check: True,
+}
 
 
 def _vector_of(text: str, size: int) -> list[float]:

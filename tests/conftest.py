@@ -18,7 +18,9 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.register_profile("thorough", max_examples=3000, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 
-_SETTINGS = re.compile(r"LLMBRIDGE_PROVIDER|\w+_(API_KEY|BASE_URL|PROXY)|(AZURE_)?OPENAI_\w+|ANTHROPIC_\w+", re.I)
+_SETTINGS = re.compile(
+    r"LLMBRIDGE_PROVIDER|\w+_(API_KEY|BASE_URL|PROXY)|(AZURE_)?OPENAI_\w+|(ANTHROPIC|OLLAMA)_\w+", re.I
+)
 
 hide_cloud_credentials()
 _GUARD = SocketGuard()

@@ -32,7 +32,8 @@ def parse_arguments(arguments: list[str]) -> tuple[str, list[str]]:
 
 def client_environment(server: LocalServer) -> dict[str, str]:
     return {
-        "LLMBRIDGE_PROVIDER": f"openai-chat/{server.model}",
+        "LLMBRIDGE_PROVIDER": f"{server.protocol}/{server.model}",
+        **({"OLLAMA_HOST": server.origin} if server.protocol == "ollama" else {}),
         "OPENAI_BASE_URL": server.base_url("openai-chat"),
         "OPENAI_API_KEY": server.api_key,
         "ANTHROPIC_BASE_URL": server.base_url("anthropic"),
@@ -44,7 +45,7 @@ def serve_until_stopped(server: LocalServer) -> NoReturn:
     print(f"# {server.model} is ready at {server.origin}. Ctrl-C stops it. In another shell:")
     for name, value in client_environment(server).items():
         print(f"export {name}={shlex.quote(value)}")
-    print(f"# The other protocols are openai-responses/{server.model} and anthropic/{server.model}.", flush=True)
+    print("# The providers openai-chat, openai-responses and anthropic all reach it.", flush=True)
     while True:
         signal.pause()
 

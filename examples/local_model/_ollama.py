@@ -24,7 +24,7 @@ def ollama(*, embeddings: bool = False) -> Iterator[LocalServer]:
     With `embeddings`, it serves the embedding model instead.
     """
     with _serve(_embedder_store() if embeddings else _model_store()) as env:
-        yield LocalServer(env["OLLAMA_HOST"], EMBEDDER if embeddings else MODEL)
+        yield LocalServer(env["OLLAMA_HOST"], EMBEDDER if embeddings else MODEL, protocol="ollama")
 
 
 def model_gguf(*, embeddings: bool = False) -> Path:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 
-from ..values.base import ANTHROPIC, CHAT, CONVERSE, GEMINI, RESPONSES
+from ..values.base import ANTHROPIC, CHAT, CONVERSE, GEMINI, OLLAMA, RESPONSES
 from ..values.errors import ConfigurationError, did_you_mean
 from .base import Adapter
 
@@ -14,6 +14,7 @@ PROTOCOLS = {
     ANTHROPIC: "AnthropicAdapter",
     GEMINI: "GeminiAdapter",
     CONVERSE: "BedrockConverseAdapter",
+    OLLAMA: "OllamaAdapter",
 }
 
 

@@ -97,6 +97,9 @@ class Adapter(ABC):
     has_blocks_in_errors = True  # in a result that is marked as an error
     dialect: Dialect | None = None  # None: no schema output and no strict tools
     framer: Callable[[], Framer] = EventParser  # a host may set another on its own instance
+    streams_json_lines = False  # so a stream begins as a plain reply does
+    sets_window = False  # a request can choose the context window: see `with_window`
+    ignores_unseen_images = False  # a model without vision answers all the same: see `vision_query`
     names_events = False  # an event's `type` is its name
     hides_cutoff = False  # some of its servers report a reply that hit the limit as complete
     has_urls_under_list = False  # of models: where that list answers, a refusal of an unlisted id is about the model
@@ -148,6 +151,14 @@ class Adapter(ABC):
     def for_model(self, model: str, base_model: str) -> Adapter:
         """The adapter for one model, where the wire differs by family. `base_model` is the one behind an ARN."""
         return self
+
+    def with_window(self, tokens: int) -> Adapter:
+        """The adapter that asks for the context window that the caller gave. Needed with `sets_window`."""
+        raise NotImplementedError
+
+    def vision_query(self, base_url: str, model: str) -> VisionQuery:
+        """How to ask whether the model can see. Needed with `ignores_unseen_images`."""
+        raise NotImplementedError
 
     def models_url(self, base_url: str) -> str:
         return f"{base_url}/models"
@@ -254,6 +265,14 @@ class SearchForm(NamedTuple):
     obeys_choice: bool = False  # `tool_choice` can forbid and require it
     forcing_choice: Json | None = None  # where that is not the choice that names a function
     reserved_name: str | None = None  # no function beside it may be called so
+
+
+class VisionQuery(NamedTuple):
+    """A request for whether a model has vision. `read` gives None for an answer that does not say."""
+
+    url: str
+    body: Json
+    read: Callable[[Json], bool | None]
 
 
 class CountRequest(NamedTuple):

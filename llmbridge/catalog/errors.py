@@ -126,6 +126,8 @@ WORDINGS = (
     ErrorPattern("server", "groq", "reports", "failed_generation", instead_of="invalid_request", hint=_BAD_GENERATION),
     ErrorPattern("server", "vllm", "vllm-project/vllm#27921", *_VLLM_BAD_CALLS, hint=_BAD_GENERATION),
     ErrorPattern("server", "gemini", "scriptit-fr/GenAIApp#101", "model generated invalid json", hint=_BAD_GENERATION),
+    # The request is at fault, under a status that blames the server.
+    ErrorPattern("invalid_request", "ollama", "a running server", "invalid json schema in format", '" must be of type'),
     # The context window. One field that is too long is worded like it, and trimming would not help.
     ErrorPattern("invalid_request", "openai", _LITELLM, codes=["string_above_max_length"]),
     ErrorPattern(OVERFLOW, "openai", _PYDANTIC_AI, "maximum context length", codes=["context_length_exceeded"]),
@@ -142,7 +144,7 @@ WORDINGS = (
     ErrorPattern(OVERFLOW, "moonshot", _KIMI_CODE, "total message size"),
     ErrorPattern(OVERFLOW, "zai", "pi", "prompt exceeds max length", codes=["1261", "model_context_window_exceeded"]),
     ErrorPattern(OVERFLOW, "ollama", "pi", "prompt too long", "exceeded max context length"),
-    ErrorPattern(OVERFLOW, "ollama", "reports", "exceeds the context length"),
+    ErrorPattern(OVERFLOW, "ollama", "reports", "exceeds the context length", "longer than the context length"),
     ErrorPattern(OVERFLOW, "llamacpp", "pi", "exceeds the available context size", codes=["exceed_context_size_error"]),
     ErrorPattern(OVERFLOW, "vllm", "reports", "maximum model length", "max_tokens must be at least 1, got -"),
     ErrorPattern(OVERFLOW, "lmstudio", "pi", "greater than the context length"),

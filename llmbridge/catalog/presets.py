@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..values.base import ANTHROPIC, CHAT, GEMINI, RESPONSES
+from ..values.base import ANTHROPIC, CHAT, GEMINI, OLLAMA, RESPONSES
 from ..values.errors import ConfigurationError, did_you_mean
 from . import schema_rules
 from .models import identify
@@ -13,6 +13,7 @@ from .providers import Provider
 from .rules import LimitSchema, LimitToolNames
 
 _CLIENTS = "pydantic-ai 2.82.0, litellm 1.114.2"
+_MODELS_DEV = "models.dev"
 _OTHER_VENDORS_PARTS = ("document_url", "video_url")
 _OPENAI_BATCH = (50_000, 200_000_000)
 _OPENAI: dict[str, Any] = {
@@ -41,6 +42,14 @@ _NO_XHIGH = ("none", "low", "medium", "high", "max")
 _QWEN_ON_GROQ = _ON_OR_OFF.replace(effort_names={"high": "default"})
 _OPEN_QWEN_3 = ("0.6b", "1.7b", "4b", "8b", "14b", "32b", "30b-a3b", "235b-a22b")
 _THINKING_DISABLED = {"thinking": {"type": "disabled"}}
+# Hosts of open models. Only some of their models enforce an output schema, so all are also told it.
+_OPEN_MODELS: dict[str, Any] = {
+    "profile": ModelProfile(schema_output="native_and_prompt"),
+    "model_profiles": _GPT_OSS,
+    "file_parts": False,
+    "refused_parts": ("document_url",),
+    "source": f"{_MODELS_DEV}, pydantic-ai 2.84.0",
+}
 _LOCAL: dict[str, Any] = {
     "key_optional": True,
     "parses_arguments": True,
@@ -424,22 +433,70 @@ _ROWS = (
         reasoning_off_fields=_THINKING_DISABLED,
     ),
     Provider(
-        "ollama",
+        "vercel",
         CHAT,
-        "http://localhost:11434/v1",
+        "https://ai-gateway.vercel.sh/v1",
+        ("AI_GATEWAY_API_KEY", "VERCEL_OIDC_TOKEN"),
+        routes_by_prefix=True,
+        embedding_model="openai/text-embedding-3-small",
+        profile=ModelProfile(max_tokens_field="max_tokens", tools_on_chat="always"),
+        model_profiles=_GPT_OSS,
+        refused_parts=("document_url",),
+        source=f"Vercel's docs, {_MODELS_DEV}",
+    ),
+    Provider(
+        "deepinfra",
+        CHAT,
+        "https://api.deepinfra.com/v1/openai",
+        ("DEEPINFRA_API_KEY", "DEEPINFRA_API_TOKEN"),
+        **_OPEN_MODELS,
+    ),
+    Provider(
+        "cohere",
+        CHAT,
+        "https://api.cohere.ai/compatibility/v1",
+        ("CO_API_KEY", "COHERE_API_KEY"),
+        domains=("cohere.com",),
+        embedding_limits=(96, 300_000),
+        source=f"Cohere's docs, {_MODELS_DEV}",
+        **_TEXT_AND_IMAGES,
+    ),
+    Provider(
+        "perplexity",
+        RESPONSES,
+        "https://api.perplexity.ai/v1",
+        "PERPLEXITY_API_KEY",
+        routes_by_prefix=True,
+        embedding_limits=None,
+        source="@ai-sdk/perplexity 3.1.0",
+    ),
+    Provider("nvidia", CHAT, "https://integrate.api.nvidia.com/v1", "NVIDIA_API_KEY", **_OPEN_MODELS),
+    Provider("nebius", CHAT, "https://api.tokenfactory.nebius.com/v1", "NEBIUS_API_KEY", **_OPEN_MODELS),
+    Provider(
+        "baseten", CHAT, "https://inference.baseten.co/v1", "BASETEN_API_KEY", embedding_limits=None, **_OPEN_MODELS
+    ),
+    Provider("novita", CHAT, "https://api.novita.ai/openai", "NOVITA_API_KEY", **_OPEN_MODELS),
+    Provider("sambanova", CHAT, "https://api.sambanova.ai/v1", "SAMBANOVA_API_KEY", **_OPEN_MODELS),
+    Provider(
+        "minimax",
+        ANTHROPIC,
+        "https://api.minimax.io/anthropic",
+        "MINIMAX_API_KEY",
+        profile=ModelProfile(refuses=("web_search",), schema_output="prompt"),
+        source=_MODELS_DEV,
+    ),
+    Provider(
+        "ollama",
+        OLLAMA,
+        "http://localhost:11434",
         "OLLAMA_API_KEY",
+        key_optional=True,
+        base_url_env="OLLAMA_HOST",
+        bare_host_port=11434,
         domains=("ollama.com",),
-        profile=ModelProfile(
-            max_tokens_field="max_tokens",
-            refuses=("top_k", "n"),
-            tool_choice="ignored",
-            strict_tools=False,
-            **_LOCAL_RULES,
-        ),
-        efforts=_NO_XHIGH,
-        rules=schema_rules.OLLAMA,
-        source=f"A running server, {_CLIENTS}, ollama#17141",
-        **_LOCAL,
+        embedding_limits=_LOCAL["embedding_limits"],
+        model_profiles=_GPT_OSS,
+        source="A running server, ollama 0.6.5, ollama#17141",
     ),
     Provider(
         "llamacpp",

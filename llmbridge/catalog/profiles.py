@@ -19,9 +19,9 @@ class ModelProfile(FrozenRecord):
     """The parameter template of a model family. A field left at None sets no rule."""
 
     context_window: int | None = None
-    """Input tokens. `on_overflow="compact"` acts at 80% of it; no request is refused by it."""
+    """Input tokens. `on_overflow="compact"` acts at 80% of it; no request is refused by it. Ollama is sent yours."""
     max_output_tokens: int | None = None
-    """A larger `max_tokens` is clamped to it."""
+    """A larger `max_tokens` is clamped to it, unless it comes from [the generated table](providers.md#limits)."""
     price: Price | None = None
     """What the model costs, in place of its list price."""
     defaults: Mapping[str, Any] | None = None

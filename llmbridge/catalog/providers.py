@@ -42,6 +42,8 @@ class Provider(FrozenRecord):
     """A variable whose value is sent as a bearer token if there is no key."""
     base_url_env: str | tuple[str, ...] | None = None
     """A variable that overrides `base_url`, or several in order of preference."""
+    bare_host_port: int | None = None
+    """Its address may be a host with no scheme, and then has this port unless it names one."""
     domains: Collection[str] = ()
     """Its domains beside that of `base_url`. A key from the environment goes to these too."""
     base_path: str = ""
@@ -170,6 +172,11 @@ class Provider(FrozenRecord):
             refuses = (*(profile.refuses or ()), *(rules.refuses or ()))
             profile = profile.overridden_by(rules.replace(refuses=refuses or None))
         return profile
+
+    def window_for(self, model: str) -> int | None:
+        """The context window that this row itself states for the model, and not the model's family."""
+        stated = filter(None, (self.profile, *self._matching(self.model_profiles, model)))
+        return next((each.context_window for each in reversed(list(stated)) if each.context_window), None)
 
     def protocol_for(self, profile: ModelProfile, base_url: str | None) -> str | Adapter:
         """The wire for a model. A base URL that is one wire's own endpoint decides before the model does."""

@@ -121,8 +121,13 @@ class ChatCall:
         has_fallbacks = len(candidates) > 1
         while True:
             candidate = candidates.pop(0)
+            refusal = None
+            if candidate.plan.target.adapter.ignores_unseen_images:
+                from .operations.vision import check_vision
+
+                refusal = yield from check_vision(candidate.route, candidate.plan, self._state.history.messages)
             chat = self._chat = self._chat_for(candidate, has_fallbacks)
-            outcome = yield from Attempts(candidate.route, chat).flow()
+            outcome = refusal or (yield from Attempts(candidate.route, chat).flow())
             if isinstance(outcome, ChatResponse):
                 break
             is_late = candidate.plan.deadline.has_passed

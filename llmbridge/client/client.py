@@ -130,7 +130,7 @@ class Client:
     @property
     def profile(self) -> ModelProfile:
         """The rules that apply to the model."""
-        return self._core.route.target.profile
+        return self._core.route.target.profile_with_limits
 
     def with_options(self, **arguments: Unpack[ClientArguments[Client]]) -> Self:
         """A changed copy that shares connections. A new provider inherits no model, key, URL, headers or profile."""

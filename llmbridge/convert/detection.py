@@ -9,7 +9,7 @@ from ..adapters import PROTOCOLS
 from ..catalog.presets import PRESETS
 from ..tools.inputs import VendorTool
 from ..translation.target import Endpoint, Target
-from ..values.base import ANTHROPIC, CHAT, CONVERSE, GEMINI, RESPONSES
+from ..values.base import ANTHROPIC, CHAT, CONVERSE, GEMINI, OLLAMA, RESPONSES
 from ..values.errors import InvalidRequestError, did_you_mean, malformed
 from ..values.forms.blocks import as_dict, wire_of_block
 from ..values.json import Json
@@ -30,6 +30,8 @@ def detect(body: Mapping[str, Any]) -> str:
         return _of_request(fields)
     if "choices" in fields:
         return CHAT
+    if "done" in fields and "message" in fields:
+        return OLLAMA
     if "stopReason" in fields:
         return CONVERSE
     if fields.get("object") == "response" or "output" in fields or "input" in fields:

@@ -73,7 +73,8 @@ class _Converter:
     def __init__(self, source: str, to: str) -> None:
         source, to = read_protocol(source, "source"), read_protocol(to, "to", HELD_FORMATS)
         self._is_unchanged = source == to
-        self._finalizer, self._opening = ReplyFinalizer(pure_target(source, None)), EventParser()
+        self._finalizer = ReplyFinalizer(target := pure_target(source, None))
+        self._opening = target.adapter.framer() if target.adapter.streams_json_lines else EventParser()
         self._reader = new_reader(self._finalizer, is_stream=True)
         self._writer = WRITERS[to]()
         self._has_begun = self._is_finished = False

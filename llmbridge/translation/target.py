@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import httpx
@@ -19,14 +20,14 @@ from ..catalog.rule_set import RuleSet, profile_rules, provider_rules
 from ..catalog.rules import DropOption, LimitOutput, Rule
 from ..tools.definition import BuiltIn
 from ..values.base import RESPONSES
-from ..values.errors import ConfigurationError, malformed
+from ..values.errors import ConfigurationError, importing, malformed
 from ..values.headers import clean_headers, is_secret
 from ..values.json import without
 from ..values.usage import Bill, Usage
 from ..version import __version__
 from .hosts import find_host
 from .hosts.base import Account, Host
-from .urls import PrivateParts, is_loopback, is_same_server, parse_url
+from .urls import PrivateParts, as_url, is_loopback, is_same_server, parse_url
 
 _RULE_SETS_KEPT = 64
 _OWN_HEADERS = {
@@ -76,6 +77,9 @@ class Target:
         adapter = find_adapter(wire).for_model(model or "", known_as)
         if adapter.model_rules:
             self.profile = profile = profile.overridden_by(adapter.model_rules).overridden_by(own_profile)
+        if adapter.sets_window:  # never to the catalog's, for which the server may lack the memory
+            window = (own_profile and own_profile.context_window) or provider.window_for(known_as)
+            adapter = adapter.with_window(window) if window else adapter
         wire_headers = {name.lower(): value for name, value in adapter.headers().items()}
         self.headers = _OWN_HEADERS | wire_headers | endpoint.headers | clean_headers(call_headers)
         self.adapter = adapter = self.host.adjust_adapter(adapter.under_headers(without(self.headers)))
@@ -89,6 +93,17 @@ class Target:
         self.rules = rules
         if rules.profile_fields:
             self.profile = profile.replace(**rules.profile_fields)
+
+    @cached_property
+    def profile_with_limits(self) -> ModelProfile:
+        """The profile, with the generated table's limits where it has none. No rule follows from those."""
+        profile, model = self.profile, self.base_model or self.model
+        if not model or (profile.context_window and profile.max_output_tokens):
+            return profile
+        with importing():
+            from ..catalog.model_limits import listed_limits
+
+            return listed_limits(self.provider, model).overridden_by(profile)
 
     def _stated_rules(self, model: str) -> Iterator[Rule]:
         adapter = self.adapter
@@ -201,7 +216,7 @@ class Endpoint:
         }
 
     def _read_url(self, written: str, variable: str | None = None) -> httpx.URL:
-        url = parse_url(written, variable or "base_url")
+        url = parse_url(as_url(written, self.provider), variable or "base_url")
         self._private = PrivateParts(url, variable)
         path = url.raw_path.decode().partition("?")[0]
         path = re.sub(r"(/v1)+$", "/v1", path.rstrip("/"))
@@ -234,6 +249,6 @@ class Endpoint:
 def _is_own_address(url: httpx.URL, provider: Provider, host: type[Host]) -> bool:
     """Whether it is loopback, the address in one of the provider's variables, or in the provider's domain."""
     known = (provider.base_url, *map(os.environ.get, host.address_variables(provider)))
-    if is_loopback(url) or any(is_same_server(url, written) for written in known):
+    if is_loopback(url) or any(is_same_server(url, as_url(written, provider)) for written in known if written):
         return True
     return host.owns(provider, url)

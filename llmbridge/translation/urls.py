@@ -11,6 +11,7 @@ from urllib.parse import quote, unquote, unquote_plus
 
 import httpx
 
+from ..catalog.providers import Provider
 from ..values.errors import ConfigurationError
 from ..values.headers import MASK, is_secret_parameter
 
@@ -29,6 +30,23 @@ def is_same_server(url: httpx.URL, written: str | None) -> bool:
     except (httpx.InvalidURL, ValueError):
         return False
     return (url.scheme, url.netloc) == (other.scheme, other.netloc)
+
+
+def as_url(written: str, provider: Provider) -> str:
+    """An address as a URL, for a provider whose own tools take `host`, `:port` or `host:port`."""
+    if provider.bare_host_port is None:
+        return written
+    scheme, has_scheme, rest = written.strip("\"' ").rpartition("://")
+    server, slash, path = rest.partition("/")
+    if server.count(":") > 1 and not set(server) & set("[@"):
+        server = f"[{server}]"
+    # The server reads the same variable, to which these mean every interface.
+    server = re.sub(r"^(0\.0\.0\.0|\[::\]|)(?=:|$)", lambda every: "[::1]" if "[" in every[0] else "127.0.0.1", server)
+    if not has_scheme:
+        scheme = "https" if server.lower() in provider.domains else "http"
+        if scheme == "http" and not re.search(r":[^\]]*$", server):
+            server += f":{provider.bare_host_port}"
+    return f"{scheme}://{server}{slash}{path}"
 
 
 def parse_url(written: str, source: str) -> httpx.URL:

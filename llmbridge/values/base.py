@@ -11,6 +11,7 @@ RESPONSES = "openai-responses"
 ANTHROPIC = "anthropic"
 GEMINI = "gemini"
 CONVERSE = "bedrock-converse"
+OLLAMA = "ollama"
 SHARED = "chat-or-anthropic"  # a dict that fits both belongs to whichever it is sent to
 
 

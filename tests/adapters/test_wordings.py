@@ -70,7 +70,8 @@ def test_a_wording_outranks_the_status_and_holds_in_a_stream(
     server, provider, status, code, message, error_type, retryable
 ):
     body = {"error": {"code": code, "message": message}}
-    client = server.script(refuse(status, body), events([body])).client(provider, model="m")
+    in_a_stream = body if provider == "ollama" else events([body])  # its stream is lines of JSON
+    client = server.script(refuse(status, body), in_a_stream).client(provider, model="m")
     for error in (failure_of(client), failure_of(client, streams=True)):
         assert (error.error_type, error.retryable, error.message) == (error_type, retryable, message)
 

@@ -106,7 +106,7 @@ def test_cost_prices_cached_tokens_as_such(server):
 
 
 def test_an_unpriced_model_has_no_cost(server):
-    assert server.client("ollama/smollm2").chat("Hello.").cost() is None
+    assert server.client("llamacpp/smollm2").chat("Hello.").cost() is None
 
 
 @pytest.mark.parametrize(

@@ -17,12 +17,16 @@ from llmbridge import (
     ChatMessage,
     Client,
     ContextLengthError,
+    Image,
+    ModelProfile,
     NotFoundError,
     Summary,
     TokenCount,
+    UnsupportedError,
     estimate_tokens,
 )
 from tests.support.command import llmbridge
+from tests.support.histories import PNG
 from tests.support.mocks import codes
 from tests.support.wires import ANTHROPIC, CHAT, RESPONSES
 
@@ -157,6 +161,58 @@ def test_a_conversation_goes_on_past_the_window_by_compaction(llama_server):
     assert [each.error.error_type for each in attempts if each.error] == ["context_length"]
 
 
+@pytest.fixture
+def native(ollama):
+    """A client on Ollama's own API."""
+    return client_of(ollama, "ollama", on_unsupported="adjust")
+
+
+async def test_ollamas_own_api_chats_calls_tools_and_enforces_a_schema(native, mode):
+    pieces = []
+    plain, streamed = await mode(native.chat, FRANCE), await mode(native.stream, FRANCE, on_delta=pieces.append)
+    assert "Paris" in plain.text and "".join(pieces) == streamed.text and len(pieces) > 1
+    assert plain.usage.input_tokens == streamed.usage.input_tokens > 0
+    for options in {}, {"on_delta": None}:
+        result = await mode(native.run, WEATHER, tools=[get_weather], **options)
+        assert result.replies[0].tool_calls[0].arguments == {"city": "Paris"} and "21" in result.text
+    reply = await mode(native.chat, "Alice is 30 years old. Give her name and age.", response_format=Person)
+    assert reply.parsed == Person(name="Alice", age=30)
+
+
+def test_ollama_refuses_a_long_prompt_so_that_it_can_be_trimmed(native):
+    history = [*OLD_TURNS[:40], ChatMessage("user", FRANCE)]
+    with pytest.raises(ContextLengthError):
+        native.stream(history, on_delta=None)
+    reply = native.with_options(on_overflow="trim").chat(history, max_tokens=16)
+    assert reply.text and codes(reply) == ["history_trimmed"]
+
+
+def test_an_answer_that_fills_ollamas_window_ends_in_length(native):
+    small = native.with_options(profile=ModelProfile(context_window=64))
+    reply = small.chat("Tell a long story about the sea.", max_tokens=400)
+    assert reply.stop_reason == "length" and reply.usage.total_tokens <= 65
+
+
+def test_ollama_is_not_left_to_ignore_an_image(native):
+    with pytest.raises(UnsupportedError, match="no vision"):
+        native.chat([ChatMessage("user", ["What is this?", Image(PNG)])])
+
+
+def test_ollama_refuses_a_text_that_it_cannot_embed_whole():
+    with started(lambda: local_model.ollama(embeddings=True)) as server:
+        client = client_of(server, "ollama")
+        assert len(client.embed(["Bread.", "Butter."]).vectors[1]) == 384
+        with pytest.raises(ContextLengthError, match=r"texts\[1\]"):
+            client.embed(["Bread.", "word " * 3000])
+
+
+def test_doctor_finds_ollama_by_its_variable(ollama, monkeypatch):
+    monkeypatch.setenv("OLLAMA_HOST", ollama.origin.removeprefix("http://"))
+    status, shown, _ = llmbridge("doctor", "-p", f"ollama/{ollama.model}")
+    assert (status, shown.count("ok  ")) == (0, 6) and "/api/chat" in shown and "listed by" in shown, shown
+    assert "FAIL model" in llmbridge("doctor", "-p", "ollama/missing")[1]
+
+
 @pytest.mark.parametrize("launch", [local_model.ollama, local_model.llama_server])
 def test_embeddings_put_related_texts_together(launch):
     texts = [
@@ -199,7 +255,7 @@ def test_doctor(real, wire, monkeypatch):
 def test_the_demo(ollama):
     shown = subprocess.check_output([sys.executable, "-m", "examples.demo"], cwd=Path(__file__).parents[2], text=True)
     *tours, moved = shown.strip().split("\n\n")
-    assert [tour.split()[0] for tour in tours] == [CHAT, RESPONSES, ANTHROPIC]
+    assert [tour.split()[0] for tour in tours] == ["ollama", CHAT, RESPONSES, ANTHROPIC]
     assert all("is Paris" in tour and "get_weather('Paris')" in tour and "21" in tour for tour in tours)
     assert "get_weather('Rome')" in moved
 

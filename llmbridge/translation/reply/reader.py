@@ -88,7 +88,8 @@ class ReplyReader(BodyReader):
             self._check_size()
             return iter(())
         chunk, self._opening = self._opening, None
-        self.is_streaming = not chunk.startswith((b"{", b"["))  # some servers answer a stream with a plain reply
+        # Some servers answer a stream with a plain reply.
+        self.is_streaming = not chunk.startswith((b"{", b"[")) or self._adapter.streams_json_lines
         return self.feed(chunk)
 
     def _inspect(self, chunk: bytes) -> None:

@@ -39,7 +39,7 @@ class ContextBudget:
 
     def limits(self, rendered: RenderedRequest, compacts: bool) -> TokenLimits:
         given = rendered.options.get("max_context_tokens") or inf
-        known = (compacts and rendered.target.profile.context_window) or inf
+        known = (compacts and rendered.target.profile_with_limits.context_window) or inf
         hard_limit = min(given, self.limit, known)
         input_limit = min(given, self._room, _less_reply(known, rendered))
         shorten_at = min(given, _SAFE_SHARE * self._room)
