@@ -55,6 +55,14 @@ def test_a_schema_that_needs_nothing_goes_as_written(wire):
     assert json.dumps(schema_of_tool(request.body)) == json.dumps(schema) and not request.adjustments
 
 
+def test_a_reference_to_a_property_moves_into_defs_where_only_those_are_taken():
+    schema = {"type": "object", "properties": {"a": {"type": "string"}, "b": {"$ref": "#/properties/a"}}}
+    request = prepared("moonshot/m", tools=[Tool("t", "T.", schema)])
+    sent = schema_of_tool(request.body)
+    assert (sent["properties"]["b"], sent["$defs"]) == ({"$ref": "#/$defs/a"}, {"a": {"type": "string"}})
+    assert codes(request) == ["schema_reshaped"]
+
+
 @pytest.mark.parametrize("target, sent", [(CHAT, {}), ("deepseek", {"type": "object", "properties": {}})])
 def test_empty_parameters_are_filled_only_where_they_are_refused(target, sent):
     written = {"type": "function", "function": {"name": "t", "parameters": {}}}

@@ -80,7 +80,12 @@ class ToolSchema:
         self._note_relaxed(places)
         self._enforceable = Enforceable({"properties": {}, **schema}, needs.rules)
         schema = self._reshaped(schema, repaired(schema, needs.rules), "refuses the schema as it is written")
-        self.sent = None if schema == standard.hoisted else schema
+        if schema == standard.hoisted and not {"bare_refs", "no_identifiers"}.isdisjoint(needs.rules.repairs):
+            # Hoisting alone made these repairs, so the schema as it was written still needs them.
+            self._reshaped(standard.plain, schema, "needs each $ref to point into $defs")
+            self.sent = None if schema == standard.plain else schema
+        else:
+            self.sent = None if schema == standard.hoisted else schema
 
     def _note_relaxed(self, places: list[str]) -> None:
         self.changes += [("schema_relaxed", place, "refuses it, so it is in the description") for place in places]
