@@ -26,7 +26,7 @@ def main() -> None:
             wire = "openai-chat"
             client = Client(wire, model=model.model, base_url=model.base_url(wire), api_key=model.api_key)
         print(f"The chat is at http://127.0.0.1:{listener.getsockname()[1]}/ and Ctrl-C stops it.", flush=True)
-        uvicorn.Server(uvicorn.Config(create_app(client), log_level="warning")).run([listener])
+        uvicorn.Server(uvicorn.Config(create_app(client), log_level="warning", lifespan="off")).run([listener])
 
 
 if __name__ == "__main__":

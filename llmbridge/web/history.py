@@ -149,11 +149,15 @@ class PageHistory:
 
     def _add_results(self, calls: list[tuple[ToolCall, PageCall]]) -> list[tuple[ToolCall, PageCall]]:
         """Gives the calls that have none. Results keep the run's order, so that the request's prefix is the same."""
+        waiting = []
         for call, shown in sorted(calls, key=lambda pair: pair[1].was_asked):
             if shown.result:
                 self.messages.append(shown.result)
                 self._answered.add(call.id)
-        return [(call, shown) for call, shown in calls if not shown.result]
+                shown.result = shown.decision = None  # or a reply that repeats an id would multiply these texts
+            else:
+                waiting.append((call, shown))
+        return waiting
 
     def _pass(self, waiting: list[tuple[ToolCall, PageCall]]) -> None:
         """A later message has passed these calls, so they get their results here and can never run."""
@@ -161,6 +165,7 @@ class PageHistory:
             is_unapproved = shown.was_asked and shown.decision is not True
             self.messages.append(call.result(refusal(shown.decision) if is_unapproved else NO_RESULT, is_error=True))
             self._answered.add(call.id)
+            shown.decision = None if is_unapproved else shown.decision  # a reason is used once, like a result
         waiting.clear()
 
     def _decide(self, call: ToolCall, shown: PageCall) -> None:

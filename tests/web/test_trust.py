@@ -260,6 +260,13 @@ def test_a_finished_search_needs_no_secret_and_any_other_block_does(page):
     assert list(page.turn().messages[0].parts) == blocks[:2]
 
 
+def test_a_reply_that_repeats_an_id_does_not_multiply_its_result(page):
+    page.add("assistant", calls=[PAY], packed=Signer(None).pack(ChatMessage("assistant", [PAY] * 50)))
+    page.give_result("c1", "A long result.")
+    page.add("user", "Go on.")
+    assert [message.content for message in page.turn().messages].count("A long result.") == 1
+
+
 def places_in(value):
     for key, item in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
         yield value, key
