@@ -66,6 +66,7 @@ nav:
       - bedrock.md
       - vertex.md
       - azure.md
+      - ollama.md
       - wires.md
       - extending.md
   - The project:
