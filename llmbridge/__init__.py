@@ -48,6 +48,7 @@ if TYPE_CHECKING:
     from .adapters.embeddings import EmbeddingFormat, Vectors
     from .agent.steps import Step
     from .client.run import AsyncRunStream, RunStream
+    from .runtime.cache.store import ResponseCache
     from .runtime.limits.meter import Meter
     from .runtime.limits.rate_limit import RateLimit
     from .tools.web_search import WebSearch
@@ -108,6 +109,7 @@ __all__ = [
     "Reasoning",
     "ReasoningDelta",
     "Request",
+    "ResponseCache",
     "RunDone",
     "RunEvent",
     "RunResult",
@@ -154,6 +156,7 @@ _LATE_EXPORTS = {
     ".adapters.embeddings": "EmbeddingFormat Vectors",
     ".agent.steps": "Step",
     ".client.run": "AsyncRunStream RunStream",
+    ".runtime.cache.store": "ResponseCache",
     ".runtime.limits.meter": "Meter",
     ".runtime.limits.rate_limit": "RateLimit",
     ".tools.web_search": "WebSearch",

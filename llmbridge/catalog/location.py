@@ -20,6 +20,7 @@ class CloudLocation:
         self._provider = provider
         self.region = _as_region(region or first_value(provider.region_env))
         self.project = project or first_value(provider.project_env)
+        self.given = self.region, self.project  # as they were before any credentials were asked
         self.needs_lookup = False  # the URL needs something that only the credentials can tell
         self.is_express = False  # a key stands for the project
         self.has_address = False  # the URL needs no region

@@ -21,7 +21,9 @@ from .operations.chat import Chat
 from .route import Route
 
 if TYPE_CHECKING:
+    from ..runtime.cache.store import Store
     from ..translation.option_types import Options
+    from .cache import CachedCall
     from .telemetry import Trace
 
 logger = logging.getLogger("llmbridge")
@@ -85,6 +87,8 @@ class _Candidate:
 
 
 class ChatCall:
+    _cached: CachedCall | None = None
+
     def __init__(self, chain: FallbackChain, state: CallState, options: Options) -> None:
         self._chain = chain
         self._state = state
@@ -97,6 +101,8 @@ class ChatCall:
         state.on_attempt = chain.first.settings.on_attempt
 
     def partial(self) -> ChatResponse[Any]:
+        if self._cached and self._cached.hit:
+            return self._cached.hit
         reader = self._chat.latest if self._chat else None
         partial = reader.partial() if reader else ChatResponse[Any](stop_reason="other")
         if reader and (bill := reader.bill(partial)):
@@ -107,7 +113,14 @@ class ChatCall:
         return partial
 
     def partial_json(self) -> Any:
+        if self._cached and self._cached.hit:
+            return self._cached.partial_json()
         return self._chat.partial_json() if self._chat else None
+
+    def look_up(self) -> Flow[ChatResponse[Any] | None]:
+        """The reply that the response cache holds for this call. Nothing is sent, and nothing is warned of."""
+        store = self._chain.first.store
+        return (yield from self._entries_in(store, self._candidates()).look_up()) if store else None
 
     def flow(self, trace: Trace | None = None) -> Flow[ChatResponse[Any]]:
         """`trace` is that of the run that the call is a step of."""
@@ -119,15 +132,24 @@ class ChatCall:
     def _flow(self) -> Flow[ChatResponse[Any]]:
         candidates = self._candidates()
         has_fallbacks = len(candidates) > 1
+        if (store := self._chain.first.store) and (hit := (yield from self._replay(store, candidates))):
+            return hit
+        if store and store.is_offline:
+            raise store.offline_error()
         while True:
             candidate = candidates.pop(0)
+            if not store:  # a fallback Client may have a cache of its own
+                self._cached = None
+                if (own := candidate.route.store) and (hit := (yield from self._replay(own, [candidate]))):
+                    return hit
             refusal = None
             if candidate.plan.target.adapter.ignores_unseen_images:
                 from .operations.vision import check_vision
 
                 refusal = yield from check_vision(candidate.route, candidate.plan, self._state.history.messages)
             chat = self._chat = self._chat_for(candidate, has_fallbacks)
-            outcome = refusal or (yield from Attempts(candidate.route, chat).flow())
+            attempts = Attempts(candidate.route, chat)
+            outcome = refusal or (yield from attempts.flow())
             if isinstance(outcome, ChatResponse):
                 break
             is_late = candidate.plan.deadline.has_passed
@@ -142,10 +164,29 @@ class ChatCall:
             self._failures.append(outcome)
         self._chain.cooldowns.clear(candidate.plan)
         reply = self.reply = self._completed_reply(outcome)
+        if self._cached:
+            yield from self._cached.keep(
+                candidate.plan, reply, chat.rendered, candidate.plan.secrets(attempts._request)
+            )
         if (
             self._state.delivered_events is not None and self._state.step is None
         ):  # a run first puts the reply on record
             yield closing_events(reply)
+        return reply
+
+    def _entries_in(self, store: Store, candidates: list[_Candidate]) -> CachedCall:
+        from .cache import CachedCall
+
+        return CachedCall(store, [each.plan for each in sorted(candidates, key=lambda each: each.rank)], self._state)
+
+    def _replay(self, store: Store, candidates: list[_Candidate]) -> Flow[ChatResponse[Any] | None]:
+        """The whole call from the cache, or None. It comes before every gate and every key."""
+        self._cached = self._entries_in(store, candidates)
+        reply = self.reply = yield from self._cached.replay()
+        if reply:
+            reply.failures, reply.bills = self._failures, self._state.bills
+            if self._state.delivered_events is not None and self._state.step is None:
+                yield closing_events(reply)
         return reply
 
     def _chat_for(self, candidate: _Candidate, has_fallbacks: bool) -> Chat:

@@ -30,8 +30,11 @@ from .settings import resolve_settings
 from .streams import AsyncStream, Callbacks, Stream
 
 if TYPE_CHECKING:
+    from os import PathLike
+
     from typing_extensions import Self, TypeForm, Unpack
 
+    from ..runtime.cache.store import ResponseCache
     from ..runtime.limits.rate_limit import RateLimit
     from ..translation.option_types import Messages, Options
     from ..values.results import Batch, Embeddings, TokenCount
@@ -73,6 +76,7 @@ class Client:
         trace: Whether calls make OpenTelemetry spans. It needs the `otel` extra.
         rate_limit: Paces the requests. Clients that use one key should share one. A copy with another key or
             address gets a new one with the same ceilings.
+        response_cache: The path of an SQLite file, or a `ResponseCache`. A call that it holds is not sent again.
         http_client: Your own httpx client, for the sync methods. llmbridge never closes it.
         async_http_client: The same, for the async methods.
     """
@@ -101,6 +105,7 @@ class Client:
         on_attempt: Callable[[Attempt], object] | None = None,
         trace: bool = False,
         rate_limit: RateLimit | None = None,
+        response_cache: str | PathLike[str] | ResponseCache | None = None,
         http_client: httpx.Client | None = None,
         async_http_client: httpx.AsyncClient | None = None,
     ) -> None:

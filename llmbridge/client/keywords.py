@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, Literal, TypeVar
 
@@ -12,6 +13,7 @@ from ..agent.steps import Step
 from ..catalog.profiles import ModelProfile
 from ..catalog.providers import Provider
 from ..runtime.auth.base import ApiKey
+from ..runtime.cache.store import ResponseCache
 from ..runtime.limits.rate_limit import RateLimit
 from ..translation.option_types import CommonOptions, Options
 from ..values.events import Event
@@ -92,5 +94,6 @@ class ClientArguments(TypedDict, Generic[C], total=False):
     on_attempt: Callable[[Attempt], object] | None
     trace: bool
     rate_limit: RateLimit | None
+    response_cache: str | os.PathLike[str] | ResponseCache | None
     http_client: httpx.Client | None
     async_http_client: httpx.AsyncClient | None

@@ -138,6 +138,8 @@ class RunContext:
 
 
 class CallState:
+    sdk_fields: Json | None = None  # what `edit_request` may add, and so a part of the key in a response cache
+
     def __init__(
         self, history: History, delivered_events: Collection[type] | None = None, step: RunContext | None = None
     ) -> None:

@@ -22,10 +22,13 @@ from .operation import Operation, Plan, T
 from .settings import Settings
 
 if TYPE_CHECKING:
+    from ..runtime.cache.store import Store
     from ..translation.option_types import Options
 
 
 class Route:
+    store: Store | None = None  # that of the client's response cache
+
     def __init__(self, settings: Settings, sender: Sender) -> None:
         endpoint = Endpoint(settings.provider, settings.base_url, settings.headers, _account(settings))
         self.settings = settings
@@ -33,6 +36,12 @@ class Route:
         self.target = Target(endpoint, settings.model, settings.profile, base_model=settings.base_model)
         self.gates: tuple[Gate, ...] = (settings.rate_limit,) if settings.rate_limit else ()
         self.auth = sender.auth(settings, self.target)
+        if settings.response_cache:
+            from ..runtime.cache.store import OfflineGate, store_of
+
+            self.store = store_of(settings.response_cache)
+            if self.store.is_offline:
+                self.gates = (OfflineGate(self.store),)
 
     def plan(self, options: Options, deadline: Deadline | None = None) -> Plan:
         """A call's options, with the client's and the model's defaults under them. Without `deadline`, they set it."""
@@ -59,6 +68,8 @@ class Route:
         """Learn what the plan's URL lacks from a cloud's credentials or configuration."""
         from ..runtime.auth.refreshing import fetch_in_time
 
+        if self.store and self.store.is_offline:
+            raise self.store.offline_error()
         timeout = plan.options.get("timeout", self.settings.timeout)
         return fetch_in_time(partial(self.auth.locate, plan.target.host.location), timeout, plan.deadline)
 

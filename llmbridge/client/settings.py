@@ -24,12 +24,13 @@ from ..translation.options import (
     is_timeout,
     without_options,
 )
-from ..values.errors import ConfigurationError, did_you_mean, short_repr
+from ..values.errors import ConfigurationError, did_you_mean, importing, short_repr
 from ..values.headers import clean_headers, is_credential
 from ..values.json import from_numpy
 from ..values.replies import Attempt
 
 if TYPE_CHECKING:
+    from ..runtime.cache.store import ResponseCache
     from ..runtime.limits.rate_limit import RateLimit
     from ..translation.option_types import Options
 
@@ -80,6 +81,7 @@ class Settings(FrozenRecord):
     on_attempt: Callable[[Attempt], object] | None
     trace: bool
     rate_limit: RateLimit | None
+    response_cache: ResponseCache | None
     http_client: httpx.Client | None
     async_http_client: httpx.AsyncClient | None
 
@@ -125,6 +127,11 @@ def resolve_settings(arguments: dict[str, Any]) -> Settings:
         "fallbacks": tuple(arguments["fallbacks"]),
         **{name: (arguments[name] or "").strip() or None for name in _NAMES_IN_A_CLOUD},
     }
+    if (cache := arguments["response_cache"]) is not None:
+        with importing():
+            from ..runtime.cache.store import ResponseCache
+
+            settled["response_cache"] = cache if isinstance(cache, ResponseCache) else ResponseCache(cache)
     settings = Settings(**arguments | settled)
     _check_cloud_arguments(settings)
     return settings

@@ -62,6 +62,8 @@ class CommonOptions(TypedDict, total=False):
     """Seconds for the whole call, with its retries and fallbacks."""
     max_context_tokens: int | None
     """A longer request counts as an overflow before it is sent."""
+    sample: int | None
+    """Tells repeated draws of one request apart in a `response_cache`; by default 0. It is never sent."""
 
 
 class Options(CommonOptions, total=False):

@@ -123,6 +123,7 @@ CALL_OPTIONS: dict[str, OptionCheck] = {
     "timeout": OptionCheck("seconds above 0, or an httpx.Timeout", is_timeout),
     "deadline": _SECONDS,
     "max_context_tokens": _POSITIVE,
+    "sample": _COUNT,
 }
 OPTIONS_OF_ONE_PROVIDER = ("model", "headers")  # they never follow a change to another
 STREAM_CALLBACKS = ("on_delta", "on_tool_call", "on_done", "on_event")

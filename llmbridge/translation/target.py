@@ -230,6 +230,10 @@ class Endpoint:
         return {**self._private.headers, **self._headers}
 
     @property
+    def query(self) -> str:
+        return self._private.query
+
+    @property
     def secrets(self) -> list[str]:
         return self._private.secrets
 

@@ -69,11 +69,13 @@ class ChatResponse(Value, Generic[T]):
         request_id: The provider's id of the request, which its support asks for.
         headers: The response's headers.
         raw: The response's body. For a stream, it is rebuilt from the events.
+        cached: Whether it came from the client's `response_cache`, and so cost nothing.
     """
 
     __match_args__ = ("text", "tool_calls", "stop_reason", "usage")
     terms: Mapping[str, str] = {}  # as on a Bill
     extras: Sequence[Bill] = ()
+    cached: bool = False
 
     def __init__(
         self,
@@ -225,7 +227,10 @@ class RunResult(Value, Generic[T]):
 def bills_of(replies: Iterable[ChatResponse[Any]]) -> list[Bill]:
     bills = []
     for reply in replies:
-        bills += reply.bills or [Bill(reply.provider or "", reply.model or "", reply.usage, reply.surcharges)]
+        if reply.cached:
+            bills += reply.bills  # of the providers that failed before it
+        else:
+            bills += reply.bills or [Bill(reply.provider or "", reply.model or "", reply.usage, reply.surcharges)]
     return bills
 
 

@@ -109,6 +109,15 @@ class OutputPlan:
         told = native.schema if native else schema.told
         self.instruction = None if native and "reads_schema" not in lacks else _BY_SCHEMA + dumps(told)
 
+    @property
+    def form(self) -> list[bool]:
+        """How the value was asked for, which a reply that is read again later must be read by."""
+        return [self.is_wrapped, self._adds_nulls]
+
+    @form.setter
+    def form(self, form: list[bool]) -> None:
+        self.is_wrapped, self._adds_nulls = form
+
     def _native(
         self, schema: OutputSchema, dialect: Dialect, target: Target, report: AdjustmentLog
     ) -> OutputFormat | None:

@@ -1,0 +1,1 @@
+"""The store behind `response_cache`. A client that has none loads nothing of it."""

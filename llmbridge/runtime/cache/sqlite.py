@@ -1,0 +1,170 @@
+"""A response cache's SQLite file, which threads and processes share."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+import threading
+import time
+import weakref
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+from .store import Backend
+
+_APPLICATION_ID = int.from_bytes(b"llmb", "big")
+_LOCK_SECONDS = 10.0  # the longest wait for another writer
+_MOST_KEYS_AT_ONCE = 64  # more would hold up an event loop
+_SELECT = "SELECT value FROM entries WHERE key = ?"
+
+_opening = threading.Lock()  # closing the descriptor that creates a file would drop another thread's locks on it
+_connections: weakref.WeakSet[_Connection] = weakref.WeakSet()
+_held_for_fork = ExitStack()
+
+
+class SqliteFile(Backend):
+    """The file has a write-ahead log, so readers wait for no writer, and a killed process loses nothing."""
+
+    def __init__(self, path: str, is_offline: bool) -> None:
+        self.name = repr(path)
+        self._path = path
+        self._is_offline = is_offline
+        self._patient = _Connection(path, _LOCK_SECONDS)
+        self._quick = _Connection(path, 0)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SqliteFile, (self._path, self._is_offline)
+
+    def open(self) -> None:
+        path = self._path
+        if self._is_offline:
+            os.stat(path)
+        else:
+            with _opening, suppress(FileExistsError):
+                os.close(os.open(os.path.realpath(path), os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+        if not os.path.isfile(path):
+            raise OSError("it is not a file")
+        if not (os.access(path, os.W_OK) and os.access(os.path.dirname(path), os.W_OK)):
+            if not self._is_offline:
+                raise PermissionError("the file or its folder cannot be written; offline=True only reads")
+            self._patient.mode = self._quick.mode = "ro" if os.path.exists(f"{path}-wal") else "ro&immutable=1"
+        with self._patient as database:
+            self._set_up(database)
+
+    def _set_up(self, database: sqlite3.Connection) -> None:
+        query = "SELECT application_id, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id"
+        owner, tables = database.execute(query).fetchone()
+        if owner == _APPLICATION_ID:
+            return
+        if owner or tables:
+            raise ValueError("it is another program's database")
+        os.chmod(self._path, 0o600)  # it may have been made empty beforehand
+        give_up_at = time.monotonic() + _LOCK_SECONDS
+        while True:
+            try:
+                database.execute("PRAGMA journal_mode = WAL")
+                break
+            except sqlite3.OperationalError as error:  # SQLite does not wait for this lock itself
+                if "locked" not in str(error) or time.monotonic() > give_up_at:
+                    raise
+                time.sleep(0.01)
+        with database:
+            database.execute("BEGIN IMMEDIATE")
+            database.execute("CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, value BLOB NOT NULL)")
+            database.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+
+    def read(self, keys: Sequence[str]) -> list[Any]:
+        with self._patient as database:
+            return _select(database, keys)
+
+    def read_at_once(self, keys: Sequence[str]) -> list[Any] | None:
+        if len(keys) > _MOST_KEYS_AT_ONCE:
+            return None
+        try:
+            with self._quick as database:
+                return _select(database, keys)
+        except (sqlite3.Error, TimeoutError):  # `read` waits for a lock, and reports any other fault
+            return None
+
+    def write(self, entries: Iterable[tuple[str, bytes]]) -> None:
+        with self._patient as database, database:
+            database.execute("BEGIN IMMEDIATE")
+            database.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?)", entries)
+
+    def close(self) -> None:
+        for connection in (self._quick, self._patient):
+            with connection.lock:
+                connection.close()
+
+
+def _select(database: sqlite3.Connection, keys: Sequence[str]) -> list[Any]:
+    return [rows[0][0] if (rows := database.execute(_SELECT, (key,)).fetchall()) else None for key in keys]
+
+
+class _Connection:
+    """A connection that one thread has at a time, in a `with` block. It waits `seconds` at most for a lock."""
+
+    def __init__(self, path: str, seconds: float) -> None:
+        self._path = path
+        self._seconds = seconds
+        self._database: sqlite3.Connection | None = None
+        self.mode = "rw"
+        self.lock = threading.Lock()
+        with _opening:
+            _connections.add(self)
+
+    def __enter__(self) -> sqlite3.Connection:
+        if not self.lock.acquire(timeout=self._seconds):
+            raise TimeoutError("the file is locked")
+        try:
+            return self._database or self._connect()
+        except BaseException:
+            self.close()
+            self.lock.release()
+            raise
+
+    def __exit__(self, *exception: object) -> None:
+        self.lock.release()
+
+    def _connect(self) -> sqlite3.Connection:
+        address = f"{Path(self._path).as_uri()}?mode={self.mode}"
+        database = sqlite3.connect(address, self._seconds, isolation_level=None, check_same_thread=False, uri=True)
+        # The last connection to close folds the log into the file, which can then be copied alone.
+        self._database, self._close = database, weakref.finalize(self, _close_if_idle, database, self.lock)
+        database.execute("PRAGMA synchronous = NORMAL")
+        return database
+
+    def close(self) -> None:
+        """Call it with the lock held."""
+        if database := self._database:
+            self._database = None
+            self._close.detach()
+            database.close()
+
+
+def _close_if_idle(database: sqlite3.Connection, lock: threading.Lock) -> None:
+    """At exit, a daemon thread may still be using it."""
+    if lock.acquire(blocking=False):
+        database.close()
+        lock.release()
+
+
+def _close_before_fork() -> None:
+    """A child that inherits a connection believes that it holds the parent's locks, which can corrupt the file."""
+    _opening.acquire()
+    _held_for_fork.callback(_opening.release)
+    for connection in list(_connections):
+        _held_for_fork.enter_context(connection.lock)
+        connection.close()
+
+
+def _release_after_fork() -> None:
+    _held_for_fork.pop_all().close()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_close_before_fork, after_in_parent=_release_after_fork, after_in_child=_release_after_fork
+    )
