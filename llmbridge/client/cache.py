@@ -199,7 +199,7 @@ def pack_reply(
 
 
 def _choice_record(choice: Choice) -> Json:
-    record = {"message": to_record(choice.message), "stop": [choice.stop_reason, choice.raw_stop_reason]}
+    record: Json = {"message": to_record(choice.message), "stop": [choice.stop_reason, choice.raw_stop_reason]}
     if choice.logprobs:
         record["logprobs"] = [[each.token, each.logprob, each.top] for each in choice.logprobs]
     return record
@@ -253,4 +253,4 @@ def _output_plan(plan: Plan, state: CallState) -> OutputPlan | None:
 
     spec = read_response_format(plan.options["response_format"]) if "response_format" in plan.options else None
     report = AdjustmentLog(state.history)
-    return spec and OutputPlan(spec, plan.target, Toolset((), plan.target, report), report)
+    return OutputPlan(spec, plan.target, Toolset((), plan.target, report), report) if spec else None

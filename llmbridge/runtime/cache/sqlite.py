@@ -12,8 +12,6 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from .store import Backend
-
 _APPLICATION_ID = int.from_bytes(b"llmb", "big")
 _LOCK_SECONDS = 10.0  # the longest wait for another writer
 _MOST_KEYS_AT_ONCE = 64  # more would hold up an event loop
@@ -24,7 +22,7 @@ _connections: weakref.WeakSet[_Connection] = weakref.WeakSet()
 _held_for_fork = ExitStack()
 
 
-class SqliteFile(Backend):
+class SqliteFile:
     """The file has a write-ahead log, so readers wait for no writer, and a killed process loses nothing."""
 
     def __init__(self, path: str, is_offline: bool) -> None:

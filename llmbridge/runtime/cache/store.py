@@ -10,7 +10,7 @@ import time
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from ...values.errors import ConfigurationError, short_repr
 from ...values.json import from_numpy
@@ -18,6 +18,9 @@ from ..concurrency import run_blocking
 from ..deadline import Deadline
 from ..flow import Flow
 from ..http.request import Gate, GateAttempt
+
+if TYPE_CHECKING:
+    from .sqlite import SqliteFile
 
 logger = logging.getLogger("llmbridge")
 VERSION = 1
@@ -65,8 +68,8 @@ def make_key(namespace: str, content: bytes) -> str:
     return f"llmbridge:{namespace}:{hashlib.sha256(content).hexdigest()[:40]}"
 
 
-class Backend:
-    """The caller's own store. Each method may block, and may raise anything."""
+class _OwnStore:
+    """The caller's own store, with the methods of `SqliteFile`. Each method may block, and may raise anything."""
 
     def __init__(self, store: KeyValueStore) -> None:
         self._store = store
@@ -94,7 +97,7 @@ class Backend:
 class Store:
     """Values by key, as flows. Once it is open, a failure is logged and never raised."""
 
-    def __init__(self, backend: Backend, max_age: float | None, is_offline: bool) -> None:
+    def __init__(self, backend: SqliteFile | _OwnStore, max_age: float | None, is_offline: bool) -> None:
         self._backend = backend
         self.name = backend.name
         self.max_age = max_age
@@ -211,7 +214,7 @@ def _refuse_awaitable(result: object) -> None:
         raise TypeError("it is async; pass a sync store, which async calls use from a thread")
 
 
-def _backend(where: Any, is_offline: bool) -> Backend:
+def _backend(where: Any, is_offline: bool) -> SqliteFile | _OwnStore:
     if isinstance(where, str | os.PathLike):
         from .sqlite import SqliteFile
 
@@ -226,4 +229,4 @@ def _backend(where: Any, is_offline: bool) -> Backend:
     if not all(map(callable, methods)) or any(map(inspect.iscoroutinefunction, methods)):
         found = type(where).__name__
         raise ConfigurationError(f"response_cache must be a path, or a store with a sync get and set; got {found}")
-    return Backend(where)
+    return _OwnStore(where)
