@@ -17,6 +17,7 @@ from ..convert.request import ParsedRequest, asks_nothing, refuse_held_state
 from ..convert.writers import WRITERS
 from ..convert.writers.base import noted, status_of
 from ..translation.request.prepare import RenderedRequest
+from ..translation.request.toolset import Toolset
 from ..values.base import ANTHROPIC, CHAT, RESPONSES
 from ..values.errors import InvalidRequestError, LlmError
 from ..values.events import Done, Event, TextDelta, ToolCallDelta, ToolCallEnd, ToolCallStart
@@ -29,6 +30,8 @@ from .call_ids import MEMORY, CallIdMap
 _HEADER_VALUE = re.compile(r"[!-~]+")
 
 _ID_PREFIXES = {CHAT: "chatcmpl-", RESPONSES: "resp_", ANTHROPIC: "msg_"}
+# A response cache knows the history and the model from the call. In the body, call ids differ from run to run.
+_BESIDE_THE_KEY = ("messages", "input", "model", "stream", "stream_options")
 # Fields that ask for a reply of a kind that cannot be written, each with what to pass instead.
 _REFUSED = {
     "functions": "Pass tools and tool_choice.",
@@ -95,6 +98,8 @@ class SdkCall:
             parsed.options["timeout"] = timeout
         state = CallState(parsed.history, EVERY_KIND if parsed.is_stream else None)
         state.edit_request = self._amend
+        state.sdk_fields = {protocol: {name: body[name] for name in sorted(body) if name not in _BESIDE_THE_KEY}}
+        self._toolset: Toolset | None = None  # a reply from the cache has none, and its calls are in their own form
         self.is_stream = parsed.is_stream
         self.call = ChatCall(chain, state, parsed.options)
         self._writer = WRITERS[protocol](body, int(time.time()))
@@ -128,7 +133,7 @@ class SdkCall:
         elif type(event) is ToolCallEnd and event.call.id in self._held_calls:
             event = ToolCallDelta(self._aliases[0][event.call.id], event.call.raw_arguments)
         elif type(event) is ToolCallStart:
-            if self._toolset.changes_arguments(event.name):
+            if self._toolset and self._toolset.changes_arguments(event.name):
                 self._held_calls.add(event.id)
             event = ToolCallStart(self._aliases[0][event.id], event.name)
         elif type(event) is Done:
