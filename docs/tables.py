@@ -67,7 +67,9 @@ def features() -> Rows:
     tests = {
         "Web search": lambda target: search_form(search, target.for_tools([search], None)),
         "Logprobs": lambda target: "logprobs" not in target.rules.refused_options,
-        "Embeddings": lambda target: target.provider.embedding_limits and target.adapter.embedding_format(),
+        "Embeddings": lambda target: (
+            target.provider.embedding_model or (target.provider.embedding_limits and target.adapter.embedding_format())
+        ),
         "Token counts": lambda target: target.adapter.count_request(),
         "Batches": lambda target: target.provider.max_batch,
     }

@@ -186,8 +186,8 @@ class _ScriptedBatches(BatchMethods):
 
 
 def _vectors(embed: Embed) -> Vectors:
-    texts, size = embed.requests.texts, embed.requests.format.dimensions or _VECTOR_SIZE
-    return Vectors([_vector_of(texts[position], size) for position in embed.part])
+    size = embed.requests.format.dimensions or _VECTOR_SIZE
+    return Vectors([_vector_of(embed.requests.text_at(position), size) for position in embed.positions])
 
 
 def _count(count: Count) -> TokenCount:

@@ -1,1 +1,1 @@
-"""The CPU time of embedding many texts."""
+"""The CPU time, memory and duration of embedding many texts."""

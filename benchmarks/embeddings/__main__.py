@@ -1,4 +1,4 @@
-"""Measures the client CPU time of embedding 2,048 texts, and ten times as many, against a loopback server."""
+"""Measures `embed` against a loopback server: its CPU time, its memory, and what sending side by side gains."""
 
 import argparse
 import os
@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.arguments import at_least
 from benchmarks.embeddings import worker
-from benchmarks.embeddings.worker import DIMENSIONS, MOST_TEXTS
+from benchmarks.embeddings.worker import DIMENSIONS, LATENCY, MOST_TEXTS, SLOW_TEXTS
 from benchmarks.environments import llmbridge_environment, peer_environment
 from benchmarks.markdown import table
 from benchmarks.processes import CHECKOUT, Child
@@ -20,6 +20,8 @@ from benchmarks.wires import HOST
 
 FEW, MANY = MOST_TEXTS, 10 * MOST_TEXTS
 MOST_GROWTH = 11
+LARGE_JOB, MOST_MEMORY = 100_000, 1.3
+SLOW_REQUESTS, LEAST_SPEEDUP = 48, 6
 TITLES = {"floor": "httpx + json", "llmbridge": "llmbridge", "official": "openai"}
 
 
@@ -41,26 +43,29 @@ def sample(python: Path, contender: str, base_url: str, count: int) -> float:
     command = [str(python), "-I", worker.__file__, contender, base_url, str(count)]
     done = subprocess.run(command, env=os.environ | {"no_proxy": HOST}, stdout=subprocess.PIPE, text=True)
     if done.returncode:
-        sys.exit(f"{TITLES[contender]} failed on {count:,} texts.")
+        sys.exit(f"{TITLES.get(contender, contender)} failed on {count:,} texts.")
     return float(done.stdout)
 
 
-def measure(pythons: dict[str, Path], rounds: int) -> dict[tuple[str, int], float]:
+def measure(pythons: dict[str, Path], base_url: str, rounds: int) -> dict[tuple[str, int], float]:
     """Median seconds. All take their turn in each round, so that a change in the machine's speed reaches all."""
     samples: dict[tuple[str, int], list[float]] = defaultdict(list)
-    with closing(Child([sys.executable, "-m", "benchmarks.embeddings.server"], CHECKOUT)) as server:
-        base_url = f"http://{HOST}:{int(server.read_line())}/v1"
-        for number in range(rounds):
-            print(f"round {number + 1} of {rounds}", file=sys.stderr)
-            for contender, python in pythons.items():
-                for count in (FEW, MANY):
-                    samples[contender, count].append(sample(python, contender, base_url, count))
+    for number in range(rounds):
+        print(f"round {number + 1} of {rounds}", file=sys.stderr)
+        for contender, python in pythons.items():
+            for count in (FEW, MANY):
+                samples[contender, count].append(sample(python, contender, base_url, count))
     return {cell: statistics.median(seconds) for cell, seconds in samples.items()}
 
 
 def main() -> int:
     arguments = parse_arguments()
-    seconds = measure(find_pythons(arguments.here), arguments.rounds)
+    pythons = find_pythons(arguments.here)
+    with closing(Child([sys.executable, "-m", "benchmarks.embeddings.server"], CHECKOUT)) as server:
+        origin = f"http://{HOST}:{int(server.read_line())}"
+        seconds = measure(pythons, f"{origin}/v1", arguments.rounds)
+        memory = sample(pythons["llmbridge"], "memory", f"{origin}/v1", LARGE_JOB)
+        speedup = sample(pythons["llmbridge"], "speedup", f"{origin}/slow/v1", SLOW_REQUESTS * SLOW_TEXTS)
     growth = {name: seconds[name, MANY] / seconds[name, FEW] for name in TITLES}
     rows = [
         [title, *(f"{seconds[name, count] * 1000:,.0f} ms" for count in (FEW, MANY)), f"{growth[name]:.1f}"]
@@ -71,12 +76,19 @@ def main() -> int:
     )
     print(table(["Client", f"{FEW:,} texts", f"{MANY:,} texts", "Growth"], rows, text_columns=1))
     share = seconds["llmbridge", FEW] / seconds["official", FEW]
-    is_met = share <= 1 and growth["llmbridge"] <= MOST_GROWTH
-    print(
-        f"\nThe target is {'met' if is_met else 'missed'}: {share:.2f} of the official SDK's time (at most 1), "
-        f"and {growth['llmbridge']:.1f} times the time for ten times the texts (at most {MOST_GROWTH})."
-    )
-    return int(not is_met)
+    many_growth = growth["llmbridge"]
+    targets = {
+        f"{share:.2f} of the official SDK's time (at most 1)": share <= 1,
+        f"{many_growth:.1f} times the time for ten times the texts (at most {MOST_GROWTH})": many_growth <= MOST_GROWTH,
+        f"{LARGE_JOB:,} vectors take {memory:.2f} times their size as float32, at the peak of Python's allocations "
+        f"(at most {MOST_MEMORY})": memory <= MOST_MEMORY,
+        f"with {LATENCY * 1000:.0f} ms of latency, {SLOW_REQUESTS} requests of {SLOW_TEXTS} texts are {speedup:.1f} "
+        f"times as fast as one after another (at least {LEAST_SPEEDUP})": speedup >= LEAST_SPEEDUP,
+    }
+    print()
+    for target, is_met in targets.items():
+        print(f"{'Met' if is_met else 'Missed'}: {target}.")
+    return int(not all(targets.values()))
 
 
 if __name__ == "__main__":

@@ -1,15 +1,21 @@
-"""One sample, in a process of its own: `worker CONTENDER BASE_URL COUNT` prints the CPU seconds for that many texts."""
+"""One sample, in a process of its own: `worker NAME BASE_URL COUNT` prints one figure for that many texts.
+
+For a contender, that is its CPU seconds. The other names are those of the functions that measure llmbridge alone.
+"""
 
 import base64
 import json
 import sys
 import time
+import tracemalloc
 from array import array
 from collections.abc import Callable
 
 MODEL = "text-embedding-3-small"
 DIMENSIONS = 1536
 MOST_TEXTS = 2048  # in one request
+LATENCY = 0.2  # seconds, under the path /slow
+SLOW_TEXTS = 32  # in one request there
 
 Embed = Callable[[list[str]], list[list[float]]]
 
@@ -48,16 +54,49 @@ def llmbridge(base_url: str) -> Embed:
     return lambda texts: client.embed(texts, model=MODEL).vectors
 
 
-def main(contender: str, base_url: str, count: str) -> None:
-    embed = {"floor": floor, "official": official, "llmbridge": llmbridge}[contender](base_url)
-    texts = [f"{number} {'words of a short passage ' * 12}" for number in range(int(count))]
+def memory(base_url: str, texts: list[str]) -> float:
+    """The most memory that the call takes at any moment, as a multiple of its vectors' size as float32."""
+    from llmbridge import Client
+
+    client = Client("openai", base_url=base_url, api_key="key")
+    client.embed(texts[:1])
+    tracemalloc.start()
+    matrix = client.embed(texts).__array_interface__
+    peak = tracemalloc.get_traced_memory()[1]
+    if matrix["data"][::DIMENSIONS].tolist() != list(range(len(texts))):
+        sys.exit("llmbridge gave the wrong vectors")
+    return peak / (len(texts) * DIMENSIONS * 4)
+
+
+def speedup(base_url: str, texts: list[str]) -> float:
+    """How many times as fast `embed` is as the same requests, one after another."""
+    from llmbridge import Client, Provider
+
+    client = Client(Provider("slow", "openai-chat", base_url, embedding_limits=(SLOW_TEXTS, 300_000)), model=MODEL)
+    client.embed(texts[:1])
+    start = time.perf_counter()
+    client.embed(texts, concurrency=1)
+    middle = time.perf_counter()
+    client.embed(texts)
+    return (middle - start) / (time.perf_counter() - middle)
+
+
+def cpu_seconds(embed: Embed, texts: list[str]) -> float:
     embed(texts[:1])  # loads the code and opens the connection
     start = time.process_time()
     vectors = embed(texts)
     seconds = time.process_time() - start
     if [(vector[0], len(vector)) for vector in vectors] != [(number, DIMENSIONS) for number in range(len(texts))]:
-        sys.exit(f"{contender} gave the wrong vectors")
-    print(seconds)
+        sys.exit("the vectors are wrong")
+    return seconds
+
+
+def main(name: str, base_url: str, count: str) -> None:
+    texts = [f"{number} {'words of a short passage ' * 12}" for number in range(int(count))]
+    if measure := {"memory": memory, "speedup": speedup}.get(name):
+        print(measure(base_url, texts))
+    else:
+        print(cpu_seconds({"floor": floor, "official": official, "llmbridge": llmbridge}[name](base_url), texts))
 
 
 if __name__ == "__main__":

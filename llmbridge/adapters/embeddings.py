@@ -7,7 +7,7 @@ import sys
 from abc import ABC, abstractmethod
 from array import array
 from binascii import a2b_base64
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from ..catalog.providers import Provider
@@ -15,26 +15,36 @@ from ..values.json import Json
 
 
 class Vectors(NamedTuple):
-    """What one response for embeddings holds: the vectors, the input tokens that they used, and the model's id."""
+    """What one response for embeddings holds: the vectors, the input tokens that they used, and the model's id.
 
-    vectors: list[list[float]]
+    `truncated` has the positions in the request of the texts that the server says it cut.
+    """
+
+    vectors: Sequence[Sequence[float]]
     tokens: int = 0
     model: str | None = None
+    truncated: Collection[int] = ()
 
 
 class EmbeddingFormat(ABC):
     """A wire's requests for embeddings. A subclass needs `url`, `render` and `parse`. One is made for each call."""
 
     has_purpose = False  # whether `render` sends the purpose
+    token_header: str | None = None  # the response header with the input tokens, where the body lacks them
 
-    def __init__(self, provider: Provider, model: str, dimensions: int | None) -> None:
+    def __init__(self, provider: Provider, model: str, dimensions: int | None, base_model: str | None = None) -> None:
         self.provider = provider
         self.model = model
         self.dimensions = dimensions
+        self.base_model = base_model or model
 
     @abstractmethod
     def url(self, base_url: str) -> str:
         """Where to POST. `base_url` has no trailing slash and no query."""
+
+    def url_for(self, base_url: str, count: int) -> str:
+        """Where to POST so many texts, for a wire on which that matters."""
+        return self.url(base_url)
 
     @abstractmethod
     def render(self, texts: Sequence[str], purpose: str | None) -> Json:
@@ -45,15 +55,19 @@ class EmbeddingFormat(ABC):
         """The vectors in the order of the texts. A KeyError, TypeError or the like is reported as a ProtocolError."""
 
 
-def as_vector(written: Any) -> list[float]:
-    """A list of numbers, or the base64 of little-endian float32."""
+def as_vector(written: Any) -> array[float]:
+    """The float32 of a list of numbers, or of their little-endian base64."""
+    if isinstance(written, array) and written.typecode == "f":
+        return written
     if isinstance(written, str):
-        values = array("f", a2b_base64(written))
+        vector = array("f", a2b_base64(written))
         if sys.byteorder == "big":
-            values.byteswap()
-        vector = values.tolist()
+            vector.byteswap()
     else:
-        vector = array("d", written).tolist()
+        try:
+            vector = array("f", written)
+        except OverflowError:
+            raise ValueError("a vector holds a number that is too large") from None
     if not (vector and math.isfinite(sum(vector))):
         raise ValueError("a vector is empty, or holds what is not a number")
     return vector

@@ -1,6 +1,7 @@
 """What embedding models ask of their input, and how servers say that it is too much.
 
-From Google's and OpenAI's docs, pydantic-ai 2.82.0, mistralai 3.12.0 and a running llama-server; read 2026-12-26.
+From the docs of Google, OpenAI and AWS, pydantic-ai 2.84.0, google-genai 3.12.0, mistralai 3.12.0 and a running
+llama-server; read 2026-12-29.
 """
 
 from __future__ import annotations
@@ -16,6 +17,7 @@ from .providers import Provider
 class EmbeddingRules(NamedTuple):
     prefixes: Mapping[str, str] | None = None  # for each purpose, where the model reads it in the text
     needs_scaling: bool = False  # a shortened vector is not of unit length
+    has_one_size: bool = False  # it has no field for `dimensions`
 
 
 # For ids that contain the key; the first that matches holds.
@@ -23,6 +25,34 @@ _RULES = {
     "gemini-embedding-001": EmbeddingRules(needs_scaling=True),
     "gemini-embedding-exp": EmbeddingRules(needs_scaling=True),
     "gemini-embedding": EmbeddingRules({"query": "task: search result | query: ", "document": "title: none | text: "}),
+    "titan-embed-text-v1": EmbeddingRules(has_one_size=True),
+    "titan-embed-g1-text": EmbeddingRules(has_one_size=True),
+    "embed-english-v3": EmbeddingRules(has_one_size=True),
+    "embed-multilingual-v3": EmbeddingRules(has_one_size=True),
+}
+
+
+class CloudForm(NamedTuple):
+    """Which of a cloud's bodies a model takes, and how many texts, where that is fewer than the provider's limit."""
+
+    name: str
+    max_texts: int | None = None
+
+
+# For each cloud, and for ids that contain the key; the first that matches holds.
+_CLOUD_FORMS = {
+    "aws": {
+        "titan-embed-text": CloudForm("titan", 1),
+        "titan-embed-g1-text": CloudForm("titan", 1),
+        "cohere.embed": CloudForm("cohere"),
+        "multimodal-embeddings": CloudForm("nova", 1),
+    },
+    "google": {
+        "gemini-embedding-001": CloudForm("predict", 1),
+        "maas": CloudForm("content", 1),
+        "gemini": CloudForm("content", 100),
+        "": CloudForm("predict"),
+    },
 }
 # Fewer texts in the request may be taken, or will show which one is too long.
 TOO_MUCH_INPUT = re.compile(
@@ -30,12 +60,25 @@ TOO_MUCH_INPUT = re.compile(
     r"|(array|input) length|maximum (number|request size|input)",
     re.IGNORECASE,
 )
-TEXT_TOO_LONG = "too large to process"  # llama-server's, under status 500
+# llama-server's, under status 500, then Titan's and Cohere's.
+TEXT_TOO_LONG = re.compile(r"too large to process|too many input tokens|expected maxLength", re.IGNORECASE)
+# The limit for one text, as Titan, Cohere, Vertex and llama-server state it.
+TEXT_LIMIT = re.compile(r"(?:max input tokens|maxLength|supports up to|current batch size):? (\d{1,9})", re.IGNORECASE)
 REQUEST_TOO_LARGE = "request too large"  # OpenAI's, under status 429: it is over a whole minute's tokens
 
 
 def embedding_rules(model: str) -> EmbeddingRules:
     return next((rules for key, rules in _RULES.items() if key in model.lower()), EmbeddingRules())
+
+
+def cloud_form(provider: Provider, model: str) -> CloudForm | None:
+    forms = _CLOUD_FORMS.get(provider.cloud or "", {})
+    return next((form for key, form in forms.items() if key in model.lower()), None)
+
+
+def is_same_model(one: str, other: str) -> bool:
+    """Whether two answers name one model. A gateway may put its upstream's name in front, or not."""
+    return one.lower().rpartition("/")[2] == other.lower().rpartition("/")[2]
 
 
 def is_chat_model(provider: Provider, model: str) -> bool:

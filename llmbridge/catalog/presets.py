@@ -72,7 +72,8 @@ _CONVERSE = "bedrock-converse"
 _CLAUDE_ON_ITS_OWN_WIRE = {"claude": ModelProfile(protocol=ANTHROPIC)}
 _CLAUDE_SIGNS = {"claude": "anthropic"}
 _BEDROCK: dict[str, Any] = {
-    "embedding_limits": None,
+    "embedding_model": "amazon.titan-embed-text-v2:0",
+    "embedding_limits": (96, 128_000),
     "api_key_env": "AWS_BEARER_TOKEN_BEDROCK",
     "key_as_bearer": True,
     "base_url_env": "AWS_ENDPOINT_URL_BEDROCK_RUNTIME",
@@ -192,7 +193,8 @@ _ROWS = (
         model_profiles=_GOOGLE_MODELS | _CLAUDE_ON_ITS_OWN_WIRE,
         cloud="google",
         host="vertex",
-        embedding_limits=None,
+        embedding_model="gemini-embedding-2",
+        embedding_limits=(250, 20_000),
         region_env=("GOOGLE_CLOUD_LOCATION",),
         project_env=("GOOGLE_CLOUD_PROJECT", "ANTHROPIC_VERTEX_PROJECT_ID"),
         wire_fields={

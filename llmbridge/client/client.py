@@ -286,16 +286,25 @@ class Client:
         model: str | None = None,
         dimensions: int | None = None,
         purpose: Literal["query", "document"] | None = None,
+        concurrency: int = 8,
+        too_long: Literal["raise", "cut"] = "raise",
+        progress: bool = False,
     ) -> Embeddings:
         """A vector for each text. Any number of texts will do: they are sent in as many requests as it takes.
+
+        If some texts fail, the error's `vectors` has those of the others.
 
         Args:
             texts: One string, or several.
             model: By default the client's, unless that is a known chat model, and else the provider's default.
             dimensions: Asks for shorter vectors.
             purpose: Whether the texts are what is searched for or what is searched in. Some models use it.
+            concurrency: The most requests that run at once.
+            too_long: Whether a text that the model refuses as too long fails, or has its start embedded.
+            progress: Shows a bar on standard error, with the failures and the cost.
         """
-        return Driver(self._core.embed(texts, model, dimensions, purpose)).finish()
+        flow = self._core.embed(texts, model, dimensions, purpose, concurrency, too_long, progress)
+        return Driver(flow).finish()
 
     async def aembed(
         self,
@@ -304,9 +313,13 @@ class Client:
         model: str | None = None,
         dimensions: int | None = None,
         purpose: Literal["query", "document"] | None = None,
+        concurrency: int = 8,
+        too_long: Literal["raise", "cut"] = "raise",
+        progress: bool = False,
     ) -> Embeddings:
         """As `embed`."""
-        return await AsyncDriver(self._core.embed(texts, model, dimensions, purpose)).finish()
+        flow = self._core.embed(texts, model, dimensions, purpose, concurrency, too_long, progress)
+        return await AsyncDriver(flow).finish()
 
     def count_tokens(self, messages: Messages, **options: Unpack[Options]) -> TokenCount:
         """The input tokens of the request that `chat` would send: the provider's count, or else an estimate.

@@ -110,12 +110,25 @@ class Core:
 
             return list_models(self.route)
 
-    def embed(self, texts: object, model: str | None, dimensions: object, purpose: object) -> Flow[Embeddings]:
+    def embed(
+        self,
+        texts: object,
+        model: str | None,
+        dimensions: object,
+        purpose: object,
+        concurrency: int = 8,
+        too_long: str = "raise",
+        progress: bool = False,
+    ) -> Flow[Embeddings]:
         with importing():
-            from .operations.embeddings import embed, plan_embeddings
+            from ..translation.embeddings import EmbeddingRequests
+            from .embed import EmbedCall
+            from .operations.embeddings import plan_embeddings
 
             plan = plan_embeddings(self.route, model)
-            return self._traced("embeddings", plan, embed(self.route, plan, texts, dimensions, purpose))
+            requests = EmbeddingRequests(plan.target, texts, dimensions, purpose)
+            call = EmbedCall(self.route, plan, requests, concurrency, too_long)
+            return self._traced("embeddings", plan, call.flow(progress))
 
     def count_tokens(self, messages: object, options: Mapping[str, Any]) -> Flow[TokenCount]:
         with importing():

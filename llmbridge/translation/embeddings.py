@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Set
+from array import array
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any
 
 import httpx
 
-from ..catalog.embeddings import embedding_rules
-from ..values.errors import UnsupportedError, malformed
+from ..adapters.embeddings import EmbeddingFormat
+from ..adapters.errors import stated_sizes
+from ..catalog.embeddings import TEXT_LIMIT, cloud_form, embedding_rules
+from ..values.errors import LlmError, UnsupportedError, malformed
 from ..values.json import encode, from_numpy, replace_lone_surrogates
 from .history.inputs import History
 from .history.trim import text_tokens
@@ -18,19 +22,25 @@ from .report import AdjustmentLog
 from .target import Target
 
 _SAFE_SHARE = 0.8  # of a limit on tokens, since ours are estimates
+_SHARE_OF_A_STATED_LIMIT = 0.95  # a text's tokens are not spread evenly over it
+_SHARE_OF_A_REFUSED_TEXT = 0.7  # what a cut keeps where the refusal gives no size
+_REFUSALS_THAT_SHOW_A_LIMIT = 2
 
 
-def require_embeddings(target: Target) -> None:
-    if target.provider.embedding_limits is None or target.adapter.embedding_format() is None:
+def require_embeddings(target: Target) -> type[EmbeddingFormat]:
+    known_as = target.base_model or target.model or ""
+    kind = target.provider.embedding_limits and target.host.embedding_format(target.adapter, known_as)
+    if not kind:
         raise UnsupportedError(
             f"llmbridge has no embeddings on {target.provider.name}",
             provider=target.provider.name,
             hint='Make a client for another provider, such as Client("openai") or Client("ollama/MODEL").',
         )
+    return kind
 
 
 class EmbeddingRequests:
-    """The texts, cut into parts as they are asked for."""
+    """The checked arguments of one call, and the request for any of its texts."""
 
     def __init__(self, target: Target, texts: Any, dimensions: Any, purpose: Any) -> None:
         dimensions = from_numpy(dimensions)
@@ -38,44 +48,53 @@ class EmbeddingRequests:
             raise malformed("dimensions", "a whole number above 0", dimensions)
         if purpose not in (None, "query", "document"):
             raise malformed("purpose", '"query" or "document"', purpose)
-        kind, limits = target.adapter.embedding_format(), target.provider.embedding_limits
-        assert kind is not None and limits is not None
-        model = target.require_model()
-        self.format = kind(target.provider, model, dimensions)
-        try:
-            self.url = target.endpoint.full_url(self.format.url(target.endpoint.require_base_url()))
-        except (httpx.InvalidURL, UnicodeError):
-            raise malformed("model", "an id that a URL can hold", model) from None
+        kind, limits = require_embeddings(target), target.provider.embedding_limits
+        assert limits is not None
+        self.format = kind(target.provider, target.require_model(), dimensions, target.base_model)
         self.report = AdjustmentLog(History([]))
         self.texts = self._read(texts)
-        self._most_texts, self._most_tokens = limits
+        self.purpose = purpose
+        self.cuts: dict[int, int] = {}  # for the position of a text that was too long, the characters that are sent
+        form = cloud_form(target.provider, self.format.base_model)
+        self.max_texts, self.max_tokens = min(limits[0], (form and form.max_texts) or limits[0]), limits[1]
 
-        rules = embedding_rules(model)
+        rules = embedding_rules(self.format.base_model)
         self._scales = rules.needs_scaling and dimensions is not None
         self._prefix = rules.prefixes[purpose] if purpose and rules.prefixes else ""
         self._purpose = None if self._prefix else purpose
         if self._purpose and not self.format.has_purpose:
             self.report.add("purpose_unused", "purpose", f"{target.name} embeds queries and documents alike")
 
-    def part_from(self, start: int) -> range:
-        """The positions of as many texts as one request should hold, and at least one."""
-        room = self._most_tokens * _SAFE_SHARE
-        last = min(start + self._most_texts, len(self.texts))
-        for position in range(start, last):
-            room -= text_tokens(self.texts[position]) + 1
-            if room < 0:
-                return range(start, max(position, start + 1))
-        return range(start, last)
+    def url(self, target: Target, count: int) -> httpx.URL:
+        """It is made for each attempt, since a cloud's region or project may be found only then."""
+        model = target.require_model()
+        try:
+            return target.endpoint.full_url(self.format.url_for(target.host.embedding_base_url(model), count))
+        except (httpx.InvalidURL, UnicodeError):
+            raise malformed("model", "an id that a URL can hold", model) from None
 
-    def halve(self, refused: range) -> None:
-        """No later part is as long as one that was too much."""
-        self._most_texts = (len(refused) + 1) // 2
+    def text_at(self, position: int) -> str:
+        return self.texts[position][: self.cuts.get(position)]
 
-    def content(self, part: range) -> bytes:
-        return encode(self.format.render([self._prefix + self.texts[position] for position in part], self._purpose))
+    def content(self, positions: Sequence[int]) -> bytes:
+        return encode(self.format.render([self._prefix + self.text_at(each) for each in positions], self._purpose))
 
-    def finished(self, vectors: list[list[float]]) -> list[list[float]]:
-        return [unit_vector(vector) for vector in vectors] if self._scales else vectors
+    def finished(self, vector: array[float]) -> array[float]:
+        return array("f", unit_vector(vector)) if self._scales else vector
+
+    def cut(self, position: int, refusal: LlmError) -> bool:
+        """Shorten a text to what its refusal suggests will fit. False if nothing would be left."""
+        text = self.text_at(position)
+        limit, used = stated_sizes(refusal)
+        if stated := TEXT_LIMIT.search(refusal.message):
+            limit = int(stated[1])
+        if 0 < limit < used <= len(text.encode()):  # a larger number is no count of this text's tokens
+            share = limit / used * _SHARE_OF_A_STATED_LIMIT
+        else:
+            share = min(_SHARE_OF_A_REFUSED_TEXT, (limit or math.inf) / text_tokens(text))
+        if length := int(len(text) * share):
+            self.cuts[position] = length
+        return bool(length)
 
     def _read(self, given: Any) -> list[str]:
         is_table = hasattr(given, "columns")  # iterating over a data frame gives the names of its columns
@@ -91,6 +110,89 @@ class EmbeddingRequests:
         return texts
 
 
-def unit_vector(vector: list[float]) -> list[float]:
+class Part:
+    """The positions of the texts of one request. `whole` is the refused part that this is a half of."""
+
+    def __init__(self, positions: Sequence[int], whole: Part | None = None) -> None:
+        self.positions = positions
+        self.whole = whole
+        self.answered_halves = 0
+
+
+class PartQueue:
+    """The texts that are yet to be sent, in parts that the server should take.
+
+    A refusal shrinks only the parts that it says something about: those with at least as many texts and tokens.
+    """
+
+    def __init__(self, requests: EmbeddingRequests) -> None:
+        self._requests = requests
+        self._waiting: deque[int] = deque()
+        self._again: list[Part] = []
+        self._too_large: list[tuple[int, float]] = []  # texts and tokens, of parts in which no one text was at fault
+        self._too_long = math.inf  # the fewest tokens of a text that was refused alone
+
+    def __bool__(self) -> bool:
+        return bool(self._again or self._waiting)
+
+    def extend(self, positions: Iterable[int]) -> None:
+        self._waiting.extend(positions)
+
+    def pop(self) -> Part:
+        while True:
+            part = self._again.pop() if self._again else self._fill()
+            if len(part.positions) == 1 or not self._divide_by_experience(part.positions):
+                return part
+
+    def _fill(self) -> Part:
+        """As many texts as the provider's limits allow, and at least one."""
+        room = self._requests.max_tokens * _SAFE_SHARE
+        positions: list[int] = []
+        while self._waiting and len(positions) < self._requests.max_texts:
+            room -= self._tokens(self._waiting[0])
+            if room < 0 and positions:
+                break
+            positions.append(self._waiting.popleft())
+        return Part(positions)
+
+    def _divide_by_experience(self, positions: Sequence[int]) -> bool:
+        if not self._too_large and self._too_long == math.inf:
+            return False
+        tokens = {position: self._tokens(position) for position in positions}
+        if suspects := [position for position in positions if tokens[position] >= self._too_long]:
+            others = [position for position in positions if tokens[position] < self._too_long]
+            self._again += [Part(each) for each in (*([position] for position in suspects), others) if each]
+            return True
+        total = sum(tokens.values())
+        smaller = sum(count <= len(positions) and size <= total for count, size in self._too_large)
+        if smaller >= _REFUSALS_THAT_SHOW_A_LIMIT:
+            self._halve(positions, None)
+        return smaller >= _REFUSALS_THAT_SHOW_A_LIMIT
+
+    def _halve(self, positions: Sequence[int], whole: Part | None) -> None:
+        middle = (len(positions) + 1) // 2
+        self._again += Part(positions[middle:], whole), Part(positions[:middle], whole)
+
+    def _tokens(self, position: int) -> float:
+        return text_tokens(self._requests.text_at(position)) + 1
+
+    def split(self, refused: Part) -> None:
+        self._halve(refused.positions, refused)
+
+    def resend(self, part: Part) -> None:
+        self._again.append(Part(part.positions))
+
+    def note_too_long(self, position: int) -> None:
+        """Texts that are as long then go alone, and spoil no request for others."""
+        self._too_long = min(self._too_long, self._tokens(position))
+
+    def note_answer(self, part: Part) -> None:
+        if whole := part.whole:
+            whole.answered_halves += 1
+            if whole.answered_halves == 2:
+                self._too_large.append((len(whole.positions), sum(map(self._tokens, whole.positions))))
+
+
+def unit_vector(vector: Sequence[float]) -> list[float]:
     length = math.hypot(*vector) or 1
     return [value / length for value in vector]

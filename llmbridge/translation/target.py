@@ -138,6 +138,10 @@ class Target:
         model = model or self.model
         return Target(self._whole_endpoint, model, self._own_profile, headers, base_model, added, self._rule_sets)
 
+    def for_other_model(self, model: str, profile: ModelProfile | None, headers: Mapping[str, Any] | None) -> Target:
+        """Another model at this address, with nothing that was said of this one."""
+        return Target(self._whole_endpoint, model, profile, headers)
+
     def for_tools(self, tools: Sequence[object], headers: Mapping[str, Any] | None) -> Target:
         """Chat lacks the built-in tools, so they move a call to Responses, where the provider has both."""
         profile = self.profile

@@ -38,6 +38,7 @@ CODES: dict[str, tuple[bool, str]] = {
     "history_trimmed": (True, "The oldest turns are dropped after a context overflow."),
     "history_compacted": (True, "The model summarizes the older turns, and the summary is sent in their place."),
     "result_shortened": (True, "A tool result that cannot fit the window is sent with its middle cut out."),
+    "text_cut": (True, 'Under `too_long="cut"`, only the start of a text that is too long is embedded.'),
 }
 
 

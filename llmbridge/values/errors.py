@@ -21,6 +21,7 @@ import re
 import reprlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from .adjustments import Adjustment
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 
     from .messages import ChatMessage
     from .replies import ChatResponse
+    from .results import PackedVectors
 
 _CLASSES: dict[str, type[LlmError]] = {}
 
@@ -65,6 +67,7 @@ class LlmError(Exception):
     hint: str = "Read the message and the body for the cause."
     falls_back: ClassVar[bool] = False
     bills: Sequence[Bill] = ()
+    packed_vectors: PackedVectors | None = None
 
     def __init_subclass__(cls) -> None:
         _CLASSES.setdefault(cls.error_type, cls)
@@ -109,6 +112,11 @@ class LlmError(Exception):
         self.failures = list(failures)
         self.hint = hint or self.hint
         self.history: list[ChatMessage] = []
+
+    @cached_property
+    def vectors(self) -> list[list[float] | None]:
+        """From `embed`: a vector for each text, or `None` where it is missing. It is empty if the arguments were wrong."""
+        return self.packed_vectors.lists() if self.packed_vectors else []
 
     def cost(self) -> Decimal | None:
         """US dollars for `usage`, or None for an unpriced model. List prices need the `cost` extra."""

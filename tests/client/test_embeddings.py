@@ -20,19 +20,11 @@ from llmbridge import (
 )
 from llmbridge.testing import FakeClient
 from tests.support.server import KEY, refuse
-from tests.support.vectors import texts_of, vectors
-
-
-def numbered(count, words=""):
-    return [f"{words} text {number}" for number in range(count)]
-
-
-def positions(embeddings):
-    return [int(vector[0]) for vector in embeddings.vectors]
+from tests.support.vectors import numbered, positions, texts_of, vectors
 
 
 def sizes(server):
-    return [len(texts_of(request.body)) for request in server.requests]
+    return sorted((len(texts_of(request.body)) for request in server.requests), reverse=True)
 
 
 @pytest.mark.parametrize(
@@ -60,7 +52,7 @@ async def test_a_part_that_proves_too_large_is_split_again(server, mode):
 
 async def test_only_the_part_that_failed_is_sent_again(server, mode, waits):
     client = server.script(vectors, refuse(500), vectors, refuse(500), vectors).client("gemini", max_retries=1)
-    assert positions(await mode(client.embed, numbered(210))) == list(range(210))
+    assert positions(await mode(client.embed, numbered(210), concurrency=1)) == list(range(210))
     assert sizes(server) == [100, 100, 100, 10, 10]
 
 
@@ -76,8 +68,9 @@ def test_a_text_that_is_too_long_is_named(server):
 async def test_it_never_falls_back_and_the_error_has_what_was_spent(server, spare, mode):
     client = server.script(vectors, refuse(500, message=KEY)).client("gemini", fallbacks=[spare.client("openai")])
     with pytest.raises(ServerError) as caught:
-        await mode(client.embed, numbered(150))
+        await mode(client.embed, numbered(150), concurrency=1)
     assert not spare.requests and caught.value.usage.input_tokens == 100 and KEY not in str(caught.value)
+    assert "fallbacks" not in caught.value.hint
 
 
 @pytest.mark.parametrize(
@@ -89,6 +82,7 @@ async def test_it_never_falls_back_and_the_error_has_what_was_spent(server, spar
         [{"index": 0, "embedding": []}, {"index": 1, "embedding": []}],
         [{"index": 0, "embedding": [1.0]}, {"index": 1, "embedding": [None]}],
         [{"index": 0, "embedding": "AAAAAA=="}, {"index": 1, "embedding": "AA=="}],
+        [{"index": 0, "embedding": [1.0]}, {"index": 1, "embedding": [1e300]}],
         None,
     ],
 )
@@ -131,6 +125,8 @@ def test_a_purpose_goes_where_the_model_reads_it(server):
         ({"id": "One."}, {}, "texts"),
         ("One.", {"dimensions": 0}, "dimensions"),
         ("One.", {"purpose": "search"}, "purpose"),
+        ("One.", {"concurrency": 0}, "concurrency"),
+        ("One.", {"too_long": "trim"}, "too_long"),
     ],
 )
 def test_bad_input_is_named_before_anything_is_sent(server, texts, options, said):
@@ -143,9 +139,7 @@ def test_no_texts_need_no_request(server):
     assert server.client("openai").embed([]).vectors == [] and not server.requests
 
 
-@pytest.mark.parametrize(
-    "provider", ["anthropic", "foundry/x", "bedrock/amazon.titan-embed", "vertex/gemini-embedding-2"]
-)
+@pytest.mark.parametrize("provider", ["anthropic", "foundry/x", "groq/x"])
 def test_a_provider_without_embeddings_says_so(provider):
     with pytest.raises(UnsupportedError, match="no embeddings"):
         Client(provider).embed("One.")
@@ -181,7 +175,7 @@ async def test_a_wire_from_outside_the_package_has_its_own_embeddings(server, mo
         exchange.answer({"encodings": [[float(text.split()[-1]), 1.0] for text in texts], "tokens": len(texts)})
 
     server.script(refuse(500), encode)
-    embeddings = await mode(manuals_own_wire["encoder"].embed, numbered(100))
+    embeddings = await mode(manuals_own_wire["encoder"].embed, numbered(100), concurrency=1)
     assert positions(embeddings) == list(range(100)) and embeddings.usage.input_tokens == 100
     assert [(each.path, len(each.body["sentences"])) for each in server.requests] == [
         ("/encode", 64),

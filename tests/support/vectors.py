@@ -4,6 +4,14 @@ import base64
 import struct
 
 
+def numbered(count, words=""):
+    return [f"{words} text {number}" for number in range(count)]
+
+
+def positions(embeddings):
+    return [int(vector[0]) for vector in embeddings.vectors]
+
+
 def texts_of(body):
     return body.get("input") or [request["content"]["parts"][0]["text"] for request in body["requests"]]
 

@@ -1,17 +1,17 @@
-"""The vectors of any number of texts."""
+"""One request for embeddings, and the choice of the model that is asked."""
 
 from __future__ import annotations
 
-from ...adapters.embeddings import Vectors
+import re
+from collections.abc import Sequence
+
+from ...adapters.embeddings import Vectors, as_vector
 from ...adapters.streaming import too_large
 from ...catalog.embeddings import REQUEST_TOO_LARGE, TEXT_TOO_LONG, TOO_MUCH_INPUT, is_chat_model
-from ...runtime.flow import Flow
 from ...runtime.http.request import HttpRequest
 from ...translation.embeddings import EmbeddingRequests, require_embeddings
 from ...translation.options import CALL_OPTIONS, check_options
 from ...translation.reply.body import BodyReader
-from ...translation.report import apply_unsupported_policy
-from ...translation.target import Target
 from ...values.errors import (
     ConfigurationError,
     ContextLengthError,
@@ -20,78 +20,69 @@ from ...values.errors import (
     ProtocolError,
     RateLimitError,
     ServerError,
-    UnsupportedError,
-    reword,
 )
-from ...values.results import Embeddings
-from ...values.usage import Bill, Usage, total_usage
-from ..attempts import Attempts
+from ...values.json import Json
+from ...values.usage import Bill, Usage
 from ..operation import Operation, Plan, Revision, parse_or_raise
 from ..route import Route
 
 
-class Embed(Operation[Embeddings]):
-    """It sends one part after another, and each has retries of its own."""
+class Embed(Operation[Vectors]):
+    """The vectors of the texts at `positions`. The bill of each answer is added to `bills`, even if it is of no use."""
 
     kind = "embeddings"
 
-    def __init__(self, plan: Plan, requests: EmbeddingRequests) -> None:
+    def __init__(self, plan: Plan, requests: EmbeddingRequests, positions: Sequence[int], bills: list[Bill]) -> None:
         super().__init__(plan)
         self.requests = requests
-        self.part = requests.part_from(0)
-        self.embeddings = Embeddings([], plan.target.require_model())
+        self.positions = positions
+        self._bills = bills
         self._bill: Bill | None = None  # of the latest attempt
 
     def request(self) -> HttpRequest:
         self._bill = None
-        return self.plan.request("POST", self.requests.url, self.requests.content(self.part))
+        url = self.requests.url(self.plan.target, len(self.positions))
+        return self.plan.request("POST", url, self.requests.content(self.positions))
 
-    def result(self, reader: BodyReader) -> Embeddings:
+    def result(self, reader: BodyReader) -> Vectors:
         try:
             body = reader.json()
-        except ServerError as error:
-            if TEXT_TOO_LONG not in error.message:
+        except (ServerError, InvalidRequestError) as error:
+            if not TEXT_TOO_LONG.search(error.message):
                 raise
-            raise ContextLengthError(error.status_code, None, error.message, body=error.body) from None
-        return self.replay(parse_or_raise(self.requests.format.parse, body, "a list of vectors"))
+            raise ContextLengthError(error.status_code, None, error.message, code=error.code, body=error.body) from None
+        answer = parse_or_raise(self._parse, body, "a list of vectors")
+        stated = reader.headers.get(self.requests.format.token_header or "", "")
+        return self.replay(answer._replace(tokens=int(stated)) if re.fullmatch("[0-9]{1,12}", stated) else answer)
 
-    def replay(self, body: Vectors) -> Embeddings:
-        embeddings = self.embeddings
+    def _parse(self, body: Json) -> Vectors:
+        answer = self.requests.format.parse(body)
+        return answer._replace(vectors=[as_vector(vector) for vector in answer.vectors])
+
+    def replay(self, body: Vectors) -> Vectors:
         self._bill = self.plan.target.bill(body.model, Usage(body.tokens), {})
-        embeddings.bills.append(self._bill)
-        self._check_fit(body.vectors)
-        embeddings.vectors += self.requests.finished(body.vectors)
-        embeddings.model = body.model or embeddings.model
-        return embeddings
-
-    def _check_fit(self, vectors: list[list[float]]) -> None:
-        if len(vectors) != len(self.part):
-            raise ProtocolError(f"the server gave {len(vectors):,} vectors for {len(self.part):,} texts")
-        length, *other_lengths = sorted({len(vector) for vector in (*vectors, *self.embeddings.vectors[:1])})
+        self._bills.append(self._bill)
+        if len(body.vectors) != len(self.positions):
+            raise ProtocolError(f"the server gave {len(body.vectors):,} vectors for {len(self.positions):,} texts")
+        length, *other_lengths = sorted({len(vector) for vector in body.vectors})
         if other_lengths:
             raise ProtocolError(f"the server gave vectors of different lengths: {length} and {other_lengths[-1]}")
-        if (dimensions := self.requests.format.dimensions) not in (None, length):
-            raise UnsupportedError(
-                f"the server ignored dimensions={dimensions}, and gave vectors of {length} values",
-                hint="Leave dimensions out, or choose a model that can shorten its vectors.",
-            )
+        return body
 
     def estimate_bill(self) -> Bill:
         return self.plan.target.bill(None, Usage(), {})
 
-    def bill(self, reader: BodyReader, outcome: Embeddings | LlmError | None) -> Bill | None:
+    def bill(self, reader: BodyReader, outcome: Vectors | LlmError | None) -> Bill | None:
         return self._bill
 
-    def revise(self, outcome: Embeddings | LlmError) -> Revision | None:
-        if isinstance(outcome, LlmError):
-            if len(self.part) == 1 or not _is_too_much(outcome):
-                return None
-            self.requests.halve(self.part)
-        self.part = self.requests.part_from(len(self.embeddings.vectors))
-        return "continued" if self.part else None
+    def revise(self, outcome: Vectors | LlmError) -> Revision | None:
+        if isinstance(outcome, LlmError) and is_too_much(outcome):
+            raise outcome  # whatever its status, no retry can pass
+        return None
 
 
-def _is_too_much(error: LlmError) -> bool:
+def is_too_much(error: LlmError) -> bool:
+    """Whether the request had too many texts or tokens, or a text that is too long."""
     if isinstance(error, ContextLengthError) or error.status_code == 413:
         return True
     if isinstance(error, RateLimitError):
@@ -106,7 +97,8 @@ def plan_embeddings(route: Route, model: str | None) -> Plan:
     check_options({"model": model}, CALL_OPTIONS, "embed()")
     plan = route.plan({})
     own, provider = plan.target, plan.target.provider
-    require_embeddings(own)
+    if not (provider.embedding_limits and (model or provider.embedding_model)):
+        require_embeddings(own)
     known_as = plan.settings.base_model or own.model or ""
     if own.model and (model == own.model or not (model or is_chat_model(provider, known_as))):
         return plan
@@ -118,21 +110,5 @@ def plan_embeddings(route: Route, model: str | None) -> Plan:
         )
     # A profile's price is that of the client's own model, if it has chosen one.
     profile = plan.settings.profile if model and own.model in (None, provider.default_model) else None
-    plan.target = Target(own.endpoint, chosen, profile, plan.options.get("headers"))
+    plan.target = own.for_other_model(chosen, profile, plan.options.get("headers"))
     return plan
-
-
-def embed(route: Route, plan: Plan, texts: object, dimensions: object, purpose: object) -> Flow[Embeddings]:
-    requests = EmbeddingRequests(plan.target, texts, dimensions, purpose)
-    apply_unsupported_policy(requests.report.adjustments, plan.settings.on_unsupported, set())
-    operation = Embed(plan, requests)
-    embeddings = operation.embeddings
-    outcome = (yield from Attempts(route, operation).flow()) if requests.texts else embeddings
-    if isinstance(outcome, LlmError):
-        outcome.add_bills(embeddings.bills)
-        if len(operation.part) == 1 and _is_too_much(outcome):
-            reword(outcome, f"texts[{operation.part.start}]: {outcome.message}", "Cut that text into shorter ones.")
-        raise outcome
-    embeddings.usage = total_usage(embeddings.bills)
-    embeddings.adjustments = requests.report.adjustments
-    return embeddings

@@ -15,6 +15,7 @@ from ...values.json import Json
 
 if TYPE_CHECKING:
     from ...adapters.base import Counter, CountRequest
+    from ...adapters.embeddings import EmbeddingFormat
 
 Action = Literal["chat", "stream"]
 Headers = dict[str, str | None]
@@ -94,6 +95,13 @@ class Host:
     def count_request(self, counter: Counter, model: str, body: Json) -> CountRequest:
         """What asks for the tokens of a chat's wrapped body. `counter` is the wire's own way."""
         return counter(self.base_url(), model, body)
+
+    def embedding_format(self, adapter: Adapter, model: str) -> type[EmbeddingFormat] | None:
+        """What writes and reads requests for embeddings here. `model` is the id that the catalog knows."""
+        return adapter.embedding_format()
+
+    def embedding_base_url(self, model: str) -> str:
+        return self.base_url()
 
     def listings(self, adapter: Adapter) -> list[Listing]:
         return [Listing(adapter.models_url(self.base_url()), adapter.parse_models)]

@@ -7,7 +7,7 @@ import copy
 import re
 from collections.abc import Mapping
 from functools import partial
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import httpx
 
@@ -15,11 +15,14 @@ from ...adapters.aws_frames import ChunkParser
 from ...adapters.base import Adapter, Counter, CountRequest
 from ...adapters.bedrock_converse.urls import counting, model_url
 from ...catalog.providers import Provider
-from ...values.errors import ConfigurationError
+from ...values.errors import ConfigurationError, UnsupportedError
 from ...values.json import Json, encode, merged
 from ..urls import parse_url
 from . import aws_endpoints, bedrock_options
 from .base import Account, Action, Headers, Host, Listing, hosted_body
+
+if TYPE_CHECKING:
+    from ...adapters.embeddings import EmbeddingFormat
 
 _CONVERSE = "bedrock-converse"
 _INVOKE_METHODS = {"chat": "invoke", "stream": "invoke-with-response-stream"}
@@ -79,6 +82,18 @@ class BedrockHost(Host):
         if headers.get("x-amzn-bedrock-guardrailidentifier"):
             body = bedrock_options.guardrail_in(headers) | body
         return body, headers
+
+    def embedding_format(self, adapter: Adapter, model: str) -> type[EmbeddingFormat]:
+        from ...adapters.bedrock_converse.embeddings import FORMATS
+        from ...catalog.embeddings import cloud_form
+
+        if (form := cloud_form(self.provider, model)) is None:
+            raise UnsupportedError(
+                f"{model} is not one of Bedrock's models for embeddings that llmbridge knows: Titan, Cohere and Nova",
+                provider=self.provider.name,
+                hint="Pass embed(..., model=...). If an ARN hides the model, name it with Client(base_model=...).",
+            )
+        return FORMATS[form.name]
 
     def listings(self, adapter: Adapter) -> list[Listing]:
         root = self._service_url("bedrock")

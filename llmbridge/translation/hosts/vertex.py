@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 from urllib.parse import quote
 
 import httpx
@@ -15,6 +15,9 @@ from ...catalog.providers import Provider
 from ...values.errors import malformed
 from ...values.json import Json
 from .base import Account, Action, Headers, Host, Listing, hosted_body
+
+if TYPE_CHECKING:
+    from ...adapters.embeddings import EmbeddingFormat
 
 _GLOBAL = "global"
 _MULTI_REGIONS = ("us", "eu")
@@ -53,14 +56,28 @@ class VertexHost(Host):
     def count_request(self, counter: Counter, model: str, body: Json) -> CountRequest:
         return CountRequest(self._method_url(model, "countTokens"), only(body, _COUNTED_FIELDS), "totalTokens")
 
+    def embedding_format(self, adapter: Adapter, model: str) -> type[EmbeddingFormat] | None:
+        from ...adapters.gemini.embeddings import VertexContentEmbeddings, VertexPredictEmbeddings
+        from ...catalog.embeddings import cloud_form
+
+        if not (self._is_googles and (form := cloud_form(self.provider, model))):
+            return None
+        return VertexContentEmbeddings if form.name == "content" else VertexPredictEmbeddings
+
+    def embedding_base_url(self, model: str) -> str:
+        return self._model_url(model)
+
     def _method_url(self, model: str, method: str) -> str:
+        return f"{self._model_url(model)}:{method}"
+
+    def _model_url(self, model: str) -> str:
         if any(not segment.strip(".") for segment in model.split("/")):
             raise malformed("model", "an id that a URL can hold", model)
         if whole := re.match(r"projects/[^/]+/locations/([a-z0-9-]+)/", model):
             origin, path = self._base_url or _origin(whole[1]), quote(model, safe="/@:")
         else:
             origin, path = self.base_url(), self._parent() + quote(self._resource(model), safe="/@")
-        return f"{origin}/{self._version}/{path}:{method}"
+        return f"{origin}/{self._version}/{path}"
 
     def _parent(self) -> str:
         location = self.location

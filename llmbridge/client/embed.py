@@ -1,0 +1,192 @@
+"""The vectors of any number of texts: requests side by side, with nothing lost to one that fails."""
+
+from __future__ import annotations
+
+import re
+from array import array
+
+from ..adapters.embeddings import Vectors, as_vector
+from ..catalog.embeddings import is_same_model
+from ..runtime.flow import Flow
+from ..runtime.progress import Progress
+from ..translation.embeddings import EmbeddingRequests, Part, PartQueue
+from ..translation.report import apply_unsupported_policy
+from ..values.adjustments import Adjustment, adjustment
+from ..values.errors import (
+    ContentFilterError,
+    ContextLengthError,
+    LlmError,
+    ProtocolError,
+    UnsupportedError,
+    malformed,
+    reword,
+)
+from ..values.results import Embeddings, PackedVectors
+from ..values.usage import Bill, total_usage
+from .attempts import run_operation
+from .call_pool import CallPool, paced
+from .operation import Plan
+from .operations.embeddings import Embed, is_too_much
+from .route import Route
+
+_FAILURES_BEFORE_ABORT = 5  # requests in a row, each after its retries
+_TOO_LONG_HINT = 'Split that text into shorter ones, or pass too_long="cut" to embed its start.'
+
+
+class EmbedCall:
+    """One call of `embed`. Only its requests run in threads or tasks; all that they bring is taken in one place."""
+
+    def __init__(self, route: Route, plan: Plan, requests: EmbeddingRequests, concurrency: int, too_long: str) -> None:
+        if too_long not in ("raise", "cut"):
+            raise malformed("too_long", '"raise" or "cut"', too_long)
+        self._pool: CallPool[Part, Vectors] = CallPool(concurrency)
+        self._route = paced(route)
+        self._plan = plan
+        self._requests = requests
+        self._may_cut = too_long == "cut"
+        self._queue = PartQueue(requests)
+        self._vectors = PackedVectors(len(requests.texts))
+        self._model: str | None = None  # as the answers name it
+        self._bills: list[Bill] = []
+        self._cuts: dict[int, Adjustment] = {}
+        self._refused: dict[int, LlmError] = {}  # the texts that failed alone
+        self._failure: LlmError | None = None  # of the first request that failed whole
+        self._failures_in_a_row = 0
+        self._progress: Progress | None = None
+        self._bills_shown = 0
+
+    def flow(self, shows_progress: bool) -> Flow[Embeddings]:
+        requests, pool, queue = self._requests, self._pool, self._queue
+        apply_unsupported_policy(requests.report.adjustments, self._plan.settings.on_unsupported, set())
+        queue.extend(range(len(requests.texts)))
+        if shows_progress:
+            self._progress = Progress(len(requests.texts), "texts")
+        try:
+            while (may_start := queue and pool.has_room and self._is_worth_going_on()) or not pool.is_idle:
+                if may_start:
+                    part = queue.pop()
+                    flow = run_operation(self._route, Embed(self._plan, requests, part.positions, self._bills))
+                    yield pool.start(part, flow, may_block=pool.is_idle and not queue)
+                else:
+                    yield from pool.wait()
+                while ended := pool.take():
+                    self._take(*ended)
+        finally:
+            pool.abandon()
+            if self._progress:
+                self._show()
+                self._progress.close()
+        return self._result()
+
+    def _show(self, done: int = 0, failed: int = 0) -> None:
+        if self._progress:
+            bills = self._bills[self._bills_shown :]
+            self._bills_shown += len(bills)
+            self._progress.add(done, failed, bills)
+
+    def _is_worth_going_on(self) -> bool:
+        is_late = self._failure is not None and self._plan.deadline.has_passed
+        return self._failures_in_a_row < _FAILURES_BEFORE_ABORT and not is_late
+
+    def _take(self, part: Part, outcome: Vectors | LlmError) -> None:
+        if not isinstance(outcome, LlmError):
+            self._take_answer(part, outcome)
+        elif not (is_too_much(outcome) or isinstance(outcome, ContentFilterError)):
+            self._failure = self._failure or outcome
+            self._failures_in_a_row += 1
+            self._show(failed=len(part.positions))
+        elif len(part.positions) > 1:
+            self._queue.split(part)
+        elif isinstance(outcome, ContentFilterError):
+            self._refuse(part.positions[0], outcome)
+        else:
+            [position] = part.positions
+            self._queue.note_too_long(position)
+            if self._allows_cut(position, outcome):
+                if self._requests.cut(position, outcome):
+                    self._queue.resend(part)
+                else:
+                    self._refuse(position, outcome)
+
+    def _take_answer(self, part: Part, answer: Vectors) -> None:
+        if error := self._misfit(len(answer.vectors[0]), answer.model):
+            self._pool.stop(self._own(error))
+            return
+        self._model = self._model or answer.model
+        self._failures_in_a_row = 0
+        self._queue.note_answer(part)
+        for index, position in enumerate(part.positions):
+            is_truncated = index in answer.truncated
+            if not is_truncated or self._allows_cut(
+                position, self._own(ContextLengthError("the server cut this text"))
+            ):
+                vector = self._requests.finished(as_vector(answer.vectors[index]))
+                self._keep(position, vector, is_truncated or position in self._requests.cuts)
+        self._show(done=sum(position not in self._refused for position in part.positions))
+
+    def _misfit(self, width: int, model: str | None) -> LlmError | None:
+        """Why vectors cannot be joined with those that are kept, or are not what was asked for."""
+        if (dimensions := self._requests.format.dimensions) not in (None, width):
+            return UnsupportedError(
+                f"the server ignored dimensions={dimensions}, and gave vectors of {width} values",
+                hint="Leave dimensions out, or choose a model that can shorten its vectors.",
+            )
+        hint = "The vectors of two models cannot be compared. Name a model that the server maps to no other."
+        if model and self._model and not is_same_model(model, self._model):
+            return ProtocolError(f"the server gave vectors of {self._model}, which are kept, and of {model}", hint=hint)
+        if self._vectors.width not in (0, width):
+            lengths = f"{self._vectors.width} and {width}"
+            return ProtocolError(f"the server gave vectors of different lengths: {lengths}", hint=hint)
+        return None
+
+    def _keep(self, position: int, vector: array[float], is_cut: bool) -> None:
+        self._vectors.put(position, vector)
+        if is_cut:
+            self._cuts[position] = _cut_at(position)
+
+    def _allows_cut(self, position: int, error: LlmError) -> bool:
+        """Whether the caller takes the start of a text that is too long. If not, the text has failed."""
+        if not self._may_cut:
+            error.hint = _TOO_LONG_HINT
+            self._refuse(position, error)
+        elif self._plan.settings.on_unsupported == "raise":
+            try:
+                apply_unsupported_policy([_cut_at(position)], "raise", set())
+            except UnsupportedError as lossy:
+                self._refused[position] = self._own(lossy)
+                self._show(failed=1)
+        return position not in self._refused
+
+    def _refuse(self, position: int, error: LlmError) -> None:
+        reword(error, f"texts[{position}]: {error.message}")
+        self._refused[position] = error
+        self._show(failed=1)
+
+    def _own(self, error: LlmError) -> LlmError:
+        error.provider, error.model = self._plan.target.provider.name, self._plan.target.model
+        return error
+
+    def _result(self) -> Embeddings:
+        cuts = [self._cuts[position] for position in sorted(self._cuts)]
+        apply_unsupported_policy(cuts, self._plan.settings.on_unsupported, set())
+        if error := self._pool.error or self._failure or (self._refused and self._refused[min(self._refused)]):
+            raise self._completed(error) if isinstance(error, LlmError) else error
+        model = self._model or self._plan.target.require_model()
+        embeddings = Embeddings(self._vectors, model, total_usage(self._bills))
+        embeddings.adjustments = [*self._requests.report.adjustments, *cuts]
+        embeddings.bills = self._bills
+        return embeddings
+
+    def _completed(self, error: LlmError) -> LlmError:
+        error.add_bills(self._bills)
+        error.packed_vectors = self._vectors
+        error.hint = re.sub(",? or add fallbacks", "", error.hint)  # another model's vectors would be of no use
+        if kept := self._vectors.has_row.count(True):
+            error.hint += f" error.vectors has the {kept:,} of {len(self._vectors):,} vectors that were made."
+        return error
+
+
+def _cut_at(position: int) -> Adjustment:
+    return adjustment(
+        "text_cut", f"texts[{position}]", "the text is too long for the model, so only its start is embedded"
+    )
