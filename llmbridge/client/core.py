@@ -102,7 +102,7 @@ class Core:
         with importing():
             from .estimates import estimate_rows
 
-            return estimate_rows(self, requests, output_tokens, options)
+            return estimate_rows(self.chain, requests, output_tokens, options)
 
     def list_models(self) -> Flow[list[str]]:
         with importing():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..runtime.flow import Flow, sleep
 from ..translation.options import is_count
@@ -15,13 +15,12 @@ from ..values.json import from_numpy
 from ..values.replies import ChatResponse
 from ..values.results import Estimate
 from ..values.usage import Usage
+from .call import FallbackChain
 from .map import read_options
 from .operation import Plan
+from .operations.batches import BatchMethods
 from .operations.counts import estimate
 from .rows import history_of, read_rows
-
-if TYPE_CHECKING:
-    from .core import Core
 
 ROWS_BETWEEN_PAUSES = 200
 
@@ -49,20 +48,22 @@ class Tally:
         return whole
 
 
-def estimate_rows(core: Core, requests: object, output_tokens: int, given: Mapping[str, Any]) -> Flow[Estimate]:
+def estimate_rows(
+    chain: FallbackChain, requests: object, output_tokens: int, given: Mapping[str, Any]
+) -> Flow[Estimate]:
     """A row that would fail before it is sent costs nothing, and so is left out."""
     if not is_count(output_tokens := from_numpy(output_tokens)):
         raise malformed("output_tokens", "a whole number, 0 or more", output_tokens)
-    options, own = read_options(core.chain, given, "estimate()")
+    options, own = read_options(chain, given, "estimate()")
     if is_batched := own.get("batch", False):
-        core.batch_desk(options, "estimate()")  # raises where the provider has no batches
-    plan = core.route.plan_offline(options)
+        BatchMethods(chain.first, options, "estimate()")  # raises where the provider has no batches
+    plan = chain.first.plan_offline(options)
     tally = Tally(plan, output_tokens, is_batched)
     for number, (_, item) in enumerate(read_rows(requests, own.get("template")), 1):
         if number % ROWS_BETWEEN_PAUSES == 0:
             yield sleep(0)  # lets the event loop's other tasks run
         try:
-            inputs = RequestInputs(history_of(item), plan.options, plan.target, False, core.chain.providers)
+            inputs = RequestInputs(history_of(item), plan.options, plan.target, False, chain.providers)
             tally.add(RenderedRequest(inputs))
         except LlmError as error:
             if error.error_type == "configuration":

@@ -60,5 +60,7 @@ class Progress:
 
     def __str__(self) -> str:
         of_total = "" if self.total is None else f" of {self.total:,}"
-        spent = f"${self._cost:,.4f}" if self._cost else f"{self._tokens:,} tokens"
-        return f"{self.done:,}{of_total} done, {self.failed:,} failed, {spent}"
+        return f"{self.done:,}{of_total} done, {self.failed:,} failed, {self._spent()}"
+
+    def _spent(self) -> str:
+        return f"${self._cost:,.4f}" if self._cost else f"{self._tokens:,} tokens"
