@@ -35,6 +35,7 @@ nav:
   - Guides:
       - calls.md
       - switching.md
+      - refusals.md
       - messages.md
       - tools.md
       - web.md

@@ -216,8 +216,8 @@ class Adapter(ABC):
         """Why reasoning cannot be on for this request, if it cannot."""
         return None
 
-    def stale_thinking_remedy(self, message: str) -> tuple[Json, dict[str, str]] | None:
-        """If the error is about reasoning bound to a changed prefix: the fields and header values that lift it."""
+    def stale_thinking_remedy(self) -> tuple[Json, dict[str, str]] | None:
+        """The fields and header values that have the server drop reasoning that is bound to a changed prefix."""
         return None
 
     def without_error_mark(self, body: Json) -> Json:

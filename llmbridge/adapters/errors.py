@@ -40,6 +40,7 @@ _BY_STATUS = {
     404: "not_found",
     407: "connection",
     408: "timeout",
+    413: "context_length",
     429: "rate_limit",
     503: "overloaded",
     504: "timeout",
@@ -50,6 +51,11 @@ _WAIT_OPENING = (
     rf"\b(?:{'|'.join(WAIT_OPENINGS)}):? (?:(?:in|after|at|on|for|about|approximately|least|another) |~){{0,3}}"
 )
 _MOMENT = r"(\d{4}-\d\d-\d\d)(?:t| | at )(\d\d:\d\d(?::\d\d(?:\.\d+)?)?) ?(?:z|utc|gmt|([+-]\d\d:\d\d))"
+
+# Anthropic begins its message with the path, and a gateway's message may hold its upstream's whole error.
+_PARAM_IN_WORDS = (
+    r"""^([a-z]+(?:[._]\w+)+|temperature|system|tools|messages|thinking|stream): |["']param["']: ?["']([^"']+)"""
+)
 
 _NUMBER = r"(\d[\d,]*)"
 _STATED_LIMIT = (
@@ -93,7 +99,7 @@ def error_from_body(status: int, body: Any, named: str = "") -> LlmError:
         wording = next((row for row in WORDINGS if _holds(row, error_type, all_codes, words, wait)), None)
 
     request_id = body.get("request_id") if isinstance(body, dict) else None
-    return LlmError(
+    error = LlmError(
         status,
         wording.error_type if wording else error_type,
         message,
@@ -104,6 +110,23 @@ def error_from_body(status: int, body: Any, named: str = "") -> LlmError:
         request_id=request_id if isinstance(request_id, str) else None,
         hint=wording.hint if wording else None,
     )
+    error.param = _param(fields, details, message)
+    return error
+
+
+def _param(fields: Json, details: list[Json], message: str) -> str | None:
+    """The field that the error names, in any vendor's place for that."""
+    problems = fields.get("detail") or inner(fields, "message").get("detail")
+    problems = [each for each in problems if isinstance(each, dict)] if isinstance(problems, list) else []
+    steps = [each["loc"] for each in problems if isinstance(each.get("loc"), list)]
+    violations = [
+        each for detail in details if isinstance(listed := detail.get("fieldViolations"), list) for each in listed
+    ]
+    in_words = re.search(_PARAM_IN_WORDS, message)
+    found = [fields.get("param"), *(".".join(str(step) for step in each if step != "body") for each in steps)]
+    found += [each.get("field") for each in violations if isinstance(each, dict)]
+    found += in_words.groups() if in_words else ()
+    return next((each[:_MESSAGE_LIMIT] for each in found if each and isinstance(each, str)), None)
 
 
 def _presumed_type(status: int, codes: list[str]) -> str:

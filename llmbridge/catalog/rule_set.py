@@ -25,7 +25,9 @@ from .rules import (
     LimitSchema,
     LimitToolChoice,
     LimitToolNames,
+    LimitTotalTokens,
     ReasoningOff,
+    RefuseContent,
     RefusePart,
     RenameField,
     RequireHistory,
@@ -48,12 +50,16 @@ class RuleSet:
         *("_fitted_schemas", "_schemas", "allowed", "body_edits", "call_id_length", "call_ids", "conditional"),
         *("edited_fields", "fills", "history", "lacks", "most", "profile_fields", "reasoning_off", "refused_fields"),
         *("refused_options", "refused_parts", "refuses_fields", "system", "tool_choice", "tool_names"),
+        *("least", "refused_content", "total_limits"),
     )
 
     def __init__(self, rules: Iterable[Rule], call_ids: re.Pattern[str], tool_names: re.Pattern[str]) -> None:
         self.refused_options: set[str] = set()
         self.conditional: dict[str, list[DropOption]] = {}  # by the option's name, like `most`
         self.most: dict[str, Any] = {}
+        self.least: dict[str, Any] = {}
+        self.total_limits: list[LimitTotalTokens] = []
+        self.refused_content: dict[str, set[str]] = {}
         self.allowed: dict[str, set[str]] = {}
         self.body_edits: list[DropField | RenameField] = []  # in order, as one may act on another's result
         self.edited_fields: set[str] = set()  # those at the top of the body under which an edit begins
@@ -82,8 +88,11 @@ class RuleSet:
                 self.conditional.setdefault(name, []).append(rule)
             case DropOption(name):
                 self.refused_options.add(name)
-            case ClampOption(name, most):
-                self.most[name] = min(most, self.most.get(name, most))
+            case ClampOption(name, most, least):
+                if most is not None:
+                    self.most[name] = min(most, self.most.get(name, most))
+                if least is not None:
+                    self.least[name] = max(least, self.least.get(name, least))
             case AllowValues(name, values):
                 self.allowed.setdefault(name, set(values)).intersection_update(values)
             case DropField(path) | RenameField(path):
@@ -103,7 +112,8 @@ class RuleSet:
                 self.lacks.add(feature)
             case RequireHistory(shape):
                 self.history.add(shape)
-            case LimitCallIds(length, exact):
+            case LimitCallIds(length, exact, pattern):
+                self.call_ids = _both(self.call_ids, pattern) if pattern else self.call_ids
                 self.call_ids = _both(self.call_ids, f"[A-Za-z0-9]{{{length}}}" if exact else f".{{1,{length}}}")
                 self.call_id_length = min(length, self.call_id_length or length)
             case LimitToolNames(pattern):
@@ -112,6 +122,10 @@ class RuleSet:
                 self._schemas.append(rule)
             case SetProfileField(name, value):
                 self.profile_fields[name] = value
+            case LimitTotalTokens():
+                self.total_limits.append(rule)
+            case RefuseContent(kind, fingerprints):
+                self.refused_content.setdefault(kind, set()).update(fingerprints)
 
     def takes_field(self, name: str) -> bool:
         """Whether a message, part or tool may have this vendor field."""
@@ -126,7 +140,7 @@ class RuleSet:
             rules = [rule for rule in self._schemas if rule.on in (of, "both")]
             lists: dict[str, Any] = {
                 name: tuple(dict.fromkeys(item for rule in rules for item in getattr(rule, name)))
-                for name in ("repairs", "refused", "refused_when_strict", "unread")
+                for name in ("repairs", "refused", "refused_when_strict", "refused_formats", "unread")
             }
             if unknown := set(lists["repairs"]) - set(get_args(Repair)):
                 raise ConfigurationError(f"LimitSchema has no repair {min(unknown)!r}; use {get_args(Repair)}")
@@ -134,6 +148,7 @@ class RuleSet:
             self._fitted_schemas[of] = SchemaRules(
                 refused_patterns=_compiled(patterns).pattern or None,
                 max_count=min((rule.max_count for rule in rules if rule.max_count is not None), default=None),
+                max_number=min((rule.max_number for rule in rules if rule.max_number is not None), default=None),
                 recursion="none" if any(rule.recursion for rule in rules) else None,
                 **lists,
             )

@@ -86,16 +86,28 @@ class DropOption(Rule):
 
 
 class ClampOption(Rule):
-    """A larger value is lowered to `most`. For `stop`, it is the number of sequences."""
+    """A larger value is lowered to `most`, and a smaller one raised to `least`. For `stop`, `most` counts sequences."""
 
     name: Literal[
         "max_tokens", "temperature", "top_p", "top_k", "presence_penalty", "frequency_penalty", "stop", "n", "logprobs"
     ]
-    most: float
+    most: float | None = None
+    least: float | None = None
 
     def _fault(self) -> str | None:
+        bounds = [bound for bound in (self.most, self.least) if bound is not None]
         is_count = self.name in ("max_tokens", "top_k", "stop", "n", "logprobs")
-        return "most must be a whole number" if is_count and (type(self.most) is not int or self.most < 0) else None
+        if is_count and any(type(bound) is not int or bound < 0 for bound in bounds):
+            return "most must be a whole number, as must least"
+        return None if bounds else "it needs most or least"
+
+
+class LimitTotalTokens(Rule):
+    """A prompt and `max_tokens` must fit the window together. One that we put at `estimate` had `prompt` tokens."""
+
+    window: int
+    prompt: int
+    estimate: float
 
 
 class AllowValues(Rule):
@@ -135,11 +147,11 @@ class DropVendorField(Rule):
 
 
 class FillField(Rule):
-    """On Chat Completions, assistant messages get a field: all that lack it, those with calls, or a final one."""
+    """On Chat Completions, a field is added to assistant messages (all, with calls, or final) or to a first call."""
 
     name: str
     value: Any
-    on: Literal["assistant", "calls", "prefill"] = "assistant"
+    on: Literal["assistant", "calls", "first_call", "prefill"] = "assistant"
 
 
 class SystemMessages(Rule):
@@ -154,10 +166,17 @@ class RefusePart(Rule):
     kind: str
 
 
-class LimitToolChoice(Rule):
-    """The model cannot be made to call a tool, or the server ignores the name in a choice, or any choice."""
+class RefuseContent(Rule):
+    """Certain attachments, the vendor state of certain turns, or their thinking's binding. It is only ever learned."""
 
-    mode: Literal["required", "named", "any"]
+    kind: Literal["attachment", "state", "binding"]
+    fingerprints: Collection[str]
+
+
+class LimitToolChoice(Rule):
+    """The model cannot be made to call a tool, or the server ignores a choice's name, or any, or refuses the field."""
+
+    mode: Literal["required", "named", "any", "field"]
     when: Literal["always", "reasoning"] = "always"
 
 
@@ -180,6 +199,7 @@ class LimitOutput(Rule):
         "tool_calls",
         "stream",
         "tool_stream",
+        "output_stream",
     ]
 
 
@@ -200,14 +220,18 @@ class RequireHistory(Rule):
         "no_speaker_names",
         "one_word_names",
         "only_user_names",
+        "single_calls",
+        "calls_as_text",
+        "string_content",
     ]
 
 
 class LimitCallIds(Rule):
-    """A call's id has at most this many characters or, if `exact`, just so many letters and digits."""
+    """A call's id matches `pattern` in at most this many characters or, if `exact`, is so many letters and digits."""
 
     length: int
     exact: bool = False
+    pattern: str | None = None
 
     def _fault(self) -> str | None:
         return None if self.length > 0 else "the length must be above 0"
@@ -227,7 +251,9 @@ class LimitSchema(Rule):
     refused: Collection[str] = ()
     refused_when_strict: Collection[str] = ()
     refused_patterns: str | None = None
+    refused_formats: Collection[str] = ()
     max_count: int | None = None
+    max_number: int | None = None
     unread: Collection[str] = ()
     recursion: Literal["none"] | None = None
 

@@ -34,7 +34,7 @@ class Attempts(Generic[T]):
     """The provider's failure is returned and not raised, which tells it from an LlmError in a caller's callback."""
 
     _gate_attempt: GateAttempt | None = None  # of the latest attempt, if there are gates
-    _refused: tuple[bytes, LlmError] | None = None  # the body that is being amended, and its error
+    _refused: tuple[HttpRequest, LlmError] | None = None  # the request that is being amended, and its error
     _renewed: Auth | None = None  # signs the one attempt after a renewal
 
     def __init__(self, route: Route, operation: Operation[T]) -> None:
@@ -66,8 +66,8 @@ class Attempts(Generic[T]):
                         return outcome
                 elif not isinstance(outcome, LlmError) or not (yield from self._recover(outcome)):
                     return outcome
-            except LlmError as error:
-                return self._completed(error)
+            except LlmError as error:  # one that names its provider is an earlier attempt's, and is complete
+                return error if error.provider else self._completed(error)
 
     def _may_revise(self, revision: Revision, outcome: T | LlmError) -> bool:
         """Only amendments after an error are counted, since `output_retries` bounds those after a reply."""
@@ -75,7 +75,7 @@ class Attempts(Generic[T]):
             self._retries.record_progress()
         elif isinstance(outcome, LlmError) and self._request:
             self._retries.record_amendment()
-            self._refused = self._request.content, outcome
+            self._refused = self._request, outcome
         return self._retries.may_amend
 
     def _attempt(self) -> Flow[T | LlmError]:
@@ -89,8 +89,8 @@ class Attempts(Generic[T]):
         request = self._request = operation.request()
         if refused := self._refused:
             self._refused = None
-            if request.content == refused[0]:  # the amendment changed nothing, so the refusal stands
-                raise refused[1]
+            if (request.content, request.url.path) == (refused[0].content, refused[0].url.path):
+                raise refused[1]  # the amendment changed nothing, so the refusal stands
         gates = route.gates + ACTIVE_GATES.get()
         return (yield from self._send_through(gates, request) if gates else self._send(request))
 
@@ -175,7 +175,7 @@ def _leave(gates: list[Gate], attempt: GateAttempt) -> None:
 
 
 def _scrub(error: LlmError, secrets: list[str]) -> None:
-    for name in ("message", "body", "code", "request_id"):
+    for name in ("message", "body", "code", "param", "request_id"):
         setattr(error, name, scrub(getattr(error, name), secrets))
     if error.partial is not None:
         error.partial.raw = scrub(error.partial.raw, secrets)

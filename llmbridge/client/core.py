@@ -17,6 +17,7 @@ from ..translation.request.prepare import RenderedRequest, RequestInputs
 from ..values.errors import importing, malformed
 from ..values.replies import ChatResponse, PreparedRequest, T
 from .call import ChatCall, Cooldowns, FallbackChain
+from .learning import LearnedRules
 from .operation import CallState, Plan
 from .route import Route, Sender
 from .settings import Settings
@@ -38,20 +39,22 @@ class Core:
     """
 
     def __init__(self, settings: Settings) -> None:
-        self._set_up(settings, self.new_sender(settings), Cooldowns())
+        self._set_up(settings, self.new_sender(settings), Cooldowns(), LearnedRules())
 
     def new_sender(self, settings: Settings) -> Sender:
         return Sender(settings)
 
-    def _set_up(self, settings: Settings, sender: Sender, cooldowns: Cooldowns) -> None:
-        self.route = Route(settings, sender)
+    def _set_up(self, settings: Settings, sender: Sender, cooldowns: Cooldowns, learned: LearnedRules) -> None:
+        self.route = Route(settings, sender, learned)
         routes = [self.route]
         for fallback in settings.fallbacks:
             if core := _find_core(fallback):
                 routes += core.chain.routes
             else:
                 limit = settings.rate_limit and type(settings.rate_limit)()  # the ceilings are the first provider's
-                routes.append(Route(settings.changed({"provider": fallback or "", "rate_limit": limit}), sender))
+                routes.append(
+                    Route(settings.changed({"provider": fallback or "", "rate_limit": limit}), sender, learned)
+                )
         self.chain: FallbackChain = FallbackChain(routes, cooldowns)
         self.chain.trace()  # a missing extra shows now, and not at the first call
 
@@ -61,7 +64,7 @@ class Core:
         shares_connections = arguments.keys().isdisjoint(("http_client", "async_http_client"))
         sender = self.route.sender if shares_connections else self.new_sender(settings)
         twin = copy.copy(self)
-        twin._set_up(settings, sender, self.chain.cooldowns)
+        twin._set_up(settings, sender, self.chain.cooldowns, self.route.learned)
         return twin
 
     def chain_in(self, context: Context) -> FallbackChain:

@@ -16,7 +16,6 @@ from ..translation.history.inputs import History
 from ..translation.history.trim import moved_to, user_turn_at
 from ..translation.reply.body import SHAPE_ERRORS, BodyReader
 from ..translation.request.prepare import RenderedRequest
-from ..translation.request.revise import Remedy
 from ..translation.target import Target
 from ..values.adjustments import Adjustment
 from ..values.errors import LlmError, ProtocolError
@@ -25,6 +24,7 @@ from ..values.messages import ChatMessage, build_message
 from ..values.parts import Summary
 from ..values.replies import Attempt
 from ..values.usage import Bill
+from .learning import LearnedRules
 from .settings import Settings
 
 if TYPE_CHECKING:
@@ -99,9 +99,12 @@ def parse_or_raise(parse: Callable[[Json], T], body: Json, what: str) -> T:
 
 
 class Plan:
-    __slots__ = ("deadline", "options", "settings", "target")
+    __slots__ = ("deadline", "learned", "options", "settings", "target")
 
-    def __init__(self, settings: Settings, target: Target, options: Options, deadline: Deadline) -> None:
+    def __init__(
+        self, settings: Settings, target: Target, options: Options, deadline: Deadline, learned: LearnedRules
+    ) -> None:
+        self.learned = learned
         self.settings = settings
         self.target = target
         self.options = options
@@ -132,7 +135,6 @@ class RunContext:
         self.call_ids = call_ids  # of the whole history
         self.may_restart = False  # the caller can be told to discard what a step has shown
         self.restart_cause: LlmError | None = None  # why the step must restart, until the caller has been told
-        self.remedies: dict[str, Remedy] = {}
         self.windows: dict[object, ContextBudget] = {}  # for each target, like the next
         self.shortened_histories: dict[object, ShortenedHistory] = {}
 
@@ -152,7 +154,6 @@ class CallState:
         self.attempt_count = 0
         self.bills: list[Bill] = []
         self.warned: set[Adjustment] = set()
-        self.remedies = step.remedies if step else {}
         self.summary: Summary | None = None  # made in this call, and so not yet in the history
 
     def summary_to_store(self) -> Summary | None:
@@ -170,12 +171,9 @@ class CallState:
     def sub_call(self, history: History) -> Iterator[CallState]:
         """Another question, whose attempts and bills count as this one's."""
         sub_call = CallState(history)
-        sub_call.providers, sub_call.on_attempt, sub_call.attempt_count = (
-            self.providers,
-            self.on_attempt,
-            self.attempt_count,
-        )
-        sub_call.bills, sub_call.warned, sub_call.remedies = self.bills, self.warned, self.remedies
+        sub_call.providers, sub_call.on_attempt = self.providers, self.on_attempt
+        sub_call.attempt_count = self.attempt_count
+        sub_call.bills, sub_call.warned = self.bills, self.warned
         try:
             yield sub_call
         finally:

@@ -18,6 +18,7 @@ from ..translation.hosts.base import Account
 from ..translation.options import CALL_OPTIONS, check_options
 from ..translation.reply.body import BodyReader
 from ..translation.target import Endpoint, Target
+from .learning import LearnedRules
 from .operation import Operation, Plan, T
 from .settings import Settings
 
@@ -29,10 +30,11 @@ if TYPE_CHECKING:
 class Route:
     store: Store | None = None  # that of the client's response cache
 
-    def __init__(self, settings: Settings, sender: Sender) -> None:
+    def __init__(self, settings: Settings, sender: Sender, learned: LearnedRules) -> None:
         endpoint = Endpoint(settings.provider, settings.base_url, settings.headers, _account(settings))
         self.settings = settings
         self.sender = sender
+        self.learned = learned
         self.target = Target(endpoint, settings.model, settings.profile, base_model=settings.base_model)
         self.gates: tuple[Gate, ...] = (settings.rate_limit,) if settings.rate_limit else ()
         self.auth = sender.auth(settings, self.target)
@@ -54,7 +56,9 @@ class Route:
             options = check_options(target.profile.defaults, CALL_OPTIONS, "a profile's defaults") | options
         if tools := options.get("tools"):
             target = target.for_tools(tools, options.get("headers"))
-        return Plan(settings, target, options, deadline or Deadline(options.get("deadline")))
+        if self.learned.expiries:
+            target = target.with_rules(self.learned.rules_for(target))
+        return Plan(settings, target, options, deadline or Deadline(options.get("deadline")), self.learned)
 
     def with_context(self, context: Context) -> Route:
         """The route with its key function, if it has one, called under these context variables."""

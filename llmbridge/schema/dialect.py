@@ -69,6 +69,10 @@ class SchemaRules(NamedTuple):
     """A `pattern` in which this expression is found moves into the description."""
     max_count: int | None = None
     """So does a bound on a length or a number of items that is above it."""
+    max_number: int | None = None
+    """So does a bound on a number that is further from zero."""
+    refused_formats: tuple[str, ...] = ()
+    """So do these values of `format`."""
     unread: tuple[str, ...] = ()
     """Keywords that the server takes and hides from the model. The description repeats them."""
     recursion: Literal["none"] | None = None

@@ -78,8 +78,10 @@ def without_refused(root: Json, rules: SchemaRules) -> tuple[Json, list[str]]:
 
 
 def _is_refused(key: str, value: Any, rules: SchemaRules) -> bool:
-    if key in rules.refused:
+    if key in rules.refused or (key == "format" and value in rules.refused_formats):
         return True
+    if rules.max_number is not None and key.lower().endswith(("minimum", "maximum")):
+        return isinstance(value, int | float) and abs(value) > rules.max_number
     if key in ("pattern", "patternProperties") and rules.refused_patterns:
         return any(re.search(rules.refused_patterns, each) for each in ([value] if key == "pattern" else value))
     return key in _COUNTS and rules.max_count is not None and bool(value > rules.max_count)

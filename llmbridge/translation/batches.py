@@ -141,7 +141,7 @@ class BatchReplies:
                 endpoint.provider = endpoint.provider.replace(protocol=protocol, other_protocols=())
             base_model = self._target.base_model if model == self._target.model else None
             target = Target(endpoint, model, self._own_profile, base_model=base_model)
-            reviser = Reviser(RequestInputs(read_history("."), self._options, target, False), remedies={})
+            reviser = Reviser(RequestInputs(read_history("."), self._options, target, False))
             self._revisers[protocol, model] = reviser
         return self._revisers[protocol, model]
 

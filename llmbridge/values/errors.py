@@ -51,6 +51,7 @@ class LlmError(Exception):
         retryable: Whether the same request could pass, whether or not llmbridge retried it.
         status_code: The response's status, or `None` without a response.
         code: The vendor's code. For a failed connection: `dns`, `connect`, `proxy`, `tls` or `certificate`.
+        param: The field of the request that the server named, or `None`.
         body: The response's body, with secrets masked.
         request_id: The provider's id of the request.
         provider: Who was asked.
@@ -68,6 +69,7 @@ class LlmError(Exception):
     falls_back: ClassVar[bool] = False
     bills: Sequence[Bill] = ()
     packed_vectors: PackedVectors | None = None
+    param: str | None = None
 
     def __init_subclass__(cls) -> None:
         _CLASSES.setdefault(cls.error_type, cls)

@@ -193,7 +193,7 @@ def test_a_profiles_rules_add_to_the_built_in_ones():
 
 @pytest.mark.parametrize("wire", WIRES)
 def test_a_model_without_system_messages_gets_alternating_turns(wire):
-    rules = [SystemMessages("none"), RequireHistory("alternating")]
+    rules = [SystemMessages("none"), RequireHistory("user_first"), RequireHistory("alternating")]
     request = prepared(rules, turns("system", "user", "assistant", "assistant", "user"), wire)
     plain = [
         ChatMessage("user", "<system>\n0\n</system>\n\n1"),

@@ -159,9 +159,7 @@ class AnthropicAdapter(Adapter):
             return "it cannot start thinking in a tool loop that began without its thinking"
         return None
 
-    def stale_thinking_remedy(self, message: str) -> tuple[Json, dict[str, str]] | None:
-        if "bound to a different conversation" not in message:
-            return None
+    def stale_thinking_remedy(self) -> tuple[Json, dict[str, str]]:
         thinking = {"type": "adaptive", "block_binding": {"prefix_mismatch_behavior": "drop_block"}}
         return {"thinking": thinking}, {"anthropic-beta": "thinking-binding-controls-2026-08-01"}
 

@@ -157,10 +157,8 @@ class AnthropicConverseAdapter(ConverseAdapter):
     def reasoning_obstacle(self, request: Request) -> str | None:
         return _OWN_WIRE.reasoning_obstacle(request)
 
-    def stale_thinking_remedy(self, message: str) -> tuple[Json, dict[str, str]] | None:
-        if (remedy := _OWN_WIRE.stale_thinking_remedy(message)) is None:
-            return None
-        fields, headers = remedy
+    def stale_thinking_remedy(self) -> tuple[Json, dict[str, str]]:
+        fields, headers = _OWN_WIRE.stale_thinking_remedy()
         return {"additionalModelRequestFields": fields | {"anthropic_beta": [headers["anthropic-beta"]]}}, {}
 
 

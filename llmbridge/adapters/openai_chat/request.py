@@ -56,6 +56,10 @@ def _messages(request: Request) -> list[Json]:
         for fields in messages:
             if "tool_calls" in fields:
                 fields.update({name: fields.get(name) or value for name, value in with_calls.items()})
+    if of_call := fills.get("first_call"):
+        for fields in messages:
+            if calls := fields.get("tool_calls"):
+                fields["tool_calls"] = [of_call | calls[0], *calls[1:]]
     if "prefill" in fills and messages[-1]["role"] == "assistant":
         messages[-1] |= fills["prefill"]
     return messages

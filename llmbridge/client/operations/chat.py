@@ -18,6 +18,7 @@ from ...values.errors import LlmError
 from ...values.events import ReasoningDelta, TextDelta, ToolCallStart
 from ...values.replies import Attempt, ChatResponse
 from ...values.usage import Bill, Usage
+from ..learning import Learner, may_be_refusal
 from ..operation import CallState, Operation, Plan, Revision
 
 logger = logging.getLogger("llmbridge")
@@ -27,6 +28,7 @@ Outcome = ChatResponse[Any] | LlmError
 class Chat(Operation[ChatResponse[Any]]):
     kind = "chat"
     rendered: RenderedRequest
+    _learner: Learner | None = None  # from the first refusal on
 
     def __init__(self, plan: Plan, state: CallState) -> None:
         super().__init__(plan)
@@ -34,10 +36,12 @@ class Chat(Operation[ChatResponse[Any]]):
         is_streamed = state.delivered_events is not None
         inputs = RequestInputs(state.history, plan.options, plan.target, is_streamed, state.providers)
         inputs.edit_request = state.edit_request
-        self._reviser = Reviser(inputs, state.remedies)
+        self._reviser = Reviser(inputs)
         self.latest: ReplyReader | None = None
 
     def before_attempt(self) -> Flow[None]:
+        if self._learner:
+            yield from self._learner.before_attempt(self.plan.deadline)
         step = self._state.step
         if step and step.restart_cause:
             from ...values.run_events import StepRestart
@@ -48,14 +52,19 @@ class Chat(Operation[ChatResponse[Any]]):
 
     def request(self) -> HttpRequest:
         rendered = self.rendered = self._reviser.rendered()
-        if rendered.report.adjustments:
-            apply_unsupported_policy(rendered.report.adjustments, self.plan.settings.on_unsupported, self._state.warned)
+        if adjustments := rendered.report.adjustments:
+            try:
+                apply_unsupported_policy(adjustments, self.plan.settings.on_unsupported, self._state.warned)
+            except LlmError:
+                if self._learner:
+                    self._learner.resign()
+                raise
         return self.plan.request("POST", rendered.url, rendered.content, rendered.headers)
 
     def reader(self) -> ReplyReader:
         state, request = self._state, self.rendered.request
         taken_ids = state.step.call_ids if state.step else None
-        finalizer = ReplyFinalizer(self.plan.target, state.history.messages, self.rendered.toolset, taken_ids)
+        finalizer = ReplyFinalizer(self.rendered.target, state.history.messages, self.rendered.toolset, taken_ids)
         finalizer.alternatives = self.rendered.request.logprobs
         self.latest = ReplyReader(finalizer, request.stream, request.settings.get("max_tokens"), self._reviser.segments)
         return self.latest
@@ -117,6 +126,7 @@ class Chat(Operation[ChatResponse[Any]]):
         state, target, reader = self._state, self.plan.target, self.latest
         assert reader is not None
         state.attempt_count += 1
+        self._seconds = seconds
         if bill := reader.bill(outcome):
             state.bills.append(bill)
             if reply := outcome.partial if isinstance(outcome, LlmError) else outcome:
@@ -138,7 +148,13 @@ class Chat(Operation[ChatResponse[Any]]):
         reviser, reader = self._reviser, self.latest
         assert reader is not None
         if isinstance(outcome, LlmError):
-            return "amended" if reviser.on_error(outcome) else None
+            if self._learner is None and may_be_refusal(outcome):
+                self._learner = Learner(self.plan.learned, reviser, self.plan.target)
+            return (
+                "amended" if self._learner and self._learner.on_error(outcome, self.rendered, self._seconds) else None
+            )
+        if self._learner:
+            self._learner.on_reply()
         if reviser.on_segment(reader.segment):
             return "continued"
         if self.rendered.output is None:

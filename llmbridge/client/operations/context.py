@@ -82,6 +82,8 @@ class WindowedChat(Chat):
 
     def revise(self, outcome: Outcome) -> Revision | None:
         if isinstance(outcome, ContextLengthError):
+            if revision := super().revise(outcome):  # it may be only the limit on the reply that is too long
+                return revision
             self._window.note_refusal(outcome, self.rendered, self._estimate or self._estimate_now())
             self._refusal, self._is_fitted = outcome, False
             return None if self._policy == "raise" else "amended"
@@ -210,7 +212,7 @@ def summarize(route: Route, plan: Plan, state: CallState, turns: list[ChatMessag
     for way in ways:
         with state.sub_call(history) as sub_call:
             reply = yield from run_operation(
-                route, Chat(Plan(plan.settings, plan.target, way, plan.deadline), sub_call)
+                route, Chat(Plan(plan.settings, plan.target, way, plan.deadline, plan.learned), sub_call)
             )
         if not reply.tool_calls:
             break

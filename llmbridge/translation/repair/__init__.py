@@ -30,12 +30,21 @@ def repair(
 ) -> list[ChatMessage]:
     is_plain = all([message.plain for message in history])  # noqa: C419  (a list is faster)
     if not is_plain:
-        history = hand_off(as_sent(history), target, report)
+        history = as_sent(history)
+        if target.rules.refused_content:
+            from .refused import without_refused
+
+            history = without_refused(history, target, report)
+        history = hand_off(history, target, report)
         history = fit_speakers(history, target, report)
     history = pair_calls(history, report, resumes)
     if not is_plain:
         history = fit_media(history, target, report)
         history = remove_blanks(history, target, report)
     history = fit_calls(history, target, report, takes_name, argument_names)
+    if not target.rules.history.isdisjoint(("single_calls", "calls_as_text", "string_content")):
+        from .plain import simplify
+
+        history = simplify(history, target, report)
     history = fit_system_messages(history, target, report)
     return fit_turns(history, target, report, allows_prefill)

@@ -84,7 +84,7 @@ def _fit_attachment(written: Image | File, message: ChatMessage, target: Target,
         report.add("part_replaced", message, f"the {_described(part)} has no bytes")
         return Text(f"[An attached {_described(part)} was here, and it is empty.]")
     fits = fits or (message.role == "tool" and adapter.accepts_media(part, "user", rules))
-    return part if fits and _is_read_by_model(part, target) else _note(part, message, target, report)
+    return part if fits and _is_read_by_model(part, target) else unreadable_media(part, message, target, report)
 
 
 def _is_read_by_model(media: Media, target: Target) -> bool:
@@ -123,7 +123,7 @@ def _described(media: Media) -> str:
     return f"{'image' if isinstance(media, Image) else 'file'} ({media.filename or media.url or media.media_type})"
 
 
-def _note(media: Media, message: ChatMessage, target: Target, report: AdjustmentLog) -> Text:
+def unreadable_media(media: Media, message: ChatMessage, target: Target, report: AdjustmentLog) -> Text:
     what = _described(media)
     report.add("part_replaced", message, f"{target.name} cannot take this {what} in a message of role {message.role}")
     return Text(f"[An attached {what} was here that this model cannot read.]")

@@ -84,7 +84,7 @@ def _filler(role: str, text: str, beside: ChatMessage | str, why: str, report: A
 
 def _fit_opening(history: list[ChatMessage], target: Target, report: AdjustmentLog) -> list[ChatMessage]:
     shapes = target.rules.history
-    needs_user = "user_first" in shapes or "alternating" in shapes
+    needs_user = "user_first" in shapes
     if history and (history[0].role == "user" or not (needs_user or "no_call_first" in shapes)):
         return history
     system, rest = split_system(history)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
 from ...adapters.base import Request
-from ...catalog.rules import EFFORTS, SAMPLING
+from ...catalog.rules import EFFORTS, SAMPLING, LimitTotalTokens
 from ...tools.definition import Tool
 from ...tools.inputs import ToolChoice
 from ...values.base import CHAT
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
     from ..option_types import Options
 
 DEFAULT_MAX_TOKENS = 16_384
+LEAST_ROOM = 0.25  # of a window. With less left for the reply, the fault is the prompt's length.
+_ESTIMATE_MARGIN = 1.5
 _MOST_ALTERNATIVES = 20  # on every wire that has log probabilities
 _CONDITIONS = {
     "always": "at this value",
@@ -28,8 +31,19 @@ _CONDITIONS = {
 }
 
 
-def fit_limit(request: Request, options: Options, target: Target, report: AdjustmentLog) -> None:
+def room_for_reply(limits: list[LimitTotalTokens], estimate: float) -> int | None:
+    """What a prompt leaves of a window that it shares with the reply. None where the prompt itself is too long."""
+    known = min(reversed(limits), key=lambda limit: abs(limit.estimate - estimate))
+    growth = estimate - known.estimate
+    prompt = known.prompt + _ESTIMATE_MARGIN * growth if growth >= 0 else known.prompt * estimate / known.estimate
+    room = known.window - math.ceil(prompt)
+    return room if room >= LEAST_ROOM * known.window else None
+
+
+def fit_limit(request: Request, options: Options, target: Target, report: AdjustmentLog, room: int | None) -> None:
     limit, adapter = target.rules.most.get("max_tokens"), target.adapter
+    if room:
+        limit = min(room, limit or room)
     asked = options.get("max_tokens")
     if asked is None:
         if adapter.requires_max_tokens:
@@ -37,11 +51,14 @@ def fit_limit(request: Request, options: Options, target: Target, report: Adjust
     elif asked == 0 and adapter.min_max_tokens:
         raise malformed("max_tokens", f"above 0 for {target.name}", asked)
     elif not adapter.requires_max_tokens and "max_tokens" in target.rules.refused_options:
-        report.add("option_dropped", "max_tokens", f"{target.name} does not take it")
+        report.add("option_dropped", "max_tokens", f"{target.name} does not take max_tokens, so it is left out")
     else:
-        sent = request.settings["max_tokens"] = max(adapter.min_max_tokens, min(asked, limit or asked))
+        least = target.rules.least.get("max_tokens", adapter.min_max_tokens)
+        sent = request.settings["max_tokens"] = max(least, min(asked, limit or asked))
         if sent != asked:
-            report.add("option_clamped", "max_tokens", f"{target.name} takes {sent} at the nearest, not {asked}")
+            report.add(
+                "option_clamped", "max_tokens", f"{target.name} takes max_tokens {sent} at the nearest, not {asked}"
+            )
 
 
 def fit_reasoning(request: Request, options: Options, target: Target, report: AdjustmentLog) -> None:
@@ -98,13 +115,15 @@ def fit_sampling(request: Request, options: Options, target: Target, report: Adj
         if (name, value) == ("n", 1) or (name == "stop" and not value):  # they ask for nothing, and some refuse them
             continue
         if name in rules.refused_options:
-            report.add("option_dropped", name, f"{target.name} refuses or ignores it")
+            report.add("option_dropped", name, f"{target.name} refuses or ignores {name}, so it is left out")
         elif name in rules.conditional and (condition := _refusing_condition(name, value, request)):
             is_second_sampler = name == "top_p" and condition == "with_temperature"
             why = (
-                "takes temperature or top_p, not both" if is_second_sampler else f"refuses it {_CONDITIONS[condition]}"
+                "takes temperature or top_p, not both"
+                if is_second_sampler
+                else f"refuses {name} {_CONDITIONS[condition]}"
             )
-            report.add("option_dropped", name, f"{target.name} {why}")
+            report.add("option_dropped", name, f"{target.name} {why}, so it is left out")
         else:
             settings[name] = value
     for name in SAMPLING:
@@ -114,7 +133,10 @@ def fit_sampling(request: Request, options: Options, target: Target, report: Adj
             _fit_stop(settings, target, report)
         elif name in rules.most and settings[name] > (most := rules.most[name]):
             settings[name] = most
-            report.add("option_clamped", name, f"{target.name} takes {most} at most")
+            report.add("option_clamped", name, f"{target.name} takes {name} {most} at most")
+        elif name in rules.least and settings[name] < (least := rules.least[name]):
+            settings[name] = least
+            report.add("option_clamped", name, f"{target.name} takes {name} {least} at least")
 
 
 def _fit_stop(settings: dict[str, Any], target: Target, report: AdjustmentLog) -> None:
@@ -168,11 +190,13 @@ def fit_tool_choice(request: Request, choice: ToolChoice, target: Target, report
     if not request.tools:
         return
     limits = {mode for mode, when in target.rules.tool_choice if when == "always" or request.reasons}
+    if "field" in limits:
+        limits.add("any")
     if choice.written and ("any" in limits or not target.adapter.has_typed_tool_choice):
         report.add("option_dropped", "tool_choice", f"{target.name} has no tool choice {choice.written['type']!r}")
         choice = ToolChoice(choice.mode)
     if choice.mode == "required" and limits & {"required", "any"}:
-        never = target.rules.tool_choice & {("required", "always"), ("any", "always")}
+        never = target.rules.tool_choice & {("required", "always"), ("any", "always"), ("field", "always")}
         when = "" if never else " while reasoning is on"
         report.add("tool_choice_relaxed", "tool_choice", f"{target.name} cannot be made to call a tool{when}")
         choice = ToolChoice("auto")
@@ -184,7 +208,7 @@ def fit_tool_choice(request: Request, choice: ToolChoice, target: Target, report
         report.add("tools_narrowed", "tool_choice", why)
         request.tools = [tool for tool in request.tools if tool.name == choice.name]
         choice = ToolChoice("required")
-    request.tool_choice = choice
+    request.tool_choice = None if "field" in limits else choice
 
 
 def fit_parallel_calls(request: Request, options: Options, target: Target, report: AdjustmentLog) -> None:

@@ -19,6 +19,7 @@ from ...values.messages import ChatMessage, build_message
 from ...values.parts import Text
 from ...values.replies import PreparedRequest
 from ..history.inputs import History
+from ..history.trim import text_tokens, tokens_in
 from ..hosts.base import Action
 from ..repair import repair
 from ..repair.calls import declare_called_tools
@@ -37,7 +38,7 @@ _SHORT_HISTORY = 8
 class RequestInputs:
     """What a caller asks of one target. `providers` names all of the client's, for which options may be meant."""
 
-    __slots__ = ("edit_request", "history", "is_streamed", "options", "providers", "target")
+    __slots__ = ("edit_request", "history", "is_streamed", "options", "providers", "target", "wants_stream")
 
     def __init__(
         self, history: History, options: Options, target: Target, stream: bool, providers: Collection[str] = ()
@@ -45,12 +46,23 @@ class RequestInputs:
         self.history = history
         self.options = options
         self.target = target
-        lacks = target.rules.lacks  # a target that cannot stream gets a plain request
-        self.is_streamed = stream and not ("stream" in lacks or ("tool_stream" in lacks and options.get("tools")))
+        self.wants_stream = stream
+        self.is_streamed = stream and _can_stream(options, target)  # or else it gets a plain request
         self.providers = providers
-        self.edit_request: Callable[[RenderedRequest], None] | None = (
-            None  # the last word on a request that came as a body
-        )
+        # The last word on a request that came as a body.
+        self.edit_request: Callable[[RenderedRequest], None] | None = None
+
+    def for_target(self, target: Target) -> RequestInputs:
+        inputs = RequestInputs(self.history, self.options, target, self.wants_stream, self.providers)
+        inputs.edit_request = self.edit_request
+        return inputs
+
+
+def _can_stream(options: Options, target: Target) -> bool:
+    lacks = target.rules.lacks
+    if "output_stream" in lacks and options.get("response_format") is not None:
+        return False
+    return not ("stream" in lacks or ("tool_stream" in lacks and options.get("tools")))
 
 
 class RenderedRequest:
@@ -73,7 +85,8 @@ class RenderedRequest:
         request.tools = self.toolset.tools
         request.cache = bool(options.get("cache"))
         self.output = self._plan_output() if "response_format" in options else None
-        parameters.fit_limit(request, options, target, report)
+        room = parameters.room_for_reply(rules.total_limits, self.estimate()) if rules.total_limits else None
+        parameters.fit_limit(request, options, target, report, room)
         request.messages = repair(
             self._with_instructions(list(self.messages)),
             target,
@@ -81,7 +94,8 @@ class RenderedRequest:
             takes_name=self.toolset.takes_name,
             argument_names=self.toolset.argument_names,
             allows_prefill=self._allows_prefill(),
-            resumes="provider_options" in options and resumes_conversation(options["provider_options"], target),
+            resumes="provider_options" in options
+            and target.adapter.resumes(own_provider_options(options["provider_options"], target)),
         )
         parameters.fit_reasoning(request, options, target, report)
         if not options.keys().isdisjoint(SAMPLING):
@@ -111,6 +125,22 @@ class RenderedRequest:
         self._finish()
         if inputs.edit_request:
             inputs.edit_request(self)
+        if target.added_rules:
+            self._apply_learned_rules(inputs.wants_stream)
+
+    def estimate(self) -> float:
+        """Roughly the tokens of the messages."""
+        return tokens_in(self.messages) + text_tokens(self.options.get("system") or "")
+
+    def _apply_learned_rules(self, wants_stream: bool) -> None:
+        from ..repair.refused import holds_refused_binding
+        from .rules import report_quiet_rules
+
+        target = self.target
+        if holds_refused_binding(self.messages, target) and (remedy := target.adapter.stale_thinking_remedy()):
+            self.amend(*remedy)
+            self.report.add("thinking_dropped", "messages", "earlier turns changed, so later thinking is dropped")
+        report_quiet_rules(self.request, self.options, target, wants_stream, self.report)
 
     def amend(self, fields: Json, headers: Mapping[str, str] | None = None) -> None:
         """A header's value joins the caller's own in a comma list."""
@@ -187,10 +217,11 @@ def _has_media(messages: Sequence[ChatMessage]) -> bool:
     return any(isinstance(part, Media) for message in messages if not message.plain for part in message.parts)
 
 
-def resumes_conversation(given: Mapping[str, Mapping[str, Any]] | None, target: Target) -> bool:
-    """Whether the target's own fields go on with a conversation that the server holds."""
+def own_provider_options(given: Mapping[str, Mapping[str, Any]] | None, target: Target) -> Json:
+    """The fields that the caller wrote for this target's wire or provider."""
     own = (target.protocol, target.provider.name.lower())
-    return any(name.strip().lower() in own and target.adapter.resumes(fields) for name, fields in (given or {}).items())
+    written = [fields for name, fields in (given or {}).items() if name.strip().lower() in own]
+    return {name: value for fields in written for name, value in fields.items()}
 
 
 def with_provider_options(

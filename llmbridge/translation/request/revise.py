@@ -6,24 +6,22 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...values.adjustments import Adjustment
-from ...values.errors import InvalidOutputError, InvalidRequestError, LlmError
+from ...values.errors import InvalidOutputError
 from ...values.json import Json
 from ...values.messages import ChatMessage
 from ...values.replies import ChatResponse
+from ..target import Target
 from .prepare import RenderedRequest, RequestInputs
 
 _MAX_SEGMENTS = 32
-Remedy = tuple[Json, dict[str, str]]  # fields and headers to add
 
 
 class Reviser:
-    """Each `answer_` method changes the request and gives True if there is more to try."""
+    """A call's request at one target, through its changes. Each `on_` method says whether there is more to send."""
 
-    def __init__(self, inputs: RequestInputs, remedies: dict[str, Remedy]) -> None:
-        """`remedies` has what each target needed for its stale thinking. A run keeps them, to be refused only once."""
+    def __init__(self, inputs: RequestInputs) -> None:
         self._inputs = inputs
         self._adapter = inputs.target.adapter
-        self._remedies = remedies
         self._kept = inputs.history.messages
         self._changes: Sequence[Adjustment] = ()
         self._corrections: list[ChatMessage] = []
@@ -33,29 +31,27 @@ class Reviser:
     def rendered(self) -> RenderedRequest:
         """The request as it now stands."""
         if self._rendered is None:
-            messages = self._kept + self._corrections if self._corrections else self._kept
-            rendered = self._rendered = RenderedRequest(self._inputs, messages)
-            rendered.report.adjustments += self._changes
-            if self._remedies and (remedy := self._remedies.get(self._inputs.target.name)):
-                rendered.amend(*remedy)
-                why = "earlier turns changed, so later thinking is dropped"
-                rendered.report.add("thinking_dropped", "messages", why)
+            self._rendered = self._render(self._inputs)
         return self._rendered
+
+    def render_for(self, target: Target) -> RenderedRequest:
+        """The request as it would be under another target's rules."""
+        return self._render(self._inputs.for_target(target))
+
+    def _render(self, inputs: RequestInputs) -> RenderedRequest:
+        rendered = RenderedRequest(inputs, self._kept + self._corrections if self._corrections else self._kept)
+        rendered.report.adjustments += self._changes
+        return rendered
+
+    def retarget(self, target: Target) -> None:
+        """`target` is the same one with more rules."""
+        self._inputs = self._inputs.for_target(target)
+        self._prepare_again()
 
     def send_instead(self, messages: list[ChatMessage], changes: Sequence[Adjustment]) -> None:
         """`messages` take the history's place, and `changes` say how they differ."""
         self._kept, self._changes = messages, changes
         self._prepare_again()
-
-    def on_error(self, error: LlmError) -> bool:
-        name = self._inputs.target.name
-        if not isinstance(error, InvalidRequestError) or name in self._remedies:
-            return False
-        if (remedy := self._adapter.stale_thinking_remedy(error.message)) is None:
-            return False
-        self._remedies[name] = remedy
-        self._prepare_again()
-        return True
 
     def on_segment(self, body: Json) -> bool:
         fields = self._adapter.continuation(body)

@@ -1,14 +1,68 @@
-"""Drops and renames the fields of a written body, as the target's rules say."""
+"""Drops and renames the fields of a written body as the target's rules say, and reports the rules that were learned."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ...catalog.rules import DropField, RenameField
+from ...adapters.base import Request
+from ...catalog.rules import (
+    ClampOption,
+    DropField,
+    DropOption,
+    FillField,
+    LimitOutput,
+    LimitToolChoice,
+    LimitTotalTokens,
+    RenameField,
+    Rule,
+    SetProfileField,
+    SystemMessages,
+)
 from ...values.json import Json, merged
 from ..report import AdjustmentLog
 from ..target import Target
+
+if TYPE_CHECKING:
+    from ..option_types import Options
+
+
+def report_quiet_rules(
+    request: Request, options: Options, target: Target, wants_stream: bool, report: AdjustmentLog
+) -> None:
+    """Some rules lose nothing, and the passes follow them without a word. One that was learned is reported even so."""
+    changes = (_quiet_change(rule, request, options, wants_stream) for rule in target.added_rules)
+    for path, what in dict.fromkeys(filter(None, changes)):
+        report.add("request_reshaped", path, f"{target.name} {what}")
+
+
+def _quiet_change(rule: Rule, request: Request, options: Options, wants_stream: bool) -> tuple[str, str] | None:
+    roles = [message.role for message in request.messages]
+    has_format = options.get("response_format") is not None
+    match rule:
+        case SystemMessages("no_developer") if "developer" in roles:
+            return "messages", "refuses the role developer, so it is sent as system"
+        case SystemMessages("single") if "system" in roles:
+            return "messages", "takes one system message, so any others are joined to it"
+        case FillField(name, on=on) if any(m.calls or on == m.role for m in request.messages):
+            return "messages", f"needs {name} in the assistant's turns, so it is filled in"
+        case LimitOutput("stream" | "tool_stream" | "output_stream") if wants_stream and not request.stream:
+            return "stream", "refuses to stream this request, so the reply is delivered whole"
+        case LimitOutput("native_schema" | "json_mode") if has_format:
+            return "response_format", "refuses this response_format, so the prompt asks for it"
+        case LimitOutput("schema_with_tools") if has_format and request.tools:
+            return "response_format", "refuses a response_format beside tools, so the prompt asks for it"
+        case SetProfileField("thinking", form) if request.reasons:
+            return "reasoning", f"takes reasoning in another form, so it is sent as {form}"
+        case ClampOption("max_tokens") | LimitTotalTokens() if "max_tokens" in request.settings.keys() - options.keys():
+            return "max_tokens", f"takes a lower limit than the default, so {request.settings['max_tokens']} is sent"
+        case LimitToolChoice("field") if request.tools and options.get("tool_choice") == "auto":
+            return "tool_choice", "refuses tool_choice, so it is left out"
+        case DropOption("parallel_tool_calls" as name) if request.tools and options.get(name):
+            return name, f"refuses {name}, so it is left out"
+        case DropOption("reasoning" as name) if options.get(name) == "none":
+            return name, f"refuses {name}, so it is left out"
+    return None
 
 
 def edit_body(body: Json, target: Target, report: AdjustmentLog) -> Json:
@@ -23,7 +77,7 @@ def _drop(body: Json, rule: DropField, target: Target, report: AdjustmentLog) ->
     rest: Json = _without(body, rule.path.split("."), removed)
     if removed and not rule.quiet:
         code = "option_dropped" if rule.lossy else "vendor_data_omitted"
-        report.add(code, rule.path, f"{target.name} refuses this field, so it is left out")
+        report.add(code, rule.path, f"{target.name} refuses {rule.path}, so it is left out")
     return rest
 
 
@@ -36,7 +90,7 @@ def _rename(body: Json, rule: RenameField, target: Target, report: AdjustmentLog
     for name in reversed(rule.new.split(".")):
         moved = {name: moved}
     if not rule.quiet:
-        report.add("field_renamed", rule.old, f"{target.name} takes it as {rule.new}")
+        report.add("field_renamed", rule.old, f"{target.name} refuses {rule.old}, so it is sent as {rule.new}")
     return merged(rest, moved)
 
 

@@ -1,0 +1,167 @@
+"""Repairs for a refusal that is about the history: replayed state, attachments, call ids and the order of roles."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from ...catalog.rules import (
+    FillField,
+    LimitCallIds,
+    RefuseContent,
+    RefusePart,
+    RequireHistory,
+    Rule,
+    SystemMessages,
+)
+from ...values.media import File, Image, Media
+from ...values.messages import ChatMessage
+from ..repair.refused import fingerprint, media_in, newest_question, state_of
+from .reading import UNSUPPORTED, Refusal, Repair
+
+TEMPLATE = r"jinja|template|raise_exception"
+
+_STATE = (
+    r"signature|encrypt|decrypt|\bitem\b.{0,40}(\bid\b|found|reasoning|required)|reasoning.{0,3}(item|block|content|detail)"
+    r"|thinking\W{0,2} (or .{0,22})?blocks?|redacted_thinking|\binput\[\d+\]\.id|(messages|content)\S*\.thinking"
+)
+_MISSING = r"missing|required|must be (passed|provided|present|included)|must (contain|include|have)"
+_IMAGES = r"image|picture|pixel|\b(png|jpe?g|gif|webp)\b"
+_FILES = r"pdf|document|\bfiles?\b|file_|audio|video"
+_ANY_MEDIA = r"media|mime|attachment|base64|download|fetch|inline_?data|\burl\b"
+_CALL_ID = r"(call|tool_?use|tool use)\S{0,12}[ _.]?ids?\b"
+# What Google asks for on a call that Gemini did not make.
+_NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+
+# The shapes that change no word of a history, each with the words that call for it.
+_SHAPES: tuple[tuple[Rule, str], ...] = (
+    (SystemMessages("no_developer"), r"developer(?! instruction)"),
+    (
+        SystemMessages("single"),
+        r"system.{0,60}(first|begin|start|after|one|once|multiple)|(one|multiple|single) system",
+    ),
+    (SystemMessages("leading"), r"system.{0,60}(first|begin|start|after|position|follow)"),
+    (
+        RequireHistory("user_first"),
+        r"alternat|(first|start|begin).{0,60}user|no user|user (query|message|turn)|at least one",
+    ),
+    (RequireHistory("alternating"), r"alternat|consecutive|successive|in a row|interleav"),
+    (RequireHistory("assistant_after_results"), r"alternat|after.{0,12}\btool\b|\btool\b.{0,40}follow"),
+    (RequireHistory("single_calls"), r"(single|one|multiple|parallel).{0,12}(tool|function|call)"),
+    (RequireHistory("no_empty_assistant"), r"empty|either content|blank"),
+    (RequireHistory("no_blank_text"), r"empty|blank|white ?space"),
+    (RequireHistory("valid_arguments"), r"arguments"),
+)
+# These are tried only where the error calls for them.
+_NAMED_SHAPES: tuple[tuple[Rule, str], ...] = (
+    (RequireHistory("no_prefill"), r"prefill|prefix|(last|final) (role|message|turn)|ends? with"),
+    (RequireHistory("string_content"), r"content.{0,80}(string|\bstr\b)|concatenate"),
+    (FillField("content", "", "calls"), r"content.{0,80}(null|none|required|missing)|missing.{0,12}content"),
+    (RequireHistory("one_word_names"), r"messages\S*\.name.{0,60}(pattern|match|long)"),
+    (
+        RequireHistory("no_speaker_names"),
+        rf"messages\S*\.name\b.{{0,60}}({UNSUPPORTED})|({UNSUPPORTED}).{{0,40}}\Wname\W",
+    ),
+)
+
+
+def is_about_state(refusal: Refusal) -> bool:
+    return refusal.says(_STATE)
+
+
+def for_state(refusal: Refusal) -> Iterator[Repair]:
+    """Signatures, encrypted reasoning and item ids that came from the server and go back to it."""
+    turns = [message for message in refusal.rendered.messages if state_of(message)]
+    if refusal.says("bound to a different conversation"):
+        yield (RefuseContent("binding", [fingerprint(turn) for turn in turns]),)
+        return
+    if refusal.says(_MISSING):
+        if refusal.says("reasoning.content"):  # an empty one counts as missing at some servers
+            yield (FillField("reasoning_content", " ", "calls"),)
+            yield FillField("reasoning_content", " ", "calls"), FillField("reasoning_content", " ")
+        if refusal.says("thought.?signature"):
+            yield (FillField("extra_content", _NO_SIGNATURE, "first_call"),)
+    if refusal.says(UNSUPPORTED) and not refusal.says("verif|invalid"):
+        yield (RefusePart("reasoning"),)
+    places = {*refusal.located, *re.findall(r"[\w-]{4,}", refusal.raw)}
+    for suspects in ([turn for turn in turns if not places.isdisjoint(state_of(turn))], turns):
+        yield (RefuseContent("state", [fingerprint(turn) for turn in suspects]),)
+
+
+def attachments_named(refusal: Refusal) -> tuple[type[Media], ...]:
+    """The kinds of attachment that the error is about, of those that the request holds."""
+    kinds: tuple[type[Media], ...] = tuple(
+        kind for kind, words in ((Image, _IMAGES), (File, _FILES)) if refusal.says(words)
+    )
+    kinds = kinds or ((Image, File) if refusal.says(_ANY_MEDIA) else ())
+    held = [part for message in refusal.request.messages for part in media_in(message)]
+    return tuple(kind for kind in kinds if any(isinstance(part, kind) for part in held))
+
+
+def for_attachments(refusal: Refusal) -> Iterator[Repair]:
+    """Those in the newest user turn are the question itself, and are never replaced."""
+    kinds, history = attachments_named(refusal), refusal.rendered.messages
+    question = newest_question(history)
+
+    def held_by(messages: Iterator[ChatMessage] | list[ChatMessage]) -> list[Media]:
+        return [part for message in messages for part in media_in(message) if isinstance(part, kinds)]
+
+    every, earlier = held_by(list(history)), held_by(each for each in history if each is not question)
+    named = [part for part in every if _is_named(part, refusal)]
+    counts = [int(each) for each in refusal.numbers if 0 < each < len(every)]
+    if counts and refusal.says(r"too many|at most|up to|more than|(maximum|max) (number|of)"):
+        guesses = [earlier[: len(every) - max(counts)]]
+    elif named:
+        guesses = [named]
+    else:  # what a reply has followed was probably taken once
+        answered = max((index for index, each in enumerate(history) if each.role == "assistant"), default=0)
+        unanswered = held_by(each for each in history[answered:] if each is not question)
+        guesses = [unanswered, sorted(earlier, key=lambda part: len(part.url or part.base64))[-1:], earlier]
+    for guess in guesses:
+        yield (RefuseContent("attachment", [fingerprint(part) for part in guess]),)
+
+
+def _is_named(media: Media, refusal: Refusal) -> bool:
+    if any(name and name in refusal.raw for name in (media.url, media.filename)):
+        return True
+    return any(text.endswith(media.url or media.base64 or "\0") for text in refusal.located)
+
+
+def for_call_ids(refusal: Refusal) -> Iterator[Repair]:
+    ids = [call.id for message in refusal.request.messages for call in message.calls]
+    if not (ids and refusal.says(_CALL_ID)):
+        return
+    lengths = {int(each) for each in refusal.numbers if 4 <= each <= 1024}
+    unique = RequireHistory("unique_call_ids")
+    if refusal.says("duplicate|unique"):
+        yield (unique,)
+    elif lengths and refusal.says(r"long|max|at most|exceed|less than|<"):
+        yield (LimitCallIds(min(lengths)),)
+    elif lengths and refusal.says("length|characters|digits"):
+        yield (LimitCallIds(min(lengths - set(map(len, ids)) or lengths), exact=True),)
+    elif refusal.says("pattern|match|characters|alphanumeric|long"):
+        yield (LimitCallIds(40, pattern="[A-Za-z0-9_-]+"),)
+        yield (LimitCallIds(9, exact=True),)
+
+
+def for_turns(refusal: Refusal) -> Iterator[Repair]:
+    """Plainer and plainer histories, down to user and assistant text in turn."""
+    named = tuple(rule for rule, words in (*_SHAPES, *_NAMED_SHAPES) if refusal.says(words))
+    yield named
+    no_system = SystemMessages("none")
+    is_about_system = refusal.says(r"system.?(role|message|prompt|instruction)|developer instruction|role.{0,60}system")
+    is_about_system = is_about_system or refusal.says(r"(?m)['\"`]system['\"`]|^system[:.]")
+    if is_about_system:
+        yield (no_system,)
+    is_about_roles = is_about_system or refusal.says(rf"{TEMPLATE}|\broles?\b|alternat")
+    # vLLM passes on a template's own words with no sign of where they come from, and those name no field.
+    is_unexplained = refusal.error.status_code == 400 and refusal.error.error_type == "invalid_request"
+    if not (is_about_roles or (is_unexplained and not refusal.param and not refusal.says(r"[a-z]_[a-z]|['`\"]"))):
+        return
+    steps = (*(rule for rule, _ in _SHAPES), RequireHistory("string_content"))
+    yield steps
+    if is_about_roles:
+        if not named:
+            yield *steps, LimitCallIds(9, exact=True), FillField("content", "", "calls")
+        yield *steps, no_system
+        yield *steps, no_system, RequireHistory("calls_as_text")

@@ -1,0 +1,151 @@
+"""Repairs for a refusal that names a tool, a schema, the tool choice or the form of the output."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Literal
+
+from ...catalog.rules import DropField, LimitOutput, LimitSchema, LimitToolChoice, LimitToolNames, Rule
+from ...schema.dialect import Repair as Rewriting
+from ...tools.definition import Tool
+from ...values.json import Json
+from .options import REASONING, TOOLS
+from .reading import UNKNOWN, UNSUPPORTED, Refusal, Repair, objects_in
+
+_OUTPUT = (
+    r"response_?format|json[_ ]?(schema|object|mode)|(text|output_config)\.format|output_?(format|config)"
+    r"|response[_ ]?(mime[_ ]?type|(json_?)?schema)|structured[_ ]outputs?|guided\w*"
+    r"|controlled generation|response format"
+)
+_SCHEMA = (
+    r"\bproperties\b|\.parameters|input_?schema|function_?declarations|parameters_?json|grammar|keyword|\$(ref|defs)"
+    r"|(invalid|unsupported|malformed|compil\w+|convert\w*) (\w+ ){0,2}schemas?\b(?! is)"
+    r"|\bschemas?:? (is (invalid|too)|for|must|error|validation|contains|has|conversion|missing|too)|too many states"
+)
+# Keywords that only narrow a value. In the description, the model still reads them.
+_CONSTRAINTS = (
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength", "pattern"),
+    *(
+        "format",
+        "minItems",
+        "maxItems",
+        "uniqueItems",
+        "minProperties",
+        "maxProperties",
+        "default",
+        "examples",
+        "const",
+    ),
+    *("propertyNames", "patternProperties", "contains", "minContains", "maxContains", "dependentRequired", "not"),
+    *("dependentSchemas", "unevaluatedProperties", "contentEncoding", "contentMediaType", "discriminator"),
+    *("if", "then", "else", "deprecated", "readOnly", "writeOnly", "$comment", "example"),
+)
+_STRUCTURAL = ("additionalProperties", "title", "prefixItems", "oneOf", "allOf", "anyOf", "enum")
+# Each rewriting keeps a schema's meaning, and stands with the words that call for it.
+_REWRITINGS: dict[Rewriting, str] = {
+    "inline_refs": r"\$ref|\$defs|reference|definitions",
+    "array_items": r"\bitems\b",
+    "root_properties": r"missing.{0,20}properties|properties.{0,20}(missing|required|empty)",
+    "listed_required": r"\brequired\b",
+    "typed_values": r"\btype\b",
+    "plain_enums": r"\benum\b",
+    "object_schemas": r"\bbool(ean)?\b",
+    "complete_branches": r"any_?of",
+    "no_nullable": "nullable",
+    "no_identifiers": r"\$(schema|id)\b",
+}
+_LOOKAROUND = r"\(\?<?[=!]"
+_LARGEST_COUNT = 1000  # a grammar repeats its rule so many times
+_LARGEST_NUMBER = 2**53
+
+
+def is_about_a_schema(refusal: Refusal) -> bool:
+    has_schemas = refusal.request.tools or (refusal.request.output and refusal.request.output.schema)
+    return bool(has_schemas) and (refusal.says(_SCHEMA) or (refusal.says("schema") and bool(_named_keywords(refusal))))
+
+
+def _nodes(refusal: Refusal) -> list[Json]:
+    request = refusal.request
+    schemas = [tool.parameters for tool in request.tools if isinstance(tool, Tool)]
+    return list(objects_in([*schemas, request.output and request.output.schema]))
+
+
+def _named_keywords(refusal: Refusal) -> list[str]:
+    used = {key for node in _nodes(refusal) if "type" in node or "anyOf" in node or "oneOf" in node for key in node}
+    known = (*_CONSTRAINTS, *_STRUCTURAL, *sorted(key for key in used if key.startswith("x-")))
+    # "Pattern" and "format" are plain words, but beside a schema they are rarely anything else.
+    plain = [
+        key for key in ("pattern", "format", "minimum", "maximum") if refusal.blames(rf"(?<![.])(?<!response ){key}")
+    ]
+    return [
+        key for key in known if key in used and (key in plain or (refusal.names(key) and key not in ("not", "format")))
+    ]
+
+
+def for_schemas(refusal: Refusal) -> Iterator[Repair]:
+    """What the error names comes first. After that, the least that may help, and then more."""
+    request = refusal.request
+    of_tools = bool(request.tools) and refusal.says("tool|function")
+    of_output = request.output is not None and (refusal.blames(_OUTPUT) or not request.tools)
+    on: Literal["tools", "output", "both"] = "both" if of_tools == of_output else "tools" if of_tools else "output"
+    unenforced: list[Rule] = [] if on == "output" else [LimitOutput("strict_tools")]
+    unenforced += [] if on == "tools" else [LimitOutput("native_schema")]
+
+    formats = {node["format"] for node in _nodes(refusal) if type(node.get("format")) is str}
+    yield (LimitSchema(on, refused_formats=sorted(each for each in formats if refusal.names(each))),)
+    if refusal.says("look-?(ahead|behind|around)|regex|perl syntax"):
+        yield (LimitSchema(on, refused_patterns=_LOOKAROUND),)
+    if refusal.says(r"additional_?properties.{0,40}(false|required)|including every key|too complex|too (large|many)"):
+        yield tuple(unenforced)
+    named = _named_keywords(refusal)
+    yield tuple(LimitSchema(on, refused=[key]) for key in named if key in _CONSTRAINTS or key.startswith("x-"))
+    yield tuple(LimitSchema(on, repairs=(name,)) for name, words in _REWRITINGS.items() if refusal.says(words))
+    yield tuple(LimitSchema(on, refused=[key]) for key in named)
+
+    steps: list[Rule] = [LimitSchema(on, max_count=_LARGEST_COUNT), LimitSchema(on, max_number=_LARGEST_NUMBER)]
+    steps += [
+        LimitSchema(on, refused_patterns=_LOOKAROUND),
+        *(LimitSchema(on, repairs=(each,)) for each in _REWRITINGS),
+    ]
+    yield tuple(steps)
+    steps += [LimitSchema(on, refused=[key]) for key in _CONSTRAINTS]
+    yield tuple(steps)
+    yield tuple(unenforced)
+    yield *steps, *unenforced
+
+
+def for_tool_fields(refusal: Refusal) -> Iterator[Repair]:
+    if refusal.names("strict") or refusal.blames("strict (mode|tools?|function)"):
+        if not refusal.blames(_OUTPUT):
+            yield (LimitOutput("strict_tools"),)
+            yield LimitOutput("strict_tools"), DropField("tools.*.strict", lossy=False)
+        yield DropField("response_format.json_schema.strict"), DropField("text.format.strict")
+    is_about_a_name = refusal.says(r"(function|tools?)\S{0,24}[. ]name") and not refusal.says("duplicate|unique")
+    if is_about_a_name and refusal.says(r"pattern|match|long|length|characters|must (be|start)|invalid"):
+        yield (LimitToolNames("[A-Za-z][A-Za-z0-9_-]{0,63}"),)
+
+
+def for_tool_choice(refusal: Refusal) -> Iterator[Repair]:
+    words = r"tool[_ ]?choice|(forced?|forcing) (\w+ )?(tool|function)\w*|function[_ ]?calling[_ ]?(config|mode)"
+    if not refusal.blames(words):
+        return
+    if not refusal.says(UNKNOWN):
+        if refusal.blames(REASONING):
+            yield (LimitToolChoice("required", "reasoning"),)
+        # Where only the name is refused, sending that one tool and demanding a call does the same.
+        if not refusal.blames(rf"{REASONING}|any|forced?|forcing") and not refusal.says(r"only.{0,12}auto"):
+            yield (LimitToolChoice("named"),)
+        yield (LimitToolChoice("required"),)
+    yield (LimitToolChoice("field"),)
+
+
+def for_output(refusal: Refusal) -> Iterator[Repair]:
+    if refusal.request.output is None or not (refusal.blames(_OUTPUT) or refusal.param == "format"):
+        return
+    if refusal.blames(TOOLS):
+        yield (LimitOutput("schema_with_tools"),)
+    is_whole_field = refusal.says(UNKNOWN) and not refusal.says("json|type")
+    if not is_whole_field:
+        yield (LimitOutput("native_schema"),)
+    if is_whole_field or refusal.says(UNSUPPORTED) or refusal.request.output.schema is None:
+        yield LimitOutput("native_schema"), LimitOutput("json_mode")

@@ -1,0 +1,92 @@
+"""Leaves out the very attachments and vendor state that a server has refused, so that they cannot spoil a history."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from ...values.base import VendorData
+from ...values.json import dumps, without
+from ...values.media import Media
+from ...values.messages import ChatMessage, build_message
+from ...values.parts import Opaque, Part, Reasoning, Text, with_native
+from ..report import AdjustmentLog
+from ..target import Target
+from .media import kind_of, unreadable_media
+
+# The vendor fields that a server checks against what it once sent.
+_STATE_FIELDS = (
+    *("id", "signature", "data", "encrypted_content", "thoughtSignature", "thought_signature", "citations"),
+    *("extra_content", "provider_specific_fields", "thinking_blocks", "reasoning_details", "reasoning_items"),
+)
+
+
+def state_of(message: ChatMessage) -> list[str]:
+    """The values of those fields in an assistant's turn."""
+    if message.plain or message.role != "assistant":
+        return []
+    natives = [native for native in (message.native, *(part.native for part in message.parts)) if native]
+    values = [native.fields[name] for native in natives for name in _STATE_FIELDS if native.fields.get(name)]
+    values += [part.data for part in message.parts if type(part) is Opaque]
+    return [value if isinstance(value, str) else dumps(value) for value in values]
+
+
+def fingerprint(content: Media | ChatMessage) -> str:
+    """What knows it again in this process. A string keeps its hash, so a large file is not read at every step."""
+    return str(hash(content.url or content.base64) if isinstance(content, Media) else hash(tuple(state_of(content))))
+
+
+def media_in(message: ChatMessage) -> list[Media]:
+    return [part for part in _content(message) if isinstance(part, Media)]
+
+
+def _content(message: ChatMessage) -> tuple[Part, ...]:
+    return message.result.parts if message.role == "tool" else message.parts
+
+
+def newest_question(history: Sequence[ChatMessage]) -> ChatMessage | None:
+    return next((message for message in reversed(history) if message.role == "user"), None)
+
+
+def holds_refused_binding(history: Iterable[ChatMessage], target: Target) -> bool:
+    bound = target.rules.refused_content.get("binding", ())
+    return any(fingerprint(message) in bound for message in history if state_of(message))
+
+
+def without_refused(history: list[ChatMessage], target: Target, report: AdjustmentLog) -> list[ChatMessage]:
+    refused, question = target.rules.refused_content, newest_question(history)
+    repaired = []
+    for message in history:
+        if "state" in refused and state_of(message) and fingerprint(message) in refused["state"]:
+            message = _without_state(message, target, report)
+        if "attachment" in refused and not message.plain and message is not question:
+            message = _without_attachments(message, target, report)
+        repaired.append(message)
+    return repaired
+
+
+def _without_attachments(message: ChatMessage, target: Target, report: AdjustmentLog) -> ChatMessage:
+    refused = [part for part in media_in(message) if fingerprint(part) in target.rules.refused_content["attachment"]]
+    if not refused:
+        return message
+    notes = {id(part): unreadable_media(part, message, target, report) for part in refused}
+    parts = [notes.get(id(part), part) for part in _content(message)]
+    fitted = message.with_parts([message.result.with_content(parts)] if message.role == "tool" else parts)
+    return report.note_source(fitted, message)
+
+
+def _without_state(turn: ChatMessage, target: Target, report: AdjustmentLog) -> ChatMessage:
+    parts: list[Part] = []
+    for part in turn.parts:
+        if type(part) is Opaque:
+            parts += [part] if "compaction" in kind_of(part) else []  # which stands for all the earlier turns
+        elif type(part) is not Reasoning and not (type(part) is Text and not part.text):
+            parts.append(with_native(part, _stateless(part.native)) if part.native else part)
+    why = f"{target.name} refuses this turn's reasoning, signatures or item ids, so they are left out"
+    report.add("vendor_data_omitted", turn, why)
+    fitted = build_message(turn.role, parts, turn.name, turn.origin, _stateless(turn.native), turn.shape)
+    return report.note_source(fitted, turn)
+
+
+def _stateless(native: VendorData | None) -> VendorData | None:
+    fields = native and without(native.fields, *_STATE_FIELDS, "status")
+    return VendorData(native.protocol, fields, native.issuer) if native and fields else None
