@@ -18,13 +18,17 @@ _FOR_CHAT = {
 }
 
 
+def program() -> Path:
+    return conda_program("llama.cpp", _VERSION, "llama-server")
+
+
 @contextmanager
 def llama_server(*, embeddings: bool = False) -> Iterator[LocalServer]:
     """Serve the model with llama-server for the length of a `with` block. Raises LocalModelError if it cannot.
 
     With `embeddings`, it serves the embedding model instead.
     """
-    program, gguf = conda_program("llama.cpp", _VERSION, "llama-server"), model_gguf(embeddings=embeddings)
+    binary, gguf = program(), model_gguf(embeddings=embeddings)
     port = free_port()
     server = LocalServer(f"http://{HOST}:{port}", EMBEDDER if embeddings else MODEL)
     options = {
@@ -42,5 +46,5 @@ def llama_server(*, embeddings: bool = False) -> Iterator[LocalServer]:
     if embeddings:
         arguments.append("--embeddings")
     env = server_environment(MKL_NUM_THREADS="1", OMP_NUM_THREADS="1")
-    with serving([program, "--offline", "--no-ui", *arguments], env, port, "/health"):
+    with serving([binary, "--offline", "--no-ui", *arguments], env, port, "/health"):
         yield server
