@@ -6,7 +6,7 @@ import contextvars
 import copy
 from typing import Generic, TypeVar
 
-from ..runtime.concurrency import Job, Mailbox
+from ..runtime.concurrency import Job, Mailbox, Threads
 from ..runtime.flow import Flow, Wait, done
 from ..runtime.http.request import ACTIVE_GATES, Gate, GateAttempt
 from ..runtime.limits.rate_limit import RateLimit
@@ -60,6 +60,7 @@ class CallPool(Generic[K, T]):
         self._started = 0
         self._running: dict[Job[T], tuple[int, K]] = {}  # each with its number and its key
         self._ended: Mailbox[Job[T]] = Mailbox()
+        self._threads = Threads()
         self._halt = _StopGate()
         self._call_site = call_site()
         self._first_calls_refused = 0
@@ -80,7 +81,7 @@ class CallPool(Generic[K, T]):
         context = contextvars.copy_context()
         context.run(ACTIVE_GATES.set, (self._halt, *ACTIVE_GATES.get()))
         context.run(CALL_SITE.set, self._call_site)
-        return job.start(context, may_block)
+        return job.start(context, may_block, self._threads)
 
     def wait(self) -> Flow[None]:
         """Until a call has ended. It may end early, and `take` then gives nothing."""
@@ -120,6 +121,7 @@ class CallPool(Generic[K, T]):
     def abandon(self) -> None:
         """The caller has left, so the running calls are not waited for."""
         self._halt.is_set = True
+        self._threads.close()
         for job in self._running:
             job.cancel()
 

@@ -9,6 +9,7 @@ import threading
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine
 from functools import partial
+from queue import Empty, SimpleQueue
 from typing import Any, Generic, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -22,7 +23,9 @@ _resets: WeakKeyDictionary[object, Callable[[Any], None]] = WeakKeyDictionary()
 _waiting_threads: contextvars.ContextVar[tuple[int, ...]] = contextvars.ContextVar("llmbridge_waiting", default=())
 
 T = TypeVar("T")
+_Work = tuple[Callable[[], object], Callable[[], object]]
 _TURNS_IN_A_LULL = 4
+_LONGEST_WAIT = 86_400.0  # seconds; a longer one can overflow the clock
 
 
 def after_fork(reset: Any) -> None:
@@ -152,11 +155,13 @@ class Mailbox(Generic[T]):
             quiet_turns = quiet_turns + 1 if len(self.items) == count else 0
 
     def _block(self, seconds: float | None) -> None:
-        arrived = threading.Event()
-        wake = self._wait_with(arrived.set)
+        arrived: SimpleQueue[None] = SimpleQueue()  # unlike an Event, it waits and wakes in C
+        wake = self._wait_with(partial(arrived.put, None))
         try:
             if not self.items:
-                arrived.wait(None if seconds is None else min(seconds, threading.TIMEOUT_MAX))
+                arrived.get(timeout=None if seconds is None else max(0, min(seconds, _LONGEST_WAIT)))
+        except Empty:
+            pass
         finally:
             self._forget(wake)
 
@@ -189,6 +194,43 @@ def start_thread(function: Callable[[], object], context: contextvars.Context) -
         threading.Thread(target=context.run, args=(function,), name="llmbridge", daemon=True).start()
     except RuntimeError:
         raise no_thread() from None
+
+
+class Threads:
+    """Daemon threads that each run one function after another, since starting a thread costs a third of a call.
+
+    One thread starts the functions. The threads end at `close`, or when this object is collected.
+    """
+
+    def __init__(self) -> None:
+        self._queue: SimpleQueue[_Work | None] = SimpleQueue()  # shared, so a thread that finds work never sleeps
+        self._free: list[None] = []  # an item for each thread that no function is promised to
+        self._count = 0
+
+    def start(self, function: Callable[[], object], then: Callable[[], object]) -> None:
+        """`then` is called once the thread is free again, so whoever it wakes needs no new thread."""
+        if self._free:
+            self._free.pop()
+        else:
+            start_thread(partial(_serve, self._queue, self._free), contextvars.Context())
+            self._count += 1
+        self._queue.put((function, then))
+
+    def close(self) -> None:
+        """Each thread ends when the functions that were started have."""
+        count, self._count = self._count, 0
+        for _ in range(count):
+            self._queue.put(None)
+
+    __del__ = close
+
+
+def _serve(queue: SimpleQueue[_Work | None], free: list[None]) -> None:
+    while work := queue.get():
+        work[0]()
+        free.append(None)
+        work[1]()
+        del work  # an idle thread must keep nothing alive
 
 
 def no_thread() -> APIConnectionError:
@@ -289,28 +331,34 @@ class Job(Generic[T]):
         """Whether it runs in a task. A thread cannot be stopped."""
         return self._cancel is not None
 
-    def start(self, context: contextvars.Context, may_block: bool = False) -> Wait:
+    def start(self, context: contextvars.Context, may_block: bool = False, threads: Threads | None = None) -> Wait:
         """With `may_block`, a sync caller runs it to its end in its own thread, as it does if no other can start."""
-        return Wait(partial(self._start_thread, context, may_block), partial(self._start_task, context))
+        return Wait(partial(self._start_thread, context, may_block, threads), partial(self._start_task, context))
 
     def cancel(self) -> None:
         if self._cancel:
             self._cancel()
 
-    def _start_thread(self, context: contextvars.Context, may_block: bool) -> None:
+    def _start_thread(self, context: contextvars.Context, may_block: bool, threads: Threads | None) -> None:
         if not may_block:
             context.run(_waiting_threads.set, _threads_that_wait())
             with contextlib.suppress(APIConnectionError):
-                start_thread(self._run, context)
+                if threads:
+                    threads.start(partial(context.run, self._drive), self._end)
+                else:
+                    start_thread(self._run, context)
                 return
         context.run(self._run)
 
     def _run(self) -> None:
+        self._drive()
+        self._end()
+
+    def _drive(self) -> None:
         try:
             self.result = Driver(self._flow).finish()
         except BaseException as error:
             self.error = error
-        self._end()
 
     async def _start_task(self, context: contextvars.Context) -> None:
         import anyio

@@ -20,6 +20,7 @@ from llmbridge import (
     NotFoundError,
     RateLimit,
 )
+from llmbridge.testing import FakeClient
 from tests.support.server import PATIENCE, refuse
 from tests.support.wires import CHAT
 
@@ -212,3 +213,17 @@ async def test_a_warning_points_at_the_line_that_called_map(server):
         assert [pair async for pair in client.amap(["Hi."], top_k=3)]
     first, second = [each for each in warned if each.category is AdjustmentWarning]
     assert first.filename == second.filename == __file__ and second.lineno == first.lineno + 1
+
+
+def test_map_reuses_its_threads_and_ends_them():
+    threads = set()
+
+    def answer(messages):
+        threads.add(threading.current_thread())
+        return "Yes."
+
+    assert len(list(FakeClient(*[answer] * 40).map(["Well?"] * 40, concurrency=3))) == 40
+    assert 1 <= len(threads) <= 3
+    for thread in threads:
+        thread.join(PATIENCE)
+        assert not thread.is_alive()
