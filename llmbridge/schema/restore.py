@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -15,10 +16,13 @@ if TYPE_CHECKING:
 _MAX_FORMS = 2000
 _SHAPING = {"type", "enum", "const", "properties", "required", "items", "prefixItems", "additionalProperties"}
 _ANYTHING: Json = {}
+_START_OF_JSON = r'\s*(?:["\[{\d-]|true|false|null)'
 
 
 def decoded(value: Any, root: Json) -> Any:
     """The value with JSON text read, wherever the schema allows no string. Some servers encode once too often."""
+    if not _may_hold_json(value):
+        return value
     forms = SchemaVariants(root)
 
     def visit(value: Any, schemas: list[Any]) -> Any:
@@ -39,6 +43,14 @@ def decoded(value: Any, root: Json) -> Any:
         return {name: visit(item, [member_schema(form, name) for form in candidates]) for name, item in value.items()}
 
     return visit(value, [root])
+
+
+def _may_hold_json(value: Any) -> bool:
+    if isinstance(value, str):
+        return re.match(_START_OF_JSON, value) is not None
+    if isinstance(value, (dict, list)):
+        return any(map(_may_hold_json, value.values() if isinstance(value, dict) else value))
+    return False
 
 
 def inside_strings(value: Any) -> Any:

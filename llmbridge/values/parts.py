@@ -150,8 +150,10 @@ class ToolCall(Value):
 
     def result(self, value: Any, is_error: bool = False) -> ChatMessage:
         """The message that answers this call: a string as it is, parts as parts, anything else as JSON."""
-        from .messages import ChatMessage
+        from .messages import ChatMessage, build_message
 
+        if type(value) is str and type(self.id) is str:  # there is nothing to check
+            return build_message("tool", (ToolResult(self.id, value, is_error),))
         return ChatMessage("tool", [ToolResult(self.id, _result_content(value), is_error)])
 
     def _key(self) -> tuple[object, ...]:

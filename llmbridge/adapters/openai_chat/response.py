@@ -8,7 +8,7 @@ from typing import Any
 from ...catalog.errors import DISCARDED_TURNS, FAILED_FINISHES
 from ...values.annotations import Citation, Logprob, citation, read_logprobs
 from ...values.forms.citations import read_annotations
-from ...values.forms.read import read_message
+from ...values.forms.read import read_common, read_message
 from ...values.json import Json, without
 from ...values.messages import ChatMessage, build_message, plain_message
 from ...values.parts import Reasoning, Text
@@ -84,6 +84,8 @@ def read_reply_message(written: Json) -> ChatMessage:
     content = fields.get("content")
     if len(fields) == 1 and type(content) is str and not content.isspace():
         return plain_message("assistant", (Text(content),))
+    if "tool_calls" in fields and (usual := read_common({"role": "assistant", "content": None, **fields})):
+        return usual
     if audio := mapping(fields.pop("audio", None)):
         content = content or audio.get("transcript")
         if audio.get("id"):
