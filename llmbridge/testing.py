@@ -35,11 +35,11 @@ from .translation.reply.body import BodyReader
 from .translation.reply.reader import ReplyReader
 from .translation.request.prepare import RenderedRequest
 from .translation.target import Target
-from .values.errors import LlmError, NotFoundError
+from .values.errors import LlmError, NotFoundError, malformed
 from .values.json import Json, dumps
 from .values.messages import ChatMessage
 from .values.parts import ToolCall
-from .values.replies import ChatResponse
+from .values.replies import ChatResponse, Choice
 from .values.results import Batch, TokenCount
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ if TYPE_CHECKING:
 
     from .client.keywords import ClientArguments
 
-    Answer = str | ToolCall | Sequence[ToolCall] | BaseModel | ChatResponse[Any] | LlmError
+    Answer = str | ToolCall | Sequence[ToolCall] | BaseModel | ChatMessage | ChatResponse[Any] | LlmError
     Reply = Answer | Callable[[list[ChatMessage]], Any]
 
 __all__ = ["FakeClient", "RecordedCall"]
@@ -84,8 +84,8 @@ class _ScriptedCore(Core):
 class FakeClient(Client, core=_ScriptedCore):
     """A Client that gives each request the next reply. It has no network and, by default, no retries.
 
-    A reply is a string, a ToolCall or a list of them, a pydantic object, a ChatResponse, an LlmError to raise, or a
-    function from the messages to one of these.
+    A reply is a string, a ToolCall or a list of them, a pydantic object, a ChatMessage, a ChatResponse, an LlmError
+    to raise, or a function from the messages to one of these.
     """
 
     def __init__(self, *replies: Reply, **client_arguments: Unpack[ClientArguments[Client]]) -> None:
@@ -233,6 +233,10 @@ def _as_reply(scripted: Any, response_format: object) -> ChatResponse[Any]:
         return copy.deepcopy(scripted)
     if isinstance(scripted, str):
         return ChatResponse(scripted)
+    if isinstance(scripted, ChatMessage):
+        if scripted.role != "assistant":
+            raise malformed("the role of a scripted reply", '"assistant"', scripted.role)
+        return ChatResponse(choices=[Choice(copy.deepcopy(scripted), "pause" if scripted.paused else "stop")])
     calls = scripted if isinstance(scripted, list | tuple) else [scripted]
     if calls and all(isinstance(call, ToolCall) for call in calls):
         return ChatResponse(tool_calls=copy.deepcopy(calls))

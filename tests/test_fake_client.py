@@ -73,3 +73,12 @@ async def test_its_copies_and_named_fallbacks_share_one_script(spare, mode):
     replies = [await mode(each.chat, "Go.") for each in (client.with_options(timeout=5), client)]
     assert [reply.text for reply in replies] == ["One.", "Two."]
     assert (replies[1].provider, len(client.calls), spare.requests) == ("spare", 3, [])
+
+
+async def test_a_message_is_a_reply_with_all_its_parts(mode):
+    message = ChatMessage("assistant", ["I will look.", ToolCall("c1", "tide")])
+    client = FakeClient(message, message)
+    reply = await mode(client.chat, "When?")
+    _, stream = await mode.read(client, "When?")
+    assert reply.message.parts == stream.response.message.parts == message.parts
+    assert reply.stop_reason == "tool_calls" and message.origin is None

@@ -90,8 +90,8 @@ class Agent:
             if (chosen := (yield from planner.plan(number))) is None:
                 return "stopped"
             reply = yield from self._step(chosen)
-            if reply.stop_reason in ("tool_calls", "pause") and reply.tool_calls:
-                if not (yield from self._answer(reply.tool_calls, chosen, None)):
+            if reply.stop_reason in ("tool_calls", "pause") and (calls := reply.tool_calls):
+                if not (yield from self._answer(calls, chosen, None)):
                     return "needs_approval"
             elif reply.stop_reason != "pause":
                 for call in reply.tool_calls:
@@ -101,12 +101,15 @@ class Agent:
         return "max_steps"
 
     def _step(self, plan: StepPlan) -> Flow[ChatResponse[Any]]:
-        yield from self._state.emit(StepStart(plan.number))
+        is_watched = self._state.is_watched
+        if is_watched:
+            yield from self._state.emit(StepStart(plan.number))
         reply = yield from self._ask(plan)
         self._state.add_reply(reply)
         self._planner.stop_forcing()
-        yield closing_events(reply)
-        yield from self._state.flush_messages()
+        if is_watched:
+            yield closing_events(reply)
+            yield from self._state.flush_messages()
         return reply
 
     def _answer(self, calls: list[ToolCall], plan: StepPlan, approvals: Mapping[str, bool | str] | None) -> Flow[bool]:
@@ -124,8 +127,7 @@ class Agent:
             elif decision is not True:
                 run.refuse(refusal(decision))
             runs.append(run)
-        batches = [[run] for run in runs] if plan.one_at_a_time else [runs]
-        for batch in batches:
+        for batch in _batches(runs, plan.one_at_a_time):
             self._executor = ToolExecutor(batch, self._state, self._settings)
             yield from self._executor.flow()
         return len(runs) == len(calls)
@@ -133,6 +135,16 @@ class Agent:
 
 def _is_for_the_caller(decision: bool | str, call: ToolCall, plan: StepPlan) -> bool:
     return isinstance(decision, RefusalToRun) and call.name in plan.tools and not plan.tools[call.name].function
+
+
+def _batches(runs: list[ToolRun], one_at_a_time: bool) -> list[list[ToolRun]]:
+    """The calls in their order, grouped into those that may run side by side."""
+    batches: list[list[ToolRun]] = []
+    for run in runs:
+        if not batches or one_at_a_time or run.is_sequential or batches[-1][-1].is_sequential:
+            batches.append([])
+        batches[-1].append(run)
+    return batches
 
 
 def _check_approvals(approvals: Mapping[str, bool | str], calls: list[ToolCall], tools: Mapping[str, Tool]) -> None:

@@ -51,6 +51,11 @@ class RunState:
         self._priced_count = 0
         self._cost: Decimal | None = Decimal(0)
 
+    @property
+    def is_watched(self) -> bool:
+        """Whether anyone gets the run's events. If nobody does, they need not be made."""
+        return self.is_iterated or bool(self.listeners)
+
     def cost(self) -> Decimal | None:
         """Each reply is priced once, as `before_step` may ask at every step."""
         unpriced = self.replies[self._priced_count :]
@@ -61,8 +66,10 @@ class RunState:
 
     def add(self, message: ChatMessage, answers: ToolCall | None = None) -> None:
         self.messages.append(message)
-        self.call_ids.update(call.id for call in message.calls)
-        self._unoffered.append(MessageAdded(message, answers))
+        for call in message.calls:
+            self.call_ids.add(call.id)
+        if self.listeners:
+            self._unoffered.append(MessageAdded(message, answers))
 
     def add_reply(self, reply: ChatResponse[Any]) -> None:
         self.replies.append(reply)

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 from ..runtime.deadline import Deadline, deadline_passed
 from ..runtime.flow import Flow, invoke
-from ..tools.definition import Tool
-from ..tools.inputs import AnyTool, VendorTool, read_tool_choice, read_tools
-from ..tools.unwrapping import Unwrapped
+from ..tools.definition import Tool, unwrapped
+from ..tools.inputs import VendorTool, read_tool_choice, read_tools
 from ..translation.history.inputs import History, read_history
 from ..translation.options import CALL_OPTIONS, OPTIONS_OF_ONE_PROVIDER, check_options, without_options
 from ..translation.request.parameters import check_single_choice
-from ..values.errors import InvalidRequestError, malformed
+from ..values.errors import InvalidRequestError, importing, malformed
 from ..values.messages import ChatMessage
+from ..values.parts import ToolCall
 from ..values.replies import ChatResponse
 from ..values.usage import Usage
 from .state import RunState
@@ -24,6 +24,9 @@ from .state import RunState
 if TYPE_CHECKING:
     from ..client.client import Client
     from ..translation.option_types import Message, Options
+    from .deferred import DeferredTools
+
+_CONTAINERS = frozenset((dict, list, tuple))
 
 
 @dataclass
@@ -32,9 +35,38 @@ class StepPlan:
     client: Any  # checked by the client's own layer
     prompt: History
     options: Options
-    tools: dict[str, Tool]
+    tools: dict[str, Tool]  # all that a call can reach, deferred ones too
     one_at_a_time: bool
     forbids_calls: bool
+
+
+class _Tools:
+    """A `tools` option, read once for all the steps that have it."""
+
+    def __init__(self, given: Sequence[Any], is_async: bool) -> None:
+        self._given = _copied(list(given))
+        self.listed = read_tools(given)
+        functions = {tool.name: tool for tool in self.listed if isinstance(tool, Tool)}
+        for tool in () if is_async else functions.values():
+            if (inner := unwrapped(tool)) and inner.is_async:
+                raise InvalidRequestError(f"the tool {tool.name} is async, so it needs `await client.arun(...)`")
+        self.deferred: DeferredTools | None = None
+        if any(tool.defer for tool in functions.values()):
+            with importing():
+                from . import deferred
+
+            self.deferred = deferred.DeferredTools(self.listed)
+            functions[self.deferred.finder.name] = self.deferred.finder
+        vendors = [tool for tool in self.listed if isinstance(tool, VendorTool)]
+        self.by_name = {name: Tool(name) for tool in vendors for name in tool.names} | functions
+
+    def is_read_from(self, given: Sequence[Any]) -> bool:
+        """Two equal `Tool`s may differ in their settings, so only dicts are compared by value."""
+        if len(given) != len(self._given):
+            return False
+        return all(
+            new is old or (type(new) is dict and new == old) for new, old in zip(given, self._given, strict=True)
+        )
 
 
 class Planner:
@@ -46,17 +78,20 @@ class Planner:
         self._options = options
         self._with_defaults = settled
         self._deadline = Deadline(settled.get("deadline"))
-        self._tools: list[AnyTool] | None = None
+        self._tools: _Tools | None = None
+        self._latest_tools: _Tools | None = None  # as `before_step` last left them
+        self._is_forcing = read_tool_choice(settled.get("tool_choice") or "auto").mode == "required"
 
     def stop_forcing(self) -> None:
-        if read_tool_choice(self._with_defaults.get("tool_choice") or "auto").mode == "required":
+        if self._is_forcing:
+            self._is_forcing = False
             self._options = self._options | {"tool_choice": "auto"}
             self._with_defaults = self._with_defaults | {"tool_choice": "auto"}
 
     def default_step(self, number: int) -> StepPlan:
         """The step as the run's own options have it."""
         if self._tools is None:
-            self._tools = self._read_tools(self._with_defaults.get("tools") or ())
+            self._tools = self._latest_tools = _Tools(self._with_defaults.get("tools") or (), self._settings.is_async)
         prompt = History(list(self._state.messages))
         return self._plan(number, self._client, prompt, self._options, self._tools)
 
@@ -85,8 +120,10 @@ class Planner:
         check_single_choice(chosen, "run()")
         is_untouched = step.prompt == self._state.messages  # by identity first, so this is quick
         prompt = History(step.prompt) if is_untouched else read_history(step.prompt)
-        tools = self._read_tools(chosen.get("tools") or ())
-        return self._plan(number, step.client, prompt, self._own_options(chosen, step.client), tools)
+        given = chosen.get("tools") or ()
+        if not (self._latest_tools and self._latest_tools.is_read_from(given)):
+            self._latest_tools = _Tools(given, self._settings.is_async)
+        return self._plan(number, step.client, prompt, self._own_options(chosen, step.client), self._latest_tools)
 
     def _own_options(self, chosen: Options, client: Any) -> Options:
         """Another client gets the options as the step shows them. A fallback has defaults of its own."""
@@ -98,22 +135,16 @@ class Planner:
             left_behind -= self._options.keys()
         return without_options(chosen, *left_behind)
 
-    def _plan(self, number: int, client: Any, prompt: History, options: Options, tools: list[Any]) -> StepPlan:
-        functions = {tool.name: tool for tool in tools if isinstance(tool, Tool)}
-        for_the_caller = {name: Tool(name) for tool in tools if isinstance(tool, VendorTool) for name in tool.names}
+    def _plan(self, number: int, client: Any, prompt: History, options: Options, tools: _Tools) -> StepPlan:
         settled = self._with_defaults | options
         one_at_a_time = settled.get("parallel_tool_calls") is False
-        forbids_calls = "tool_choice" in settled and read_tool_choice(settled["tool_choice"] or "auto").mode == "none"
-        by_name = for_the_caller | functions
-        return StepPlan(number, client, prompt, options | {"tools": tools}, by_name, one_at_a_time, forbids_calls)
-
-    def _read_tools(self, given: Sequence[Any]) -> list[AnyTool]:
-        tools = read_tools(given)
-        if not self._settings.is_async:
-            for tool in tools:
-                if isinstance(tool, Tool) and tool.function and Unwrapped(tool.function).is_async:
-                    raise InvalidRequestError(f"the tool {tool.name} is async, so it needs `await client.arun(...)`")
-        return tools
+        forbids_calls, forced = False, None
+        if written := settled.get("tool_choice"):
+            choice = read_tool_choice(written)
+            forbids_calls, forced = choice.mode == "none", choice.name
+        offered: list[Any] = tools.deferred.offered(self._state.messages, forced) if tools.deferred else tools.listed
+        options = options | {"tools": offered}
+        return StepPlan(number, client, prompt, options, tools.by_name, one_at_a_time, forbids_calls)
 
 
 def _copied(value: Any, depth: int = 4) -> Any:
@@ -121,7 +152,7 @@ def _copied(value: Any, depth: int = 4) -> Any:
     if depth and type(value) is dict:
         return {name: _copied(item, depth - 1) for name, item in value.items()}
     if depth and type(value) in (list, tuple):
-        return [_copied(item, depth - 1) for item in value]
+        return [_copied(item, depth - 1) if type(item) in _CONTAINERS else item for item in value]
     return value
 
 
@@ -190,5 +221,6 @@ class RunSettings:
     max_steps: int = 10
     approvals: Mapping[str, bool | str] = field(default_factory=dict)
     before_step: Callable[[Step], object] | None = None
+    around_tool: Callable[[ToolCall, Callable[..., Any]], object] | None = None
     tool_timeout: float | None = None
     is_async: bool = False

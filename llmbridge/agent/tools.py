@@ -12,12 +12,11 @@ from typing import Any
 
 from ..runtime.concurrency import Job, Mailbox, cancel_and_wait, run_blocking, wait_in_time
 from ..runtime.deadline import Deadline
-from ..runtime.flow import Flow, NeedsAsyncError, invoke
+from ..runtime.flow import AsyncDriver, Driver, Flow, NeedsAsyncError, invoke
 from ..tools.context import ToolContext
-from ..tools.definition import Tool
+from ..tools.definition import Tool, unwrapped
 from ..tools.functions import checked_arguments
-from ..tools.unwrapping import Unwrapped
-from ..values.errors import APITimeoutError, BudgetError, ToolError
+from ..values.errors import APITimeoutError, BudgetError, InvalidRequestError, ToolError
 from ..values.json import Json, type_name, writable
 from ..values.media import Media
 from ..values.messages import ChatMessage
@@ -28,6 +27,9 @@ from .steps import RunSettings
 
 _MAX_THREADS = 64
 _CLEANUP_SECONDS = 10.0  # for a cancelled tool's own `finally`
+
+_Keep = Callable[[Any], None]
+_Fail = Callable[[Exception], None]
 
 logger = logging.getLogger("llmbridge")
 
@@ -49,6 +51,8 @@ class ToolExecutor:
         return [run.result for run in list(self._unrecorded) if run.result]
 
     def flow(self) -> Flow[None]:
+        if self._is_alone and not (self._settings.is_async or self._state.is_watched):
+            self._run_here(self._unstarted.popleft())
         while self._unstarted or self._running:
             if self._unstarted and self._has_room_for(self._unstarted[0]):
                 yield from self._start(self._unstarted.popleft())
@@ -59,6 +63,14 @@ class ToolExecutor:
             elif any(run.call is news.call for run in self._running):
                 yield from self._state.emit(news)
 
+    def _run_here(self, run: ToolRun) -> None:
+        """Most steps have one call and no listener, and so need no job and no mailbox."""
+        context = ToolContext(run.call, self._state.messages) if run.context_name else None
+        contextvars.copy_context().run(Driver(run.flow(context, self._settings)).finish)
+        assert run.result is not None
+        self._state.add(run.result, run.call)
+        self._unrecorded.clear()
+
     def _has_room_for(self, run: ToolRun) -> bool:
         return run.is_async or len(self._running) < _MAX_THREADS
 
@@ -68,8 +80,8 @@ class ToolExecutor:
         yield from self._state.notify(ToolStarting(run.call, variables))
         on_report = partial(self._report, run) if self._state.is_iterated and run.context_name else None
         context = ToolContext(run.call, self._state.messages, on_report) if run.context_name else None
-        job = self._running[run] = Job(run.flow(context, settings.tool_timeout), lambda job: self._mailbox.put(run))
-        yield job.start(variables, may_block=self._is_alone and on_report is None)
+        job = self._running[run] = Job(run.flow(context, settings), lambda job: self._mailbox.put(run))
+        yield job.start(variables, may_block=run.is_sequential or (self._is_alone and on_report is None))
 
     def _report(self, run: ToolRun, value: object) -> None:
         if run.result is None:
@@ -77,7 +89,7 @@ class ToolExecutor:
 
     def _end(self, run: ToolRun) -> Flow[None]:
         job = self._running.pop(run)
-        if isinstance(job.error, KeyboardInterrupt | SystemExit | NeedsAsyncError):
+        if isinstance(job.error, KeyboardInterrupt | SystemExit | Exception):
             raise job.error
         if job.error is not None and not job.is_cancellable:
             raise job.error
@@ -122,11 +134,13 @@ class ToolRun:
         self._tool = tool = tools.get(call.name) or Tool(call.name or "unnamed")
         self._arguments: Json = {}
         self._refusal: str | None = None
-        inner = Unwrapped(tool.function) if tool.function else None
+        self.is_sequential = tool.sequential
+        inner = unwrapped(tool)
         self.is_async = bool(inner and inner.is_async)
         self.context_name = inner and inner.context_name
         if call.name not in tools:
-            self.refuse(f"There is no tool named {call.name!r}. The tools are: {', '.join(tools) or 'none'}.")
+            names = ", ".join(name for name, each in tools.items() if not each.defer)
+            self.refuse(f"There is no tool named {call.name!r}. The tools are: {names or 'none'}.")
             return
         try:
             self._arguments = checked_arguments(tool, call)
@@ -151,33 +165,75 @@ class ToolRun:
             self.refuse(self._explain(error))
             return False
 
-    def flow(self, context: ToolContext | None, default_timeout: float | None) -> Flow[None]:
-        """Run the tool, and set `result`."""
-        tool = self._tool
-        if self._refusal is not None or tool.function is None:
+    def flow(self, context: ToolContext | None, settings: RunSettings) -> Flow[None]:
+        """Run the tool, and set `result`. An exception that leaves `around_tool` is raised instead."""
+        seconds = self._tool.timeout or settings.tool_timeout
+        if self._refusal is not None or self._tool.function is None:
             self._end(self.call.result(self._refusal, is_error=True))
+        elif settings.around_tool:
+            yield from self._through(settings.around_tool, context, seconds, settings.is_async)
+        else:
+            try:
+                yield from self._call(self._bound(self._arguments, context), seconds, self._succeed, self.fail)
+            except NeedsAsyncError:
+                raise
+            except Exception as error:
+                self.fail(error)
+
+    def _through(
+        self, around_tool: Callable[..., object], context: ToolContext | None, seconds: float | None, is_async: bool
+    ) -> Flow[None]:
+        coroutines = []
+
+        def proceed(**changed: Any) -> Any:
+            flow = self._value_with(changed, context, seconds)
+            if not is_async:
+                return Driver(flow).finish()
+            coroutines.append(AsyncDriver(flow).finish())
+            return coroutines[-1]
+
+        try:
+            value = yield from invoke("around_tool", around_tool, self.call, proceed)
+        except ToolError as error:
+            self.fail(error)
             return
-        job = self._bound(tool.function, context)
-        seconds = tool.timeout or default_timeout
+        for coroutine in coroutines:
+            if inspect.getcoroutinestate(coroutine) == inspect.CORO_CREATED:  # the model would be told that it ran
+                coroutine.close()
+                raise InvalidRequestError("around_tool did not await proceed(), which arun() needs; make it async")
+        self._succeed(value)
+
+    def _value_with(self, changed: Json, context: ToolContext | None, seconds: float | None) -> Flow[Any]:
+        """What the tool gives, with these arguments in place of the model's."""
+        try:
+            call = ToolCall(self.call.id, self.call.name, self.call.arguments | changed) if changed else self.call
+        except InvalidRequestError as error:
+            raise ToolError(f"invalid arguments: {error.message}") from None
+        values: list[Any] = []
+        yield from self._call(self._bound(checked_arguments(self._tool, call), context), seconds, values.append, _raise)
+        return values[0]
+
+    def _call(self, job: Callable[[], Any], seconds: float | None, keep: _Keep, fail: _Fail) -> Flow[None]:
+        """Give the tool's value to `keep`. `fail` gets what a sync tool raises, and any other failure is raised."""
         deadline = Deadline(seconds)
         try:
-            pending = job() if self.is_async else (yield run_blocking(partial(self._work, job), deadline))
+            pending = job() if self.is_async else (yield run_blocking(partial(_work, job, keep, fail), deadline))
             if pending is not None:
-                value = yield wait_in_time(pending, f"the tool {tool.name}", deadline)
+                value = yield wait_in_time(pending, f"the tool {self.call.name}", deadline)
                 if isinstance(value, Iterator):
                     value = yield run_blocking(partial(list, value), deadline)
-                self._succeed(value)
-        except NeedsAsyncError:
-            raise
-        except Exception as error:
-            if isinstance(error, APITimeoutError) and deadline.has_passed:
-                logger.warning("the tool %r timed out after %g s", tool.name, seconds)
-                error = ToolError(f"The tool {tool.name} timed out after {seconds:g} s. It may have taken effect.")
-            self.fail(error)
+                keep(value)
+        except APITimeoutError:
+            if not deadline.has_passed:
+                raise
+            logger.warning("the tool %r timed out after %g s", self.call.name, seconds)
+            why = f"The tool {self.call.name} timed out after {seconds:g} s. It may have taken effect."
+            raise ToolError(why) from None
 
-    def _bound(self, function: Callable[..., Any], context: ToolContext | None) -> Callable[[], Any]:
-        signature = self._tool.signature
-        positional, keywords = signature.split(self._arguments) if signature else ([], dict(self._arguments))
+    def _bound(self, arguments: Json, context: ToolContext | None) -> Callable[[], Any]:
+        function, signature = self._tool.function, self._tool.signature
+        assert function is not None
+        positional, keywords = signature.split(arguments) if signature else ([], dict(arguments))
         if self.context_name:
             parameters = inspect.signature(function).parameters.values()
             by_position = [each.name for each in parameters if each.kind is each.POSITIONAL_ONLY]
@@ -186,17 +242,6 @@ class ToolRun:
             else:
                 keywords[self.context_name] = context
         return partial(function, *positional, **keywords)
-
-    def _work(self, job: Callable[[], Any]) -> Any:
-        """A sync tool ends here, in its own thread, so that its result is kept even if nobody waits any more."""
-        try:
-            value = job()
-            if inspect.isawaitable(value):
-                return value
-            self._succeed(list(value) if isinstance(value, Iterator) else value)  # a generator's work is still to do
-        except Exception as error:
-            self.fail(error)
-        return None
 
     def _succeed(self, value: Any) -> None:
         try:
@@ -219,6 +264,25 @@ class ToolRun:
             return f"The tool {self.call.name} stopped before its end, as the budget was spent."
         logger.error("the tool %r failed", self.call.name, exc_info=error)
         return f"The tool {self.call.name} failed."
+
+
+def _work(job: Callable[[], Any], keep: _Keep, fail: _Fail) -> Any:
+    """A sync tool ends here, in its own thread, so that its result is kept even if nobody waits any more."""
+    try:
+        value = job()
+        if type(value) is str:  # most are, and the tests below are slow
+            keep(value)
+        elif inspect.isawaitable(value):
+            return value
+        else:
+            keep(list(value) if isinstance(value, Iterator) else value)  # a generator's work is still to do
+    except Exception as error:
+        fail(error)
+    return None
+
+
+def _raise(error: Exception) -> None:
+    raise error
 
 
 def _sendable(value: Any) -> Any:

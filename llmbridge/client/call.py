@@ -16,7 +16,7 @@ from ..values.events import closing_events
 from ..values.replies import ChatResponse
 from ..values.usage import total_usage
 from .attempts import Attempts
-from .operation import CallState, Plan
+from .operation import CallState, Plan, T
 from .operations.chat import Chat
 from .route import Route
 
@@ -28,6 +28,12 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger("llmbridge")
 _COOLDOWN_SECONDS = 30.0
+
+
+def metered(flow: Flow[T], plan: Plan) -> Flow[T]:
+    """The flow as if it were in the block of the plan's `meter`."""
+    meter: Any = plan.options.get("meter")
+    return CapturedGates(meter).around(flow) if meter else flow
 
 
 class Cooldowns:
@@ -74,7 +80,7 @@ class FallbackChain:
             return None
         from .telemetry import Trace
 
-        return Trace()
+        return Trace(has_content=self.first.settings.trace == "content")
 
 
 class _Candidate:
@@ -125,7 +131,9 @@ class ChatCall:
     def flow(self, trace: Trace | None = None) -> Flow[ChatResponse[Any]]:
         """`trace` is that of the run that the call is a step of."""
         trace = trace or self._chain.trace()
-        flow = trace.call(self._flow(), self._chain.first.plan(self._options)) if trace else self._flow()
+        flow = self._flow()
+        if trace:
+            flow = trace.call(flow, self._chain.first.plan(self._options), self._state.history.messages)
         is_read_later = self._state.delivered_events is not None and self._state.step is None
         return CapturedGates().around(flow) if is_read_later else flow
 
@@ -149,7 +157,7 @@ class ChatCall:
                 refusal = yield from check_vision(candidate.route, candidate.plan, self._state.history.messages)
             chat = self._chat = self._chat_for(candidate, has_fallbacks)
             attempts = Attempts(candidate.route, chat)
-            outcome = refusal or (yield from attempts.flow())
+            outcome = refusal or (yield from metered(attempts.flow(), candidate.plan))
             if isinstance(outcome, ChatResponse):
                 break
             is_late = candidate.plan.deadline.has_passed
@@ -205,6 +213,8 @@ class ChatCall:
         candidates = [_Candidate(0, first, plan)]
         if fallbacks:
             inherited = without_options(self._options, *OPTIONS_OF_ONE_PROVIDER)
+            if "meter" in plan.options:  # even as a default, a budget holds for the whole call
+                inherited["meter"] = plan.options["meter"]
             for rank, route in enumerate(fallbacks, 1):
                 candidates.append(_Candidate(rank, route, route.plan(inherited, plan.deadline)))
             candidates.sort(key=lambda candidate: self._chain.cooldowns.is_cooling(candidate.plan))

@@ -16,7 +16,7 @@ from ..translation.request.parameters import check_single_choice
 from ..translation.request.prepare import RenderedRequest, RequestInputs
 from ..values.errors import importing, malformed
 from ..values.replies import ChatResponse, PreparedRequest, T
-from .call import ChatCall, Cooldowns, FallbackChain
+from .call import ChatCall, Cooldowns, FallbackChain, metered
 from .learning import LearnedRules
 from .operation import CallState, Plan
 from .route import Route, Sender
@@ -163,7 +163,7 @@ class Core:
             return BatchMethods(self.route.with_context(copy_context()), options, method)
 
     def _traced(self, name: str, plan: Plan, flow: Flow[T]) -> Flow[T]:
-        trace = self.chain.trace()
+        trace, flow = self.chain.trace(), metered(flow, plan)
         return trace.operation(name, flow, plan.target) if trace else flow
 
 

@@ -46,6 +46,8 @@ class Running(Listening, total=False):
     """Gets each new message of the history, and finishes before the run goes on."""
     before_step: Callable[[Step], object] | None
     """Gets a `Step` before each request, to change it or to stop the run."""
+    around_tool: Callable[[ToolCall, Callable[..., Any]], object] | None
+    """Gets each call and `proceed`, which runs its tool. What it returns is the call's result."""
     tool_timeout: float | None
     """Seconds to wait for a tool that has no timeout of its own."""
     max_steps: int | None
@@ -92,7 +94,7 @@ class ClientArguments(TypedDict, Generic[C], total=False):
     on_overflow: Literal["raise", "trim", "compact"]
     profile: ModelProfile | None
     on_attempt: Callable[[Attempt], object] | None
-    trace: bool
+    trace: bool | Literal["content"]
     rate_limit: RateLimit | None
     response_cache: str | os.PathLike[str] | ResponseCache | None
     http_client: httpx.Client | None

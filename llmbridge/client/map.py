@@ -54,7 +54,8 @@ class Map:
         self._total = len(requests) if isinstance(requests, Sized) else None
         self._progress: Progress | None = None
         self._has_rows = True
-        self._captured = CapturedGates()
+        meter: Any = chain.first.plan(self._options).options.get("meter")
+        self._captured = CapturedGates(meter)
         self._input_error: Exception | None = None  # raised once the running rows have been given
 
     def pairs(self) -> Generator[Pair, None, None]:

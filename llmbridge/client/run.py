@@ -22,7 +22,7 @@ from ..values.events import Event
 from ..values.messages import ChatMessage
 from ..values.replies import ChatResponse, RunResult, T, bills_of
 from ..values.run_events import RunDone, RunEvent
-from .call import ChatCall
+from .call import ChatCall, metered
 from .core import core_of
 from .operation import CallState, RunContext
 from .streams import EVERY_KIND, Callbacks
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from ..translation.option_types import Messages
 
 _SECONDS_TO_STORE = 5.0  # for an async `on_message`, once its run is cancelled
-_CONTROLS = ("max_steps", "approvals", "before_step", "tool_timeout")
+_CONTROLS = ("max_steps", "approvals", "before_step", "around_tool", "tool_timeout")
 
 
 class Run:
@@ -61,7 +61,8 @@ class Run:
         self._listens = EVERY_KIND if is_iterated else heard
 
         self._run_state = run_state = RunState(read_history(messages).messages, is_iterated)
-        run_state.listeners.append(self._call_back)
+        if has_callbacks or "on_message" in keywords:
+            run_state.listeners.append(self._call_back)
         self._unfinished: ChatCall | None = None
         self.step = RunContext(run_state.messages, run_state.call_ids)
         self.step.may_restart = is_iterated and not heard
@@ -72,7 +73,8 @@ class Run:
 
     def flow(self) -> Flow[RunResult[Any]]:
         flow = self.agent.flow()
-        flow = self._trace.run(flow, self._plan.target, self._run_state) if self._trace else flow
+        flow = self._trace.run(flow, self._plan, self._run_state) if self._trace else flow
+        flow = metered(flow, self._plan)  # around the tools too, so that the meter counts what they ask
         return CapturedGates().around(flow) if self._run_state.is_iterated else flow
 
     def partial(self) -> ChatResponse[Any] | None:

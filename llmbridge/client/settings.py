@@ -55,6 +55,7 @@ _CHECKS = {
     "on_overflow": OptionCheck('"raise", "trim" or "compact"', lambda value: value in ("raise", "trim", "compact")),
     "profile": _optional("a ModelProfile", lambda value: isinstance(value, ModelProfile)),
     "on_attempt": _optional("a function", callable),
+    "trace": _optional('True, False or "content"', lambda value: value in (True, False, "content")),
     "rate_limit": _optional("a RateLimit", lambda value: isinstance(value, Gate)),
 }
 
@@ -79,7 +80,7 @@ class Settings(FrozenRecord):
     on_overflow: Literal["raise", "trim", "compact"]
     profile: ModelProfile | None
     on_attempt: Callable[[Attempt], object] | None
-    trace: bool
+    trace: bool | Literal["content"]
     rate_limit: RateLimit | None
     response_cache: ResponseCache | None
     http_client: httpx.Client | None

@@ -24,6 +24,7 @@ class McpServer:
         prefix: Names each tool `prefix_name`, which keeps apart the tools of several servers.
         needs_approval: A bool for all tools, or a function that is given each as an `mcp.types.Tool`.
         timeout: Seconds for the server to start, and for each call. None sets no limit.
+        defer: A run keeps the tools out of the request until the model has searched for them.
     """
 
     def __init__(
@@ -35,6 +36,7 @@ class McpServer:
         prefix: str | None = None,
         needs_approval: bool | Callable[[mcp.types.Tool], object] = False,
         timeout: float | None = 60,
+        defer: bool = False,
     ) -> None:
         try:
             from .session import Session
@@ -50,6 +52,9 @@ class McpServer:
             raise ConfigurationError(f"prefix must be a string; got {short_repr(prefix)}")
         if not (isinstance(needs_approval, bool) or callable(needs_approval)):
             raise ConfigurationError(f"needs_approval must be a bool or a function; got {short_repr(needs_approval)}")
+        if not isinstance(defer, bool):
+            raise ConfigurationError(f"defer must be True or False; got {short_repr(defer)}")
+        self._defer = defer
         self._transport = transport = transport_to(target, env, headers)
         self._new_session: Callable[[], Session] = lambda: Session(transport, timeout)
         self._session: Session | None = None
@@ -105,4 +110,5 @@ class McpServer:
             listed.input_schema,
             function,
             needs_approval=bool(rule(listed)) if callable(rule) else rule,
+            defer=self._defer,
         )

@@ -12,7 +12,7 @@ from ..schema.walk import UNUSABLE, memoized, refusal
 from ..values.errors import ConfigurationError, ToolError
 from ..values.json import Json, dumps
 from ..values.parts import ToolCall
-from .definition import Tool
+from .definition import Tool, unwrapped
 from .signature import Signature
 from .unwrapping import Unwrapped
 
@@ -78,6 +78,6 @@ def checked_arguments(tool: Tool, call: ToolCall) -> Json:
         raise refusal(f"the schema of the tool {tool.name!r}", error) from None
     if found:
         raise ToolError(f"invalid arguments: {'; '.join(found)}")
-    if tool.function and (bound := Unwrapped(tool.function).bound_names & arguments.keys()):
+    if (inner := unwrapped(tool)) and (bound := inner.bound_names & arguments.keys()):
         raise ToolError(f"invalid arguments: {', '.join(sorted(bound))} cannot be set")
     return arguments

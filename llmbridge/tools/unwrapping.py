@@ -17,6 +17,7 @@ class Unwrapped:
     """The plain function inside a callable, and what the layers around it supply."""
 
     def __init__(self, function: Any) -> None:
+        self.outermost = function
         self.settings: dict[str, Any] = {}
         self.bound_count = 0
         self.bound_names: set[str] = set()
@@ -51,6 +52,9 @@ class Unwrapped:
         self.context_name = self._find_context()
         if self.context_name:
             self.bound_names.add(self.context_name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Unwrapped, (self.outermost,)  # pickle finds a function by its name, which a decorator has taken
 
     def _find_context(self) -> str | None:
         """The parameter that takes a ToolContext. Its hint may be a string, and name what only type checkers import."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from decimal import Decimal
 from typing import Any, Literal, Protocol
 
 import httpx
@@ -12,6 +13,13 @@ from ..tools.definition import Tool
 from ..tools.web_search import WebSearch
 from ..values.messages import ChatMessage
 from ..values.replies import ChatResponse
+
+
+class Meter(Protocol):
+    """`llmbridge.Meter` by its shape, since this layer cannot import it."""
+
+    max_cost: Decimal | None
+    max_tokens: int | None
 
 
 class CommonOptions(TypedDict, total=False):
@@ -62,6 +70,8 @@ class CommonOptions(TypedDict, total=False):
     """Seconds for the whole call, with its retries and fallbacks."""
     max_context_tokens: int | None
     """A longer request counts as an overflow before it is sent."""
+    meter: Meter | None
+    """Counts and limits this call, and all that its tools ask, with no `with` block."""
     sample: int | None
     """Tells repeated draws of one request apart in a `response_cache`; by default 0. It is never sent."""
 

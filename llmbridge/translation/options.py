@@ -123,6 +123,7 @@ CALL_OPTIONS: dict[str, OptionCheck] = {
     "timeout": OptionCheck("seconds above 0, or an httpx.Timeout", is_timeout),
     "deadline": _SECONDS,
     "max_context_tokens": _POSITIVE,
+    "meter": OptionCheck("a Meter", lambda value: hasattr(value, "count_once") and hasattr(value, "max_cost")),
     "sample": _COUNT,
 }
 OPTIONS_OF_ONE_PROVIDER = ("model", "headers")  # they never follow a change to another
@@ -132,6 +133,7 @@ RUN_OPTIONS = STREAM_OPTIONS | {
     "on_tool_result": _FUNCTION,
     "on_message": _FUNCTION,
     "before_step": _FUNCTION,
+    "around_tool": _FUNCTION,
     "tool_timeout": _SECONDS,
     "max_steps": _POSITIVE,
     "approvals": OptionCheck("a dict from call ids to True, False or a reason", _is_mapping_of(bool | str)),

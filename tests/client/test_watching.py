@@ -1,5 +1,6 @@
 """Attempts, logs, spans and cost."""
 
+import json
 import logging
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from llmbridge import ServerError
+from llmbridge import ChatMessage, Image, ServerError
 from tests.support.server import refuse
 from tests.support.wires import ANTHROPIC, CHAT, GEMINI, Reply
 
@@ -149,3 +150,24 @@ async def test_an_async_on_attempt_is_awaited(server):
 
     await server.client(CHAT, on_attempt=record).achat("Hello.")
     assert numbers == [1]
+
+
+async def test_content_is_traced_on_request_without_bytes_or_signatures(server, mode, spans):
+    def tide(port: str):
+        return "High."
+
+    server.script(Reply(thinking="Hm.", calls=[("c1", "tide", {"port": "Brest"})]), "Sail.")
+    question = ChatMessage("user", ["When?", Image(data=b"\x89PNG chart")])
+    await mode(server.client(ANTHROPIC, trace="content").run, [question], tools=[tide], system="Be brief.")
+    first, call, last, run = (span.attributes for span in spans())
+    picture = {"type": "blob", "content": "", "modality": "image", "mime_type": "image/png"}
+    asked = {"role": "user", "parts": [{"type": "text", "content": "When?"}, picture]}
+    used = {"type": "tool_call", "id": "c1", "name": "tide", "arguments": {"port": "Brest"}}
+    called = {"role": "assistant", "parts": [{"type": "reasoning", "content": "Hm."}, used]}
+    told = {"role": "tool", "parts": [{"type": "tool_call_response", "id": "c1", "response": "High."}]}
+    assert json.loads(first["gen_ai.system_instructions"]) == [{"type": "text", "content": "Be brief."}]
+    assert json.loads(first["gen_ai.output.messages"]) == [called | {"finish_reason": "tool_call"}]
+    assert json.loads(last["gen_ai.input.messages"]) == [asked, called, told]
+    assert json.loads(call["gen_ai.tool.call.arguments"]) == {"port": "Brest"}
+    assert call["gen_ai.tool.call.result"] == "High."
+    assert json.loads(run["gen_ai.input.messages"]) == [asked] and "Sail." in run["gen_ai.output.messages"]

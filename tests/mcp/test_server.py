@@ -291,3 +291,13 @@ def test_without_the_extra_the_error_names_it():
     program = "import sys; sys.modules['mcp'] = None; from llmbridge.mcp import McpServer; McpServer(['serve'])"
     failed = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert "ConfigurationError: McpServer needs the `mcp` extra" in failed.stderr
+
+
+async def test_a_servers_tools_can_be_deferred(user):
+    name = NAMES[0]
+    client = FakeClient(ToolCall("f1", "find_tools", {"query": name}), "Done.")
+
+    async with user.use(McpServer(harbour, defer=True)) as server:
+        await user.mode(client.run, "Go.", tools=server.tools)
+    before, after = ([tool.name for tool in call.options["tools"]] for call in client.calls)
+    assert (before, after[:2]) == (["find_tools"], ["find_tools", name])

@@ -117,8 +117,9 @@ class CapturedGates:
 
     __slots__ = ("_gates",)
 
-    def __init__(self) -> None:
-        self._gates = ACTIVE_GATES.get()
+    def __init__(self, meter: Gate | None = None) -> None:
+        """`meter` is the call's own option, which counts as if the call were made in its block."""
+        self._gates = (*ACTIVE_GATES.get(), meter) if meter else ACTIVE_GATES.get()
 
     def around(self, flow: Flow[T]) -> Flow[T]:
         """The flow with these gates open in its steps and its waits, and so in its tools and callbacks."""
