@@ -10,12 +10,13 @@ import warnings
 from collections.abc import Sequence
 
 from ..adapters import PROTOCOLS
+from ..catalog.rules import EFFORTS
 from ..values.errors import LlmError
 from ..version import __version__
 from .chat import chat
 from .commands import convert, models, providers
 from .doctor import doctor
-from .map import count, dollars, map_rows
+from .map import count, dollars, encoding, map_rows
 from .terminal import NoteHandler, UsageError, note, report, silence
 
 FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
@@ -82,11 +83,20 @@ def _parser() -> argparse.ArgumentParser:
     option("--dry-run", action="store_true", help="print the request, and send nothing")
 
     option = added["map"].add_argument
-    option("input", metavar="INPUT", help="a JSON object on each line, with prompt or messages, and an id")
-    option("--output", required=True, metavar="FILE", help="gets a line for each row; rows that it answers are skipped")
+    option("input", metavar="INPUT", help="CSV, JSON Lines or a JSON array; - is standard input")
+    option("--output", metavar="FILE", help="JSON Lines, a .csv, or - for standard output; answered rows are skipped")
+    option("--template", metavar="TEXT", help="each row's prompt, with {column} filled in; default: its prompt")
+    option("--id", metavar="COLUMN", help="what tells rows apart; default: id, or else the row's number")
+    option("--encoding", type=encoding, metavar="NAME", help="the input's, if it is neither UTF-8 nor UTF-16")
     option("--system", metavar="TEXT", help="a system message for every row")
     option("--schema", metavar="FILE", help="a JSON Schema that every answer must match")
     option("--max-tokens", type=count, metavar="N", help="the most tokens in an answer")
+    option("--temperature", type=float, metavar="NUMBER", help="how freely the model chooses its words")
+    option("--seed", type=int, metavar="N", help="asks for answers that can be repeated")
+    option("--reasoning", choices=EFFORTS, metavar="EFFORT", help=", ".join(EFFORTS))
+    option("--cache", metavar="FILE", help="keeps the replies in this SQLite file, so that none is paid for twice")
+    option("--batch", action="store_true", help="go through the provider's batches, at half price; needs --cache")
+    option("--dry-run", action="store_true", help="print the rows' number, the first request and the estimate")
     option("--concurrency", type=count, default=64, metavar="N", help="the most rows at once; default: %(default)s")
     option("--max-cost", type=dollars, metavar="DOLLARS", help="send no more rows once this run has spent so much")
 

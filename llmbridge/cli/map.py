@@ -6,68 +6,143 @@ import argparse
 import contextlib
 import dataclasses
 import hashlib
+import itertools
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
+from ..client.client import Client
 from ..runtime.limits.meter import Meter
+from ..runtime.progress import Progress
 from ..values.errors import BudgetError, ConfigurationError, InvalidOutputError, InvalidRequestError, LlmError
 from ..values.replies import ChatResponse
-from .map_files import AnswerFile, Row, RowFile, id_key
-from .terminal import UsageError, client_for, note
+from .map_csv import Sheet
+from .map_files import AnswerFile, id_key, last_lines
+from .map_input import Row, RowFile
+from .terminal import UsageError, client_for, note, show, show_json
 
-_BAR = "{percentage:3.0f}%|{bar}| {desc}, {rate_noinv_fmt}, {remaining} left"
+_GUESSED_OUTPUT_TOKENS = 200
 
 
 def map_rows(arguments: argparse.Namespace) -> int:
     """Ask a model about each row of a file. Run it again to go on where it stopped."""
-    source, target = Path(arguments.input).expanduser(), Path(arguments.output).expanduser()
-    if target.is_file() and target.samefile(source):
-        raise UsageError("--output is the input file: choose another")
+    source, target, cache = _paths(arguments)
     options = _options(arguments)
+    sheet = Sheet(target, options.get("response_format")) if target and target.suffix.lower() == ".csv" else None
+    record = sheet.record if sheet else target
+    beside = {"the record of --output": record} if sheet else {}
+    _check_apart({"INPUT": source, "--output": target, "--cache": cache, **beside})
     with ExitStack() as opened:
-        client = opened.enter_context(client_for(arguments))
-        rows = opened.enter_context(closing(RowFile(source)))
-        keys = rows.check().keys()
-        answers = opened.enter_context(closing(AnswerFile(target)))
+        is_cached = cache and (cache.exists() or not arguments.dry_run)
+        client = opened.enter_context(client_for(arguments, **{"response_cache": cache} if is_cached else {}))
+        rows = opened.enter_context(closing(RowFile(source, arguments.encoding, arguments.template, arguments.id)))
+        total = rows.check()
         settings = {"provider": client.provider, "model": client.model, **options}
+        if arguments.batch:
+            options["batch"] = True
+        if arguments.dry_run:
+            lines = last_lines(record) if record and record.is_file() else {}
+            digests = {key: digest for key, (_, is_answered, digest) in lines.items() if is_answered}
+            _dry_run(client, rows, total, _already_answered(rows, digests, settings), options)
+            return 0
+        answers = opened.enter_context(closing(AnswerFile(record)))
         done = _already_answered(rows, answers.resume(), settings)
+        if sheet:
+            opened.callback(_write_sheet, sheet, rows, settings)  # however the run ends
         meter = opened.enter_context(Meter(max_cost=arguments.max_cost))
-        queue = _Queue((row for row in rows if id_key(row.id) not in done), answers)
-        progress = opened.enter_context(closing(Progress(len(keys), len(done), meter)))
+        waiting = (row for row in rows if id_key(row.id) not in done)
+        queue = _Queue(waiting, None if arguments.batch else answers, settings)
+        progress = opened.enter_context(closing(_Report(total, len(done), meter)))
         try:
             while queue.next_row:
                 with closing(client.map(queue.admitted(), concurrency=arguments.concurrency, **options)) as outcomes:
                     for position, outcome in outcomes:
-                        row = queue.under_way.pop(position)
-                        progress.add(row.line, _save(answers, row, _digest(row, settings), outcome))
-        except BudgetError:
+                        line, row_id, digest = queue.under_way.pop(position)
+                        progress.add_row(line, _save(answers, row_id, digest, outcome))
+        except BudgetError as error:
             hint = "The limit is for one run, so the next may spend as much again."
-            raise BudgetError(f"--max-cost {arguments.max_cost:g} is reached", hint=hint) from None
+            why = f": {error.message}" if arguments.batch else ""
+            raise BudgetError(f"--max-cost {arguments.max_cost:g} is reached{why}", hint=hint) from None
     return 1 if progress.failed else 0
 
 
-class _Queue:
-    """The rows that are still to ask. One is let through only when the output has room for its answer."""
+def _paths(arguments: argparse.Namespace) -> list[Path | None]:
+    """The input, the output and the cache. A dash, like a flag that is not given, is None."""
+    if not (arguments.output or arguments.dry_run):
+        raise UsageError("--output is required: name a .jsonl or .csv file, or - for standard output")
+    if arguments.batch and not (arguments.cache or arguments.dry_run):
+        raise UsageError("--batch needs --cache FILE, which keeps the batches' ids so that none is paid for twice")
+    given = (arguments.input, arguments.output, arguments.cache)
+    return [None if name in (None, "-") else Path(name).expanduser() for name in given]
 
-    def __init__(self, rows: Iterator[Row], answers: AnswerFile) -> None:
-        self._rows, self._answers = rows, answers
+
+def _check_apart(paths: dict[str, Path | None]) -> None:
+    given = [(name, path) for name, path in paths.items() if path and (path.is_file() or not path.exists())]
+    for (name, path), (other_name, other) in itertools.combinations(given, 2):
+        if path.samefile(other) if path.exists() and other.exists() else path.resolve() == other.resolve():
+            what = "the input file" if name == "INPUT" else f"the file of {name}"
+            raise UsageError(f"{other_name} is {what}: choose another")
+
+
+def _dry_run(client: Client, rows: RowFile, total: int, done: set[str], options: dict[str, Any]) -> None:
+    def waiting() -> Iterator[Any]:
+        return (row.messages for row in rows if id_key(row.id) not in done)
+
+    faulty = sum(isinstance(messages, LlmError) for messages in waiting())
+    show(f"Rows: {total:,}, of which {len(done):,} are answered and {faulty:,} have no prompt")
+    if first := next((messages for messages in waiting() if not isinstance(messages, LlmError)), None):
+        request = client.prepare(first, **{name: value for name, value in options.items() if name != "batch"})
+        show(f"The first request, to {request.url}:")
+        show_json(request.body)
+    output_tokens = options.get("max_tokens", _GUESSED_OUTPUT_TOKENS)
+    estimate = client.estimate(waiting(), output_tokens=output_tokens, **options)
+    try:
+        price = "the model has no price" if (cost := estimate.cost()) is None else f"${cost:,.4f}"
+    except ConfigurationError as error:
+        price = error.message
+    show(f"Requests to send: {estimate.requests:,}, with about {estimate.usage.input_tokens:,} tokens of input")
+    show(f"Estimate, if each answer has {output_tokens:,} tokens (--max-tokens): {price}")
+
+
+def _write_sheet(sheet: Sheet, rows: RowFile, settings: dict[str, Any]) -> None:
+    lines = last_lines(sheet.record)
+    with sheet.record.open("rb") as record:
+
+        def answer_to(row: Row) -> Any:
+            offset, _, digest = lines.get(id_key(row.id), (0, False, ""))
+            if digest not in (None, _digest(row, settings)):  # it answers another request
+                return None
+            record.seek(offset)
+            return json.loads(record.readline())
+
+        for row in rows if "response_format" in settings else ():
+            sheet.note_fields(answer_to(row) or {})
+        table = ((row.cells or map(row.fields.get, rows.columns), answer_to(row)) for row in rows)
+        sheet.write(rows.columns, rows.header.separator if rows.header else ",", table)
+
+
+class _Queue:
+    """The rows that are still to ask. One is let through only when `answers`, if given, has room for its answer."""
+
+    def __init__(self, rows: Iterator[Row], answers: AnswerFile | None, settings: dict[str, Any]) -> None:
+        self._rows, self._answers, self._settings = rows, answers, settings
         self.next_row = next(rows, None)
-        self.under_way: dict[int, Row] = {}  # by position, which is how `map` knows a row
+        self.under_way: dict[int, tuple[int, str | int, str]] = {}  # the line, id and digest, by `map`'s key
 
     def admitted(self) -> Iterator[Any]:
         """The rows' messages. It ends early when room is short, and is called again once no row is under way."""
         position = 0
         while row := self.next_row:
             try:
-                self._answers.reserve(len(self.under_way) + 1)
+                if self._answers:
+                    self._answers.reserve(len(self.under_way) + 1)
             except OSError:
                 if self.under_way:
                     return
                 raise
-            self.under_way[position] = row
+            self.under_way[position] = row.line, row.id, _digest(row, self._settings)
             self.next_row, position = next(self._rows, None), position + 1
             yield row.messages
 
@@ -75,6 +150,7 @@ class _Queue:
 def _digest(row: Row, settings: dict[str, Any]) -> str:
     """What tells one request from another. Outputs store it, so a change here has every row paid for again."""
     messages = [{"role": "user", "content": row.messages}] if isinstance(row.messages, str) else row.messages
+    messages = None if isinstance(messages, LlmError) else messages
     request = json.dumps({"messages": messages, **settings}, sort_keys=True, ensure_ascii=False, separators=(",", ":"))
     return hashlib.sha256(request.encode(errors="surrogatepass")).hexdigest()[:32]
 
@@ -98,15 +174,17 @@ def _already_answered(rows: Iterable[Row], digests: dict[str, str | None], setti
     return done
 
 
-def _save(answers: AnswerFile, row: Row, digest: str, outcome: ChatResponse[Any] | LlmError) -> LlmError | None:
+def _save(
+    answers: AnswerFile, row_id: str | int, digest: str, outcome: ChatResponse[Any] | LlmError
+) -> LlmError | None:
     """Write the row's line, and give its error if it has one."""
     if not isinstance(outcome, LlmError):
         try:
-            answers.add(row.id, digest, _fields(outcome))
+            answers.add(row_id, digest, _fields(outcome))
             return None
         except ValueError:
             outcome = InvalidOutputError("the answer holds a number that is out of range", partial=outcome)
-    answers.add(row.id, digest, _fields(outcome))
+    answers.add(row_id, digest, _fields(outcome))
     return outcome
 
 
@@ -125,9 +203,18 @@ def dollars(text: str) -> float:
     raise argparse.ArgumentTypeError(f"must be US dollars, such as 2.50; got {text!r}")
 
 
+def encoding(name: str) -> str:
+    try:
+        b"a".decode(name, "ignore")
+    except LookupError:
+        raise argparse.ArgumentTypeError(f"must be a text encoding, such as cp1252; got {name!r}") from None
+    return name
+
+
 def _options(arguments: argparse.Namespace) -> dict[str, Any]:
     schema = _read_schema(Path(arguments.schema).expanduser()) if arguments.schema else None
     given = {"system": arguments.system, "max_tokens": arguments.max_tokens, "response_format": schema}
+    given |= {name: getattr(arguments, name) for name in ("temperature", "seed", "reasoning")}
     return {name: value for name, value in given.items() if value is not None}
 
 
@@ -165,45 +252,27 @@ def _fields(outcome: ChatResponse[Any] | LlmError) -> dict[str, Any]:
     }
 
 
-class Progress:
+class _Report(Progress):
+    """The bar on a terminal, and the summary at the end."""
+
     def __init__(self, total: int, done_before: int, meter: Meter) -> None:
-        from tqdm import tqdm
-
-        self._total, self._done_before, self._meter = total, done_before, meter
-        self.done, self.failed = done_before, 0
+        self._done_before, self._meter = done_before, meter
         self._first_failure = ""
-        self._bar = tqdm(
-            desc=self._counts(),
-            total=total,
-            initial=done_before,
-            unit=" rows",
-            bar_format=_BAR,
-            smoothing=0.05,
-            miniters=1,
-            dynamic_ncols=True,
-            leave=False,
-            disable=None,  # unless standard error is a terminal
-        )
+        super().__init__(total, "rows", done_before, is_transient=True)
 
-    def add(self, line: int, error: LlmError | None) -> None:
-        self.done += error is None
-        self.failed += error is not None
+    def add_row(self, line: int, error: LlmError | None) -> None:
         if error and not self._first_failure:
             self._first_failure = f"the first row that failed is on line {line}: {error}"
-        self._bar.set_description_str(self._counts(), refresh=False)
-        self._bar.update()
+        self.add(error is None, error is not None)
 
     def close(self) -> None:
-        self._bar.close()
+        super().close()
         earlier = f" ({self._done_before:,} were done before)" if self._done_before else ""
-        note(self._counts() + earlier)
+        note(f"{self}{earlier}")
         if self._first_failure:
             note(self._first_failure)
-        if self.done < self._total:
+        if self.done != self.total:
             note("Run the same command again for the rest.")
-
-    def _counts(self) -> str:
-        return f"{self.done:,} of {self._total:,} done, {self.failed:,} failed, {self._spent()}"
 
     def _spent(self) -> str:
         with contextlib.suppress(ConfigurationError):  # list prices need an extra

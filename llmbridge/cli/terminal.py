@@ -17,9 +17,9 @@ class UsageError(Exception):
     """The command line is wrong."""
 
 
-def client_for(arguments: argparse.Namespace) -> Client:
+def client_for(arguments: argparse.Namespace, **more: object) -> Client:
     flags = {name: getattr(arguments, name, None) for name in ("base_url", "region", "project", "base_model")}
-    return Client(getattr(arguments, "provider", None), **flags)  # type: ignore[arg-type]
+    return Client(getattr(arguments, "provider", None), **flags | more)  # type: ignore[arg-type]
 
 
 def show(text: str, end: str = "\n") -> None:

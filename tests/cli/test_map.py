@@ -86,7 +86,7 @@ def test_only_failed_rows_are_tried_again(job):
     [
         (b'{"prompt": "b"', "not valid JSON"),
         (b'{"id": "1", "prompt": "b"}', "also that of line 1"),
-        (b'{"text": "b"}', "prompt or messages"),
+        (b'{"prompt": "b", "messages": ["c"]}', "prompt or messages"),
         (b'{"prompt": 7}', "prompt must be"),
         (b'{"messages": [{"role": "king", "content": "b"}]}', "king"),
         (b'{"id": [], "prompt": "b"}', "id must be"),
