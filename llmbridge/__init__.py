@@ -55,7 +55,7 @@ if TYPE_CHECKING:
     from .translation.option_types import Message, Messages, Options
     from .values.annotations import Citation, Logprob
     from .values.pricing import Price
-    from .values.results import Batch, Embeddings, TokenCount
+    from .values.results import Batch, Embeddings, Estimate, TokenCount
     from .values.run_events import RunDone, RunEvent, StepRestart, StepStart, ToolRunEnd, ToolRunProgress, ToolRunStart
 
 __all__ = [
@@ -81,6 +81,7 @@ __all__ = [
     "Done",
     "EmbeddingFormat",
     "Embeddings",
+    "Estimate",
     "Event",
     "File",
     "Image",
@@ -163,7 +164,7 @@ _LATE_EXPORTS = {
     ".translation.option_types": "Message Messages Options",
     ".values.annotations": "Citation Logprob",
     ".values.pricing": "Price",
-    ".values.results": "Batch Embeddings TokenCount",
+    ".values.results": "Batch Embeddings Estimate TokenCount",
     ".values.run_events": "RunDone RunEvent StepRestart StepStart ToolRunEnd ToolRunProgress ToolRunStart",
 }
 

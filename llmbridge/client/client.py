@@ -14,7 +14,6 @@ from collections.abc import (
     Mapping,
     Sequence,
 )
-from contextvars import copy_context
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 import httpx
@@ -37,7 +36,7 @@ if TYPE_CHECKING:
     from ..runtime.cache.store import ResponseCache
     from ..runtime.limits.rate_limit import RateLimit
     from ..translation.option_types import Messages, Options
-    from ..values.results import Batch, Embeddings, TokenCount
+    from ..values.results import Batch, Embeddings, Estimate, TokenCount
     from .keywords import ClientArguments, RunOptions, StreamOptions, TypedOptions, TypedRunOptions, TypedStreamOptions
     from .rows import Requests
     from .run import AsyncRunStream, Run, RunStream
@@ -250,15 +249,14 @@ class Client:
         """One `chat` for each item, at the provider's rate limit. Gives `(key, reply or error)` as calls end.
 
         An error that every row would meet, such as a wrong key, is raised after the replies that are paid for.
+        It takes the keywords in `Options` and `Mapped`.
 
         Args:
             requests: A mapping, a pandas Series, or any iterable, whose keys are then positions. It is read lazily.
+                With `template`, its items are dicts, or it is a pandas or polars DataFrame.
             concurrency: The most rows that are under way at once.
         """
-        with importing():
-            from .map import Map
-
-            return Map(self._core.chain_in(copy_context()), requests, concurrency, options).pairs()
+        return self._core.map(requests, concurrency, options).pairs()
 
     @overload
     def amap(
@@ -270,10 +268,21 @@ class Client:
     ) -> AsyncGenerator[tuple[Any, ChatResponse[Any] | LlmError], None]: ...
     def amap(self, requests: Requests, *, concurrency: int = 64, **options: Any) -> Any:
         """As `map`, for `async for`."""
-        with importing():
-            from .map import Map
+        return self._core.map(requests, concurrency, options).apairs()
 
-            return Map(self._core.chain_in(copy_context()), requests, concurrency, options).apairs()
+    def estimate(self, requests: Requests, *, output_tokens: int, concurrency: int = 64, **options: Any) -> Estimate:
+        """What `map` would use and cost with the same arguments, less what the cache holds. It sends nothing.
+
+        Args:
+            output_tokens: What you expect of each reply, its reasoning included.
+        """
+        return Driver(self._core.estimate(requests, output_tokens, options)).finish()
+
+    async def aestimate(
+        self, requests: Requests, *, output_tokens: int, concurrency: int = 64, **options: Any
+    ) -> Estimate:
+        """As `estimate`."""
+        return await AsyncDriver(self._core.estimate(requests, output_tokens, options)).finish()
 
     def prepare(self, messages: Messages, stream: bool = False, **options: Unpack[Options]) -> PreparedRequest:
         """What would be sent. It never uses the network, needs no key and shows none."""
@@ -332,17 +341,20 @@ class Client:
         """As `count_tokens`."""
         return await AsyncDriver(self._core.count_tokens(messages, options)).finish()
 
-    def submit_batch(self, requests: Requests, **options: Unpack[Options]) -> Batch:
+    def submit_batch(self, requests: Requests, *, template: str | None = None, **options: Unpack[Options]) -> Batch:
         """Hand the provider many chats to answer within a day or two, at half price.
 
         `requests` maps keys to prompts or histories; the keys of any other iterable are its positions. The options
         are those of `chat`, and apply to every request. A submit that may have arrived is never sent again.
+        With `template`, each item is a row, as in `map`.
         """
-        return Driver(self._core.submit_batch(requests, options)).finish()
+        return Driver(self._core.submit_batch(requests, options, template)).finish()
 
-    async def asubmit_batch(self, requests: Requests, **options: Unpack[Options]) -> Batch:
+    async def asubmit_batch(
+        self, requests: Requests, *, template: str | None = None, **options: Unpack[Options]
+    ) -> Batch:
         """As `submit_batch`."""
-        return await AsyncDriver(self._core.submit_batch(requests, options)).finish()
+        return await AsyncDriver(self._core.submit_batch(requests, options, template)).finish()
 
     def get_batch(self, id: str) -> Batch:
         """A batch's status and counts, as they are now."""

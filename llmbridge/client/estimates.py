@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..runtime.flow import Flow, sleep
-from ..translation.options import is_count
+from ..translation.option_types import Options
+from ..translation.options import OPTIONS_OF_ONE_PROVIDER, is_count, without_options
 from ..translation.reply.billing import bill_for
 from ..translation.request.prepare import RenderedRequest, RequestInputs
 from ..values.errors import LlmError, malformed
@@ -15,9 +16,10 @@ from ..values.json import from_numpy
 from ..values.replies import ChatResponse
 from ..values.results import Estimate
 from ..values.usage import Usage
+from .cache import CachedCall, reply_key
 from .call import FallbackChain
 from .map import read_options
-from .operation import Plan
+from .operation import CallState, Plan
 from .operations.batches import BatchMethods
 from .operations.counts import estimate
 from .rows import history_of, read_rows
@@ -30,7 +32,8 @@ class Tally:
 
     def __init__(self, plan: Plan, output_tokens: int, is_batched: bool) -> None:
         self._target = plan.target
-        self._output_tokens = min(output_tokens, plan.options.get("max_tokens", output_tokens))
+        limit = plan.options.get("max_tokens")
+        self._output_tokens = output_tokens if limit is None else min(output_tokens, limit)
         self._is_batched = is_batched
         self._counts: Counter[tuple[int, int]] = Counter()
 
@@ -48,6 +51,12 @@ class Tally:
         return whole
 
 
+def plans_for(chain: FallbackChain, options: Options) -> list[Plan]:
+    """Those of the providers under which the cache may hold a row's reply, the client's own first."""
+    inherited = without_options(options, *OPTIONS_OF_ONE_PROVIDER)
+    return [chain.first.plan_offline(options), *(route.plan(inherited) for route in chain.routes[1:])]
+
+
 def estimate_rows(
     chain: FallbackChain, requests: object, output_tokens: int, given: Mapping[str, Any]
 ) -> Flow[Estimate]:
@@ -57,14 +66,22 @@ def estimate_rows(
     options, own = read_options(chain, given, "estimate()")
     if is_batched := own.get("batch", False):
         BatchMethods(chain.first, options, "estimate()")  # raises where the provider has no batches
-    plan = chain.first.plan_offline(options)
+    plans, store = plans_for(chain, options), chain.first.store
+    plan = plans[0]
+    batched: set[str] = set()  # a batch holds equal rows once
     tally = Tally(plan, output_tokens, is_batched)
     for number, (_, item) in enumerate(read_rows(requests, own.get("template")), 1):
         if number % ROWS_BETWEEN_PAUSES == 0:
             yield sleep(0)  # lets the event loop's other tasks run
         try:
-            inputs = RequestInputs(history_of(item), plan.options, plan.target, False, chain.providers)
-            tally.add(RenderedRequest(inputs))
+            state = CallState(history_of(item))
+            if store and (yield from CachedCall(store, plans, state).look_up()):
+                continue
+            if is_batched:
+                if (key := reply_key(plan, state)) in batched:
+                    continue
+                batched.add(key)
+            tally.add(RenderedRequest(RequestInputs(state.history, plan.options, plan.target, False, chain.providers)))
         except LlmError as error:
             if error.error_type == "configuration":
                 raise

@@ -118,6 +118,31 @@ class Embeddings(Value):
         return f"Embeddings(vectors=<{count} x {width}>, model={self.model!r}, usage={self.usage})"
 
 
+class Estimate(Value):
+    """What `estimate` gives.
+
+    Attributes:
+        requests: How many requests would be sent.
+        usage: Their tokens: llmbridge's estimate of the input, and yours of the output.
+    """
+
+    __match_args__ = ("requests", "usage")
+
+    def __init__(self, requests: int = 0, usage: Usage | None = None) -> None:
+        self.requests = requests
+        self.usage = usage or Usage()
+        self.bills: list[tuple[Bill, int]] = []  # each with the number of requests that are like it
+
+    def cost(self) -> Decimal | None:
+        """US dollars, or None for an unpriced model. List prices need the `cost` extra."""
+        total = Decimal(0)
+        for bill, count in self.bills:
+            if (cost := price([bill])) is None:
+                return None
+            total += cost * count
+        return total
+
+
 class TokenCount(Value):
     """What `count_tokens` gives.
 

@@ -24,7 +24,7 @@ EXPORTS = """
     Event Stream AsyncStream Attempt Part Message Messages Options Choice Origin StopReason RunStatus Request
     Summary RunStream AsyncRunStream RunEvent StepStart StepRestart ToolRunStart ToolRunProgress ToolRunEnd RunDone
     Step ToolContext Meter Price BudgetError
-    Batch Embeddings TokenCount RateLimit Citation Logprob WebSearch EmbeddingFormat Vectors
+    Batch Embeddings Estimate TokenCount RateLimit Citation Logprob WebSearch EmbeddingFormat Vectors
 """
 CLIENT_ARGUMENTS = """
     provider model api_key credentials region project base_model base_url headers timeout max_retries defaults
