@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from array import array
+from typing import TYPE_CHECKING
 
 from ..adapters.embeddings import Vectors, as_vector
 from ..catalog.embeddings import is_same_model
@@ -29,6 +30,10 @@ from .operation import Plan
 from .operations.embeddings import Embed, is_too_much
 from .route import Route
 
+if TYPE_CHECKING:
+    from .vector_cache import VectorCache
+
+_TEXTS_IN_A_LOOKUP = 512  # their entries are in memory together
 _FAILURES_BEFORE_ABORT = 5  # requests in a row, each after its retries
 _TOO_LONG_HINT = 'Split that text into shorter ones, or pass too_long="cut" to embed its start.'
 
@@ -54,29 +59,63 @@ class EmbedCall:
         self._failures_in_a_row = 0
         self._progress: Progress | None = None
         self._bills_shown = 0
+        self._hits: list[int] = []  # the texts that the cache served, until an answer has borne out their model
+        self._cache: VectorCache | None = None
+        if route.store:
+            from . import vector_cache
+
+            self._cache = vector_cache.VectorCache(route.store, plan, requests)
 
     def flow(self, shows_progress: bool) -> Flow[Embeddings]:
-        requests, pool, queue = self._requests, self._pool, self._queue
+        requests = self._requests
         apply_unsupported_policy(requests.report.adjustments, self._plan.settings.on_unsupported, set())
-        queue.extend(range(len(requests.texts)))
         if shows_progress:
             self._progress = Progress(len(requests.texts), "texts")
         try:
-            while (may_start := queue and pool.has_room and self._is_worth_going_on()) or not pool.is_idle:
-                if may_start:
-                    part = queue.pop()
-                    flow = run_operation(self._route, Embed(self._plan, requests, part.positions, self._bills))
-                    yield pool.start(part, flow, may_block=pool.is_idle and not queue)
-                else:
-                    yield from pool.wait()
-                while ended := pool.take():
-                    self._take(*ended)
+            if self._cache:
+                yield from self._look_up(self._cache)
+            else:
+                self._queue.extend(range(len(requests.texts)))
+            yield from self._send()
+        except LlmError as error:
+            self._pool.stop(error)
         finally:
-            pool.abandon()
+            self._pool.abandon()
             if self._progress:
                 self._show()
                 self._progress.close()
         return self._result()
+
+    def _look_up(self, cache: VectorCache) -> Flow[None]:
+        """Take what the cache holds, and queue the rest."""
+        count, misses = len(self._vectors), []
+        for start in range(0, count, _TEXTS_IN_A_LOOKUP):
+            positions, hits_before = range(start, min(start + _TEXTS_IN_A_LOOKUP, count)), len(self._hits)
+            for position, hit in zip(positions, (yield from cache.read(positions)), strict=True):
+                if hit is None or (hit.is_cut and not self._may_cut) or self._misfit(len(hit.vector), hit.model):
+                    misses.append(position)
+                elif not hit.is_cut or self._policy_allows_cut(position):
+                    self._model = self._model or hit.model
+                    self._keep(position, hit.vector, hit.is_cut)
+                    self._hits.append(position)
+            self._show(done=len(self._hits) - hits_before)
+        if misses and cache.store.is_offline:
+            raise self._own(cache.store.offline_error(f"texts[{misses[0]}]"))
+        self._queue.extend(misses)
+
+    def _send(self) -> Flow[None]:
+        pool, queue = self._pool, self._queue
+        while (may_start := queue and pool.has_room and self._is_worth_going_on()) or not pool.is_idle:
+            if may_start:
+                part = queue.pop()
+                flow = run_operation(self._route, Embed(self._plan, self._requests, part.positions, self._bills))
+                yield pool.start(part, flow, may_block=pool.is_idle and not queue)
+            else:
+                yield from pool.wait()
+            while ended := pool.take():
+                self._take(*ended)
+                if self._cache:
+                    yield from self._cache.write()
 
     def _show(self, done: int = 0, failed: int = 0) -> None:
         if self._progress:
@@ -109,7 +148,11 @@ class EmbedCall:
                     self._refuse(position, outcome)
 
     def _take_answer(self, part: Part, answer: Vectors) -> None:
-        if error := self._misfit(len(answer.vectors[0]), answer.model):
+        width = len(answer.vectors[0])
+        if self._hits and self._misfit(width, answer.model):
+            self._forget_hits()
+        self._hits = []
+        if error := self._misfit(width, answer.model):
             self._pool.stop(self._own(error))
             return
         self._model = self._model or answer.model
@@ -122,7 +165,15 @@ class EmbedCall:
             ):
                 vector = self._requests.finished(as_vector(answer.vectors[index]))
                 self._keep(position, vector, is_truncated or position in self._requests.cuts)
+                if self._cache:
+                    self._cache.add(position, vector, self._model, is_cut=position in self._cuts)
         self._show(done=sum(position not in self._refused for position in part.positions))
+
+    def _forget_hits(self) -> None:
+        """The server now has another model under this name, so the stored vectors are asked for again."""
+        self._queue.extend(self._hits)
+        self._show(done=-len(self._hits))
+        self._vectors, self._model, self._cuts = PackedVectors(len(self._vectors)), None, {}
 
     def _misfit(self, width: int, model: str | None) -> LlmError | None:
         """Why vectors cannot be joined with those that are kept, or are not what was asked for."""
@@ -149,7 +200,11 @@ class EmbedCall:
         if not self._may_cut:
             error.hint = _TOO_LONG_HINT
             self._refuse(position, error)
-        elif self._plan.settings.on_unsupported == "raise":
+        return self._may_cut and self._policy_allows_cut(position)
+
+    def _policy_allows_cut(self, position: int) -> bool:
+        """Under `on_unsupported="raise"`, the text fails. A warning waits until the vector is there."""
+        if self._plan.settings.on_unsupported == "raise":
             try:
                 apply_unsupported_policy([_cut_at(position)], "raise", set())
             except UnsupportedError as lossy:

@@ -53,7 +53,6 @@ class EmbeddingRequests:
         self.format = kind(target.provider, target.require_model(), dimensions, target.base_model)
         self.report = AdjustmentLog(History([]))
         self.texts = self._read(texts)
-        self.purpose = purpose
         self.cuts: dict[int, int] = {}  # for the position of a text that was too long, the characters that are sent
         form = cloud_form(target.provider, self.format.base_model)
         self.max_texts, self.max_tokens = min(limits[0], (form and form.max_texts) or limits[0]), limits[1]
@@ -62,7 +61,8 @@ class EmbeddingRequests:
         self._scales = rules.needs_scaling and dimensions is not None
         self._prefix = rules.prefixes[purpose] if purpose and rules.prefixes else ""
         self._purpose = None if self._prefix else purpose
-        if self._purpose and not self.format.has_purpose:
+        self.used_purpose = purpose if self._prefix or self.format.has_purpose else None
+        if purpose and not self.used_purpose:
             self.report.add("purpose_unused", "purpose", f"{target.name} embeds queries and documents alike")
 
     def url(self, target: Target, count: int) -> httpx.URL:
