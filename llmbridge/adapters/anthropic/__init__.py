@@ -11,7 +11,6 @@ from ...catalog.providers import Provider
 from ...catalog.rule_set import RuleSet
 from ...catalog.rules import DropOption, RequireHistory, Rule, SystemMessages
 from ...schema.dialect import FORMATS, STRUCTURE, Dialect
-from ...tools.web_search import WebSearch
 from ...values.base import ANTHROPIC, VendorData, native_of
 from ...values.forms.read import with_container
 from ...values.json import Json, without
@@ -27,6 +26,7 @@ from .response import parse
 from .stream import AnthropicDecoder
 
 if TYPE_CHECKING:
+    from ...tools.web_search import WebSearch
     from ..base import Counter
     from ..batches import BatchFormat
 

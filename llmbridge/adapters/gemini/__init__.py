@@ -12,7 +12,6 @@ from ...catalog.providers import Provider
 from ...catalog.rule_set import RuleSet
 from ...catalog.rules import DropOption, RequireHistory, SystemMessages
 from ...schema.dialect import STRUCTURE, Dialect
-from ...tools.web_search import WebSearch
 from ...values.base import GEMINI
 from ...values.json import Json
 from ...values.media import Image, Media
@@ -24,6 +23,7 @@ from .response import join_segments, parse
 from .stream import GeminiDecoder
 
 if TYPE_CHECKING:
+    from ...tools.web_search import WebSearch
     from ..base import Counter
     from ..batches import BatchFormat
     from ..embeddings import EmbeddingFormat

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from ...catalog.profiles import ModelProfile
 from ...catalog.providers import Provider
 from ...catalog.rule_set import RuleSet
-from ...tools.web_search import WebSearch
 from ...values.base import CHAT, VendorData
 from ...values.json import Json, without
 from ...values.media import File, Image, Media
@@ -21,6 +20,7 @@ from .response import parse, without_error_mark
 from .stream import ChatDecoder
 
 if TYPE_CHECKING:
+    from ...tools.web_search import WebSearch
     from ..batches import BatchFormat
     from ..embeddings import EmbeddingFormat
 

@@ -7,7 +7,6 @@ from typing import Any
 
 from ...catalog.errors import DISCARDED_TURNS, FAILED_FINISHES
 from ...values.annotations import Citation, Logprob, citation, read_logprobs
-from ...values.forms.citations import read_annotations
 from ...values.forms.read import read_common, read_message
 from ...values.json import Json, without
 from ...values.messages import ChatMessage, build_message, plain_message
@@ -113,6 +112,8 @@ def _usage(usage: object) -> Usage:
 
 def read_citations(body: Json, message: Json, text: str) -> tuple[Citation, ...]:
     """A gateway may give the same sources in several forms, so the most exact one holds."""
+    from ...values.forms.citations import read_annotations
+
     annotated = tuple(read_annotations(message.get("annotations"), text))
     return annotated or _beside_choices(body) or _of_executed_tools(message)
 

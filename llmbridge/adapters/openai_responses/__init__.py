@@ -10,7 +10,6 @@ from ...catalog.profiles import ModelProfile
 from ...catalog.providers import Provider
 from ...catalog.rule_set import RuleSet
 from ...catalog.rules import RequireHistory
-from ...tools.web_search import WebSearch
 from ...values.base import CHAT, RESPONSES, VendorData
 from ...values.json import Json, without
 from ...values.media import Media
@@ -24,6 +23,7 @@ from .response import parse
 from .stream import ResponsesDecoder
 
 if TYPE_CHECKING:
+    from ...tools.web_search import WebSearch
     from ..base import Counter
     from ..batches import BatchFormat
     from ..embeddings import EmbeddingFormat
