@@ -1,0 +1,1 @@
+"""What a response cache costs: a hit, a miss, and many rows."""
