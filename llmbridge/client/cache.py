@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
@@ -41,6 +42,8 @@ _ECHOES = {
 }
 _NO_ECHOES = {"model", "service_tier", "usage", "id", "output", "content"}  # a request may have these names too
 _SHORTENINGS = ("history_trimmed", "history_compacted", "result_shortened")
+# The ids that llmbridge.sdk draws anew for each reply, which come back in the next request.
+_SDK_IDS = re.compile(r'(id":"(?:call_lb|msg_|rs_|fc_|ctc_))([0-9a-f]{24})(?=["_])')
 _SHORTEST_KEY = 16  # a shorter one is a placeholder, and may be a word of any reply
 
 
@@ -132,9 +135,13 @@ def reply_key(plan: Plan, state: CallState) -> str:
             options[name] = value
     call = [address_of(plan), options, [to_record(message) for message in state.history.messages], state.sdk_fields]
     try:
-        return make_key("reply", _canonical(call).encode())
+        text = _canonical(call)
     except (TypeError, ValueError, RecursionError) as error:
         raise InvalidRequestError(f"the request holds something that JSON cannot: {error}") from None
+    if state.edit_request:
+        numbers: dict[str, int] = {}
+        text = _SDK_IDS.sub(lambda found: f"{found[1]}{numbers.setdefault(found[2], len(numbers))}", text)
+    return make_key("reply", text.encode())
 
 
 def _as_json(value: Any) -> Any:

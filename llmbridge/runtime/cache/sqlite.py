@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 _APPLICATION_ID = int.from_bytes(b"llmb", "big")
-_LOCK_SECONDS = 10.0  # the longest wait for another writer
+_LOCK_SECONDS = 5.0  # the longest wait for another writer
 _MOST_KEYS_AT_ONCE = 64  # more would hold up an event loop
 _SELECT = "SELECT value FROM entries WHERE key = ?"
 

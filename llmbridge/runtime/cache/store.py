@@ -123,8 +123,9 @@ class Store:
             ) from None
         self._is_open = True
 
-    def close(self) -> None:
-        self._backend.close()
+    def close(self) -> Flow[None]:
+        if self._is_open:
+            yield run_blocking(self._backend.close)
 
     def get(self, key: str, deadline: Deadline | None = None, *, expires: bool = True) -> Flow[bytes | None]:
         return (yield from self.get_many([key], deadline, expires=expires))[0]
@@ -170,7 +171,7 @@ class Store:
         if not self._is_open:
             yield from self.open(deadline)
         now = time.time()
-        entries = [(key, b"%d %.3f %b\n%b" % (VERSION, now, _checksum(key, v), v)) for key, v in values.items()]
+        entries = [(key, b"%d %.6f %b\n%b" % (VERSION, now, _checksum(key, v), v)) for key, v in values.items()]
         try:
             yield run_blocking(partial(self._backend.write, entries), deadline)
         except Exception as error:
