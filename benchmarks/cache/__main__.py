@@ -74,7 +74,9 @@ def report_rows(python: Path, count: int) -> bool:
             found = measure(python, "rows", kind, folder, count)
             first, *_, last = found["tenths"]
             is_met &= found["megabytes"] < MOST_MEGABYTES and last <= MOST_GROWTH * first
-            lines.append([title, f"{sum(found['tenths']):,.1f} s", f"{last / first:.2f}", f"{found['megabytes']:.0f} MB"])
+            lines.append(
+                [title, f"{sum(found['tenths']):,.1f} s", f"{last / first:.2f}", f"{found['megabytes']:.0f} MB"]
+            )
     print(table([f"{count:,} rows", "CPU time", "Last tenth / first", "Peak memory"], lines, text_columns=1))
     print(f"\nMemory must stay under {MOST_MEGABYTES} MB, and the last tenth may take {MOST_GROWTH} times the first.")
     return is_met
@@ -84,7 +86,7 @@ def main() -> int:
     arguments = parse_arguments()
     pythons = {"llmbridge": Path(sys.executable) if arguments.here else llmbridge_environment().python}
     if arguments.peers:
-        pythons["litellm"] = cached_environment("litellm-caching", ("litellm[caching]",)).python
+        pythons["litellm"] = cached_environment("litellm-caching", ("litellm", "diskcache")).python
     is_met = report_calls(pythons, arguments.rounds) & report_rows(pythons["llmbridge"], arguments.rows)
     print(f"The targets are {'met' if is_met else 'missed'}.")
     return int(not is_met)

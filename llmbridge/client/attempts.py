@@ -69,6 +69,10 @@ class Attempts(Generic[T]):
             except LlmError as error:  # one that names its provider is an earlier attempt's, and is complete
                 return error if error.provider else self._completed(error)
 
+    def secrets(self) -> list[str]:
+        """Those of the latest request."""
+        return self._operation.plan.secrets(self._request)
+
     def _may_revise(self, revision: Revision, outcome: T | LlmError) -> bool:
         """Only amendments after an error are counted, since `output_retries` bounds those after a reply."""
         if revision == "continued":
@@ -80,6 +84,8 @@ class Attempts(Generic[T]):
 
     def _attempt(self) -> Flow[T | LlmError]:
         route, operation = self._route, self._operation
+        if route.store and route.store.is_offline:
+            raise route.store.offline_error()
         if operation.plan.target.host.location.needs_lookup:
             try:
                 yield from route.locate(operation.plan)
@@ -161,7 +167,7 @@ class Attempts(Generic[T]):
                 error.retry_after = wait_until_reset(reader.headers)
         if error.status_code in (401, 403) and self._request and self._request.refusal_hint:
             error.hint = self._request.refusal_hint
-        _scrub(error, self._operation.plan.secrets(self._request))
+        _scrub(error, self.secrets())
         return error.with_traceback(None)
 
 

@@ -25,6 +25,8 @@ from ..values.errors import InvalidRequestError, LlmError
 from ..values.forms.stored import from_record, to_record
 from ..values.headers import clean_headers, is_secret, is_secret_parameter, scrub
 from ..values.json import Json, core, encode, replace_lone_surrogates
+from ..values.messages import ChatMessage
+from ..values.parts import ToolCall
 from ..values.replies import ChatResponse, Choice
 from ..values.usage import Usage
 from .operation import CallState, Plan
@@ -133,7 +135,8 @@ def reply_key(plan: Plan, state: CallState) -> str:
             value = int(value)
         if name not in _OPTIONS_BESIDE_THE_REQUEST and not (name in ("sample", "tools") and not value):
             options[name] = value
-    call = [address_of(plan), options, [to_record(message) for message in state.history.messages], state.sdk_fields]
+    history = list(map(_record_from_an_sdk if state.edit_request else to_record, state.history.messages))
+    call = [address_of(plan), options, history, state.sdk_fields]
     try:
         text = _canonical(call)
     except (TypeError, ValueError, RecursionError) as error:
@@ -142,6 +145,15 @@ def reply_key(plan: Plan, state: CallState) -> str:
         numbers: dict[str, int] = {}
         text = _SDK_IDS.sub(lambda found: f"{found[1]}{numbers.setdefault(found[2], len(numbers))}", text)
     return make_key("reply", text.encode())
+
+
+def _record_from_an_sdk(message: ChatMessage) -> Json:
+    """An SDK joins a stream's pieces itself, so a live call's arguments may be spaced unlike those of a stored one."""
+    record = to_record(message)
+    for part, written in zip(message.parts, record["parts"], strict=True):
+        if type(part) is ToolCall and not part.error:
+            written["arguments"] = _canonical(part.borrow_arguments())
+    return record
 
 
 def _as_json(value: Any) -> Any:

@@ -75,6 +75,11 @@ class FallbackChain:
         self.first = routes[0]
         self.providers = {route.target.provider.name for route in routes}
 
+    def close_caches(self) -> Flow[None]:
+        for route in self.routes:
+            if route.store:
+                yield from route.store.close()
+
     def trace(self) -> Trace | None:
         if not self.first.settings.trace:
             return None
@@ -173,9 +178,7 @@ class ChatCall:
         self._chain.cooldowns.clear(candidate.plan)
         reply = self.reply = self._completed_reply(outcome)
         if self._cached:
-            yield from self._cached.keep(
-                candidate.plan, reply, chat.rendered, candidate.plan.secrets(attempts._request)
-            )
+            yield from self._cached.keep(candidate.plan, reply, chat.rendered, attempts.secrets())
         if (
             self._state.delivered_events is not None and self._state.step is None
         ):  # a run first puts the reply on record

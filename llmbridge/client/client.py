@@ -413,7 +413,8 @@ class Client:
         return await AsyncDriver(self._core.list_models()).finish()
 
     def close(self) -> None:
-        """Close the idle connections. The client still works afterwards, and opens new ones."""
+        """Close the idle connections, and a response cache's file. The client still works afterwards."""
+        Driver(self._core.chain.close_caches()).finish()
         for pool in self._core.pools():
             pool.close()
 
@@ -421,6 +422,7 @@ class Client:
         """As `close`, and this event loop's connections too."""
         for pool in self._core.pools():
             await pool.aclose()
+        await AsyncDriver(self._core.chain.close_caches()).finish()
 
     def __enter__(self) -> Self:
         return self

@@ -39,11 +39,9 @@ class Route:
         self.gates: tuple[Gate, ...] = (settings.rate_limit,) if settings.rate_limit else ()
         self.auth = sender.auth(settings, self.target)
         if settings.response_cache:
-            from ..runtime.cache.store import OfflineGate, store_of
+            from ..runtime.cache.store import store_of
 
             self.store = store_of(settings.response_cache)
-            if self.store.is_offline:
-                self.gates = (OfflineGate(self.store),)
 
     def plan(self, options: Options, deadline: Deadline | None = None) -> Plan:
         """A call's options, with the client's and the model's defaults under them. Without `deadline`, they set it."""

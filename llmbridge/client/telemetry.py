@@ -144,7 +144,7 @@ def _of_usage(usage: Usage) -> Json:
 def _of_reply(asked: Target, reply: ChatResponse[Any]) -> Json:
     name = reply.provider or ""  # a fallback may have answered
     row = asked.provider if name == asked.provider.name else PRESETS.get(name)
-    return _of_usage(reply.usage) | {
+    return ({"llmbridge.cached": True} if reply.cached else _of_usage(reply.usage)) | {
         "gen_ai.provider.name": _otel_name(row) if row else name,
         "gen_ai.response.model": reply.model,
         "gen_ai.response.id": reply.id,
@@ -158,7 +158,8 @@ def _of_any_result(result: object) -> Json:
 
 
 def _of_run(result: RunResult[Any]) -> Json:
-    return _of_usage(result.usage) | {"llmbridge.run.status": result.status}
+    paid = sum((reply.usage for reply in result.replies if not reply.cached), Usage())
+    return _of_usage(paid) | {"llmbridge.run.status": result.status}
 
 
 def _of_result(message: ChatMessage) -> Json:

@@ -113,7 +113,7 @@ def test_all_that_changes_the_question_tells_entries_apart(server, spare, cache)
         client.with_options(defaults={"seed": 3}),
         *(server.client("bedrock-converse", model="m", region=name, response_cache=cache) for name in ("a-1", "b-1")),
     ]
-    images = [[ChatMessage("user", ["Hi.", Image.from_bytes(PNG + end)])] for end in (b"1", b"2")]
+    images = [[ChatMessage("user", ["Hi.", Image(PNG + end)])] for end in (b"1", b"2")]
     for is_cached in (False, True):
         replies = [client.chat("Hi.", **each) for each in options]
         replies += [other.chat("Hi.") for other in others] + [client.chat(each) for each in images]

@@ -99,7 +99,7 @@ async def test_a_store_that_fails_is_logged_and_costs_no_reply(mode, caplog):
 @pytest.mark.parametrize("method", ["get", "set"])
 async def test_a_slow_store_blocks_no_event_loop(method):
     entries, entered, released = Entries(), threading.Event(), threading.Event()
-    setattr(entries, method, lambda *_: entered.set() or released.wait(PATIENCE) and None)
+    setattr(entries, method, lambda *_: entered.set() or (released.wait(PATIENCE) and None))
     call = asyncio.create_task(echoing(ResponseCache(entries)).achat("Hi."))
     await asyncio.to_thread(entered.wait, PATIENCE)
     assert not call.done()

@@ -17,7 +17,6 @@ from ...values.json import from_numpy
 from ..concurrency import run_blocking
 from ..deadline import Deadline
 from ..flow import Flow
-from ..http.request import Gate, GateAttempt
 
 if TYPE_CHECKING:
     from .sqlite import SqliteFile
@@ -124,8 +123,10 @@ class Store:
         self._is_open = True
 
     def close(self) -> Flow[None]:
-        if self._is_open:
+        try:
             yield run_blocking(self._backend.close)
+        except Exception as error:
+            self.warn("could not be closed", error)
 
     def get(self, key: str, deadline: Deadline | None = None, *, expires: bool = True) -> Flow[bytes | None]:
         return (yield from self.get_many([key], deadline, expires=expires))[0]
@@ -192,16 +193,6 @@ class Store:
             code="cache_miss",
             hint="Record it first: make the same call with offline=False.",
         )
-
-
-class OfflineGate(Gate):
-    """The gate of a client whose cache is offline. It lets no request of any kind through."""
-
-    def __init__(self, store: Store) -> None:
-        self._store = store
-
-    def enter(self, attempt: GateAttempt) -> Flow[None]:
-        raise self._store.offline_error()
 
 
 def _checksum(key: str, value: bytes) -> bytes:
