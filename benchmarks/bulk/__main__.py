@@ -20,6 +20,7 @@ from benchmarks.report import describe_machine
 
 TITLES = {
     "floor": "httpx + json",
+    "pool": "httpx + json in threads",
     "map": "llmbridge map",
     "amap": "llmbridge amap",
     "threads": "llmbridge threads",
@@ -31,7 +32,7 @@ TITLES = {
 AT_ONCE = 64
 PEERS_AT_ONCE = 20  # under a limit, as a careful user would set it: more would lose more rows
 WARM_UP_ROWS, CPU_ROWS, FEW_ROWS = 200, 5000, 10_000
-MOST_CPU, MOST_GROWTH = 1.15, 1.1
+MOST_CPU, MOST_OF_A_POOL, MOST_GROWTH = 1.15, 1.1, 1.1
 
 
 class Suite:
@@ -81,7 +82,7 @@ class Suite:
 
     def cpu(self) -> bool:
         """All take their turn in each round, so that a change in the machine's speed reaches all."""
-        seconds: dict[str, list[float]] = {name: [] for name in ["floor", "amap", "map", *self.peers]}
+        seconds: dict[str, list[float]] = {name: [] for name in ["floor", "amap", "pool", "map", *self.peers]}
         with serving(NO_LIMIT) as server, ExitStack() as opened:
             workers = [
                 opened.enter_context(closing(Worker(self.python(name), name, server, AT_ONCE))) for name in seconds
@@ -98,7 +99,9 @@ class Suite:
         lines = [[TITLES[name], f"{medians[name] * 1e6:,.0f} µs", f"{ratios[name]:.2f}"] for name in medians]
         print(f"Client CPU time with no limit met, {AT_ONCE} rows at once; median of {self.arguments.rounds}.\n")
         print(table(["Client", "A row", "Ratio"], lines, text_columns=1))
-        return verdict(ratios["amap"] <= MOST_CPU, f"amap takes at most {MOST_CPU} of httpx + json")
+        of_pool = statistics.median(map(truediv, seconds["map"], seconds["pool"]))
+        target = f"amap takes at most {MOST_CPU} of httpx + json, and map {MOST_OF_A_POOL} of it in threads"
+        return verdict(ratios["amap"] <= MOST_CPU and of_pool <= MOST_OF_A_POOL, f"{target} ({of_pool:.2f})")
 
     def memory(self) -> bool:
         many = 1_000_000 if self.arguments.million else 100_000

@@ -75,6 +75,26 @@ def floor(base_url: str, at_once: int) -> Job:
     return in_tasks(ask, at_once)
 
 
+def pool(base_url: str, at_once: int) -> Job:
+    """The floor of the sync `map`: the same calls, from a pool of threads."""
+    import httpx
+
+    settings = {"headers": {"authorization": f"Bearer {KEY}"}, "timeout": 600, "verify": httpx.create_ssl_context()}
+    idle = [httpx.Client(**settings, trust_env=False) for _ in range(at_once)]
+
+    def ask(row: int, prompt: str) -> bool:
+        client, messages = idle.pop(), [{"role": "user", "content": prompt}]
+        response = client.post(f"{base_url}/chat/completions", json={"model": MODEL, "messages": messages})
+        idle.append(client)
+        return is_right(row, response.json()["choices"][0]["message"]["content"])
+
+    def job(rows: int) -> int:
+        with ThreadPoolExecutor(at_once) as executor:
+            return sum(executor.map(ask, range(rows), prompts(rows)))
+
+    return job
+
+
 def in_openai_objects(create: Callable[..., Awaitable[Any]], at_once: int, **arguments: Any) -> Job:
     async def ask(messages: list[dict[str, str]]) -> str:
         return (await create(messages=messages, **arguments)).choices[0].message.content
@@ -161,7 +181,7 @@ def dask(base_url: str, at_once: int) -> Job:
 
 
 CONTENDERS = {"map": mapped, "amap": amapped} | {
-    contender.__name__: contender for contender in (threads, gather, dask, floor, official, litellm)
+    contender.__name__: contender for contender in (threads, gather, dask, floor, pool, official, litellm)
 }
 
 

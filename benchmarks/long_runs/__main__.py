@@ -1,4 +1,4 @@
-"""Measures a step of a compacting run of 3,000 steps, and of a streamed run of 200 beside pydantic-ai's."""
+"""Measures a step of a long compacting run, of a run with deferred tools, and of a streamed run beside pydantic-ai."""
 
 import argparse
 import json
@@ -16,6 +16,7 @@ from benchmarks.server.process import Server
 from benchmarks.wires import WIRES
 
 MOST_FOR_A_LATE_STEP = 2
+MOST_WITH_DEFERRED_TOOLS = 2
 MOST_OF_PYDANTIC_AI = 0.25
 
 
@@ -33,6 +34,15 @@ def compacting(python: Path, rounds: int) -> bool:
         print(f"| {title} | {early:,.0f} {unit} | {late:,.0f} {unit} | {late / early:.2f} |")
         ratios.append(late / early)
     return max(ratios) <= MOST_FOR_A_LATE_STEP
+
+
+def deferred(python: Path) -> bool:
+    with closing(Server()) as server:
+        figures = ask(python, "deferred", server.origin)
+    print("\n| CPU | No deferred tools | 2,000 | Ratio |\n| --- | ---: | ---: | ---: |")
+    for title, (none, many) in figures.items():
+        print(f"| {title} | {none * 1e6:,.0f} µs | {many * 1e6:,.0f} µs | {many / none:.2f} |")
+    return all(many <= MOST_WITH_DEFERRED_TOOLS * none for none, many in figures.values())
 
 
 def streamed(pythons: dict[str, Path], wires: list[str], rounds: int) -> bool:
@@ -56,7 +66,7 @@ def main() -> int:
     parser.add_argument("--rounds", type=at_least(1), default=3, help="runs of each (default: %(default)s)")
     arguments = parser.parse_args()
     pythons = {"llmbridge": llmbridge_environment().python, "pydantic-ai": peer_environment("pydantic-ai").python}
-    holds = [compacting(pythons["llmbridge"], arguments.rounds), streamed(pythons, arguments.wires, arguments.rounds)]
+    holds = [compacting(pythons["llmbridge"], arguments.rounds), deferred(pythons["llmbridge"]), streamed(pythons, arguments.wires, arguments.rounds)]
     return int(not all(holds))
 
 
