@@ -24,6 +24,7 @@ TEMPLATE = r"jinja|template|raise_exception"
 _STATE = (
     r"signature|encrypt|decrypt|\bitem\b.{0,40}(\bid\b|found|reasoning|required)|reasoning.{0,3}(item|block|content|detail)"
     r"|thinking\W{0,2} (or .{0,22})?blocks?|redacted_thinking|\binput\[\d+\]\.id|(messages|content)\S*\.thinking"
+    r"|bound to a different conversation"
 )
 _MISSING = r"missing|required|must be (passed|provided|present|included)|must (contain|include|have)"
 _IMAGES = r"image|picture|pixel|\b(png|jpe?g|gif|webp)\b"
