@@ -45,6 +45,7 @@ nav:
       - testing.md
   - Agents that run for hours:
       - long-runs.md
+      - tool-control.md
       - long-conversations.md
       - mcp.md
       - budgets.md

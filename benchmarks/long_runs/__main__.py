@@ -66,7 +66,11 @@ def main() -> int:
     parser.add_argument("--rounds", type=at_least(1), default=3, help="runs of each (default: %(default)s)")
     arguments = parser.parse_args()
     pythons = {"llmbridge": llmbridge_environment().python, "pydantic-ai": peer_environment("pydantic-ai").python}
-    holds = [compacting(pythons["llmbridge"], arguments.rounds), deferred(pythons["llmbridge"]), streamed(pythons, arguments.wires, arguments.rounds)]
+    holds = [
+        compacting(pythons["llmbridge"], arguments.rounds),
+        deferred(pythons["llmbridge"]),
+        streamed(pythons, arguments.wires, arguments.rounds),
+    ]
     return int(not all(holds))
 
 

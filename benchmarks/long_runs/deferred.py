@@ -46,9 +46,7 @@ def main(origin: str) -> None:
     many = [Tool(f"report_{shop}", f"The sales of shop {shop}.", SCHEMA, dict, defer=True) for shop in range(DEFERRED)]
     figures = {}
     for title, is_steered in ("A later step", False), ("A later step, with before_step", True):
-        pairs = [
-            [step_seconds(client, [read_file, *more], is_steered) for more in ([], many)] for _ in range(ROUNDS)
-        ]
+        pairs = [[step_seconds(client, [read_file, *more], is_steered) for more in ([], many)] for _ in range(ROUNDS)]
         figures[title] = [median(column) for column in zip(*pairs, strict=True)]
     print(json.dumps(figures))
 
