@@ -80,7 +80,7 @@ def main() -> int:
     targets = {
         f"{share:.2f} of the official SDK's time (at most 1)": share <= 1,
         f"{many_growth:.1f} times the time for ten times the texts (at most {MOST_GROWTH})": many_growth <= MOST_GROWTH,
-        f"{LARGE_JOB:,} vectors take {memory:.2f} times their size as float32, at the peak of Python's allocations "
+        f"{LARGE_JOB:,} vectors take {memory:.2f} times their size as float32, at the process's peak "
         f"(at most {MOST_MEMORY})": memory <= MOST_MEMORY,
         f"with {LATENCY * 1000:.0f} ms of latency, {SLOW_REQUESTS} requests of {SLOW_TEXTS} texts are {speedup:.1f} "
         f"times as fast as one after another (at least {LEAST_SPEEDUP})": speedup >= LEAST_SPEEDUP,

@@ -5,11 +5,12 @@ For a contender, that is its CPU seconds. The other names are those of the funct
 
 import base64
 import json
+import runpy
 import sys
 import time
-import tracemalloc
 from array import array
 from collections.abc import Callable
+from pathlib import Path
 
 MODEL = "text-embedding-3-small"
 DIMENSIONS = 1536
@@ -55,14 +56,15 @@ def llmbridge(base_url: str) -> Embed:
 
 
 def memory(base_url: str, texts: list[str]) -> float:
-    """The most memory that the call takes at any moment, as a multiple of its vectors' size as float32."""
+    """How far the call raises the process's peak memory, as a multiple of its vectors' size as float32."""
     from llmbridge import Client
 
     client = Client("openai", base_url=base_url, api_key="key")
     client.embed(texts[:1])
-    tracemalloc.start()
+    gauges = runpy.run_path(str(Path(__file__).parents[1] / "memory.py"))  # the checkout is not on this Python's path
+    before = gauges["resident_megabytes"]()
     matrix = client.embed(texts).__array_interface__
-    peak = tracemalloc.get_traced_memory()[1]
+    peak = (gauges["peak_megabytes"]() - before) * 1e6
     if matrix["data"][::DIMENSIONS].tolist() != list(range(len(texts))):
         sys.exit("llmbridge gave the wrong vectors")
     return peak / (len(texts) * DIMENSIONS * 4)

@@ -68,6 +68,12 @@ def as_vector(written: Any) -> array[float]:
             vector = array("f", written)
         except OverflowError:
             raise ValueError("a vector holds a number that is too large") from None
-    if not (vector and math.isfinite(sum(vector))):
+    if not (vector and _is_finite(vector)):
         raise ValueError("a vector is empty, or holds what is not a number")
     return vector
+
+
+def _is_finite(vector: array[float]) -> bool:
+    """Only a value whose high byte is 7F or FF can fail. Looking for those spares making a float of each value."""
+    high_bytes = vector.tobytes()[3 if sys.byteorder == "little" else 0 :: 4]
+    return not (0x7F in high_bytes or 0xFF in high_bytes) or math.isfinite(sum(vector))

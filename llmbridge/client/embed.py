@@ -157,7 +157,7 @@ class EmbedCall:
             return
         self._model = self._model or answer.model
         self._failures_in_a_row = 0
-        self._queue.note_answer(part)
+        self._queue.note_answer(part, width)
         for index, position in enumerate(part.positions):
             is_truncated = index in answer.truncated
             if not is_truncated or self._allows_cut(

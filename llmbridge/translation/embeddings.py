@@ -25,6 +25,10 @@ _SAFE_SHARE = 0.8  # of a limit on tokens, since ours are estimates
 _SHARE_OF_A_STATED_LIMIT = 0.95  # a text's tokens are not spread evenly over it
 _SHARE_OF_A_REFUSED_TEXT = 0.7  # what a cut keeps where the refusal gives no size
 _REFUSALS_THAT_SHOW_A_LIMIT = 2
+# An answer takes several times the size of its vectors while it is read, and the process may keep that memory.
+_VALUES_IN_AN_ANSWER = 1 << 19
+_LARGE_JOB = 10_000  # texts
+_PRESUMED_WIDTH = 1536  # of a large job's vectors, until the first has come
 
 
 def require_embeddings(target: Target) -> type[EmbeddingFormat]:
@@ -127,6 +131,9 @@ class PartQueue:
 
     def __init__(self, requests: EmbeddingRequests) -> None:
         self._requests = requests
+        self._max_texts = requests.max_texts
+        if len(requests.texts) > _LARGE_JOB:
+            self._fit_to(requests.format.dimensions or _PRESUMED_WIDTH)
         self._waiting: deque[int] = deque()
         self._again: list[Part] = []
         self._too_large: list[tuple[int, float]] = []  # texts and tokens, of parts in which no one text was at fault
@@ -148,7 +155,7 @@ class PartQueue:
         """As many texts as the provider's limits allow, and at least one."""
         room = self._requests.max_tokens * _SAFE_SHARE
         positions: list[int] = []
-        while self._waiting and len(positions) < self._requests.max_texts:
+        while self._waiting and len(positions) < self._max_texts:
             room -= self._tokens(self._waiting[0])
             if room < 0 and positions:
                 break
@@ -173,6 +180,9 @@ class PartQueue:
         middle = (len(positions) + 1) // 2
         self._again += Part(positions[middle:], whole), Part(positions[:middle], whole)
 
+    def _fit_to(self, width: int) -> None:
+        self._max_texts = min(self._requests.max_texts, max(1, _VALUES_IN_AN_ANSWER // width))
+
     def _tokens(self, position: int) -> float:
         return text_tokens(self._requests.text_at(position)) + 1
 
@@ -186,7 +196,8 @@ class PartQueue:
         """Texts that are as long then go alone, and spoil no request for others."""
         self._too_long = min(self._too_long, self._tokens(position))
 
-    def note_answer(self, part: Part) -> None:
+    def note_answer(self, part: Part, width: int) -> None:
+        self._fit_to(width)
         if whole := part.whole:
             whole.answered_halves += 1
             if whole.answered_halves == 2:

@@ -135,6 +135,11 @@ async def test_vectors_of_two_models_are_never_joined(server, mode, changed):
     assert missing(caught.value) == list(range(10, 50)) and caught.value.usage.input_tokens == 20
 
 
+def test_long_vectors_come_in_smaller_answers(server):
+    server.script(vectors).client(TENS).embed(numbered(19), dimensions=1 << 16, concurrency=1)
+    assert [len(each.body["input"]) for each in server.requests] == [10, 8, 1]
+
+
 def test_vectors_stay_packed_until_their_lists_are_asked_for():
     client = FakeClient()
     client.embed("This loads the code.")
