@@ -91,3 +91,8 @@ def is_chat_model(provider: Provider, model: str) -> bool:
 def serves_sdk_models(provider: Provider) -> bool:
     """Whether it has the embedding models that code for the `openai` package names."""
     return provider.vendor == "openai"
+
+
+def reads_sdk_tokens(model: str) -> bool:
+    """Whether it is one of OpenAI's, whose token ids code for the `openai` package may send in place of text."""
+    return model.rpartition("/")[2].startswith(("text-embedding-3-", "text-embedding-ada-"))

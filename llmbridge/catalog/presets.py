@@ -556,6 +556,19 @@ def _schema_rules(provider: Provider) -> list[LimitSchema | LimitToolNames]:
     return [rule for rule in provider.rules if isinstance(rule, LimitSchema | LimitToolNames)]
 
 
+def offers_model(provider: Provider, model: str) -> bool:
+    """Whether the id is one of the provider's. One with no default model has no other choice than to try it."""
+    if provider.default_model is None:
+        return True
+    if "/" in model:  # a router's spelling
+        return provider.routes_by_prefix
+    known = identify(model)
+    if known is not None:
+        return known[2] == (provider.vendor or provider.name)
+    line = provider.default_model.partition("-")[0]
+    return model.startswith(f"{line}-") or any(key and key in model for key in provider.model_profiles or ())
+
+
 def find_provider(text: str) -> tuple[Provider, str | None]:
     """The preset and the model in "name" or "name/model"."""
     written, _, model = text.strip().partition("/")

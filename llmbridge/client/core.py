@@ -131,30 +131,30 @@ class Core:
             plan = plan_embeddings(self.route, model)
             requests = EmbeddingRequests(plan.target, texts, dimensions, purpose)
             call = EmbedCall(self.route, plan, requests, concurrency, too_long)
-            return self._traced("embeddings", plan, call.flow(progress))
+            return self.traced("embeddings", plan, call.flow(progress))
 
     def count_tokens(self, messages: object, options: Mapping[str, Any]) -> Flow[TokenCount]:
         with importing():
             from .operations.counts import count_tokens
 
             plan = self.route.plan(check_options(options, CALL_OPTIONS, "count_tokens()"))
-            return self._traced("count_tokens", plan, count_tokens(self.route, plan, messages, self.chain.providers))
+            return self.traced("count_tokens", plan, count_tokens(self.route, plan, messages, self.chain.providers))
 
     def submit_batch(self, requests: object, options: Mapping[str, Any], template: object = None) -> Flow[Batch]:
         methods = self.batch_desk(options, "submit_batch()")
-        return self._traced("submit_batch", methods.plan, methods.submit(requests, template, self.chain.providers))
+        return self.traced("submit_batch", methods.plan, methods.submit(requests, template, self.chain.providers))
 
     def get_batch(self, id: str) -> Flow[Batch]:
         methods = self.batch_desk({}, "get_batch()")
-        return self._traced("get_batch", methods.plan, methods.get(id))
+        return self.traced("get_batch", methods.plan, methods.get(id))
 
     def cancel_batch(self, id: str) -> Flow[Batch]:
         methods = self.batch_desk({}, "cancel_batch()")
-        return self._traced("cancel_batch", methods.plan, methods.cancel(id))
+        return self.traced("cancel_batch", methods.plan, methods.cancel(id))
 
     def batch_results(self, id: str, response_format: Any, tools: Sequence[Any] | None) -> Flow[None]:
         methods = self.batch_desk({"response_format": response_format, "tools": tools}, "batch_results()")
-        return self._traced("batch_results", methods.plan, methods.results(id))
+        return self.traced("batch_results", methods.plan, methods.results(id))
 
     def batch_desk(self, options: Mapping[str, Any], method: str) -> BatchMethods:
         with importing():
@@ -162,7 +162,8 @@ class Core:
 
             return BatchMethods(self.route.with_context(copy_context()), options, method)
 
-    def _traced(self, name: str, plan: Plan, flow: Flow[T]) -> Flow[T]:
+    def traced(self, name: str, plan: Plan, flow: Flow[T]) -> Flow[T]:
+        """The flow of an endpoint other than chat, in its span and under its meter."""
         trace, flow = self.chain.trace(), metered(flow, plan)
         return trace.operation(name, flow, plan.target) if trace else flow
 

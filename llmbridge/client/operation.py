@@ -15,7 +15,8 @@ from ..runtime.http.request import HttpRequest
 from ..translation.history.inputs import History
 from ..translation.history.trim import moved_to, user_turn_at
 from ..translation.reply.body import SHAPE_ERRORS, BodyReader
-from ..translation.request.prepare import RenderedRequest
+from ..translation.reply.reader import ReplyReader
+from ..translation.request.prepare import RenderedRequest, RequestEditor
 from ..translation.target import Target
 from ..values.adjustments import Adjustment
 from ..values.errors import LlmError, ProtocolError
@@ -140,6 +141,7 @@ class RunContext:
 
 
 class CallState:
+    on_reader: Callable[[ReplyReader, RenderedRequest], None] | None = None  # before each attempt's response
     sdk_fields: Json | None = None  # what `edit_request` may add, and so a part of the key in a response cache
 
     def __init__(
@@ -150,7 +152,7 @@ class CallState:
         self.step = step
         self.providers: Collection[str] = ()
         self.on_attempt: Callable[[Attempt], object] | None = None  # the first client's, which sees every attempt
-        self.edit_request: Callable[[RenderedRequest], None] | None = None
+        self.edit_request: RequestEditor | None = None
         self.attempt_count = 0
         self.bills: list[Bill] = []
         self.warned: set[Adjustment] = set()

@@ -65,6 +65,7 @@ class Settings(FrozenRecord):
 
     provider: Provider
     model: str | None
+    names_model: bool  # or else `model` is the provider's default
     api_key: ApiKey | None
     credentials: object
     region: str | None
@@ -88,6 +89,8 @@ class Settings(FrozenRecord):
 
     def changed(self, changes: Mapping[str, Any]) -> Settings:
         arguments = dict(vars(self))
+        if not arguments.pop("names_model"):
+            arguments["model"] = None
         for name in changes.keys() - arguments.keys():
             is_option = name in CALL_OPTIONS
             advice = f" Put it in defaults={{{name!r}: ...}}." if is_option else did_you_mean(name, arguments)
@@ -124,6 +127,7 @@ def resolve_settings(arguments: dict[str, Any]) -> Settings:
     settled: dict[str, Any] = {
         "provider": provider,
         "model": arguments["model"] or named_model or provider.default_model,
+        "names_model": bool(arguments["model"] or named_model),
         "defaults": check_options(arguments["defaults"] or {}, CALL_OPTIONS, "defaults"),
         "fallbacks": tuple(arguments["fallbacks"]),
         **{name: (arguments[name] or "").strip() or None for name in _NAMES_IN_A_CLOUD},

@@ -10,21 +10,33 @@ from ..adapters.streaming import EventParser
 from ..translation.reply.body import is_error
 from ..translation.reply.finalize import ReplyFinalizer
 from ..translation.reply.reader import ReplyReader
+from ..translation.report import AdjustmentLog
+from ..translation.request.toolset import Toolset
 from ..values.errors import LlmError, malformed
-from ..values.events import Event
+from ..values.events import Event, ToolCallEnd
 from ..values.json import Json, encode, replace_lone_surrogates
 from ..values.replies import ChatResponse
 from .detection import HELD_FORMATS, detect, is_request, pure_target, read_body, read_protocol
+from .request import ParsedRequest
 from .writers import WRITERS
+from .writers.base import HeldArguments
 
 
-def response(body: Mapping[str, Any], *, to: str, source: str | None = None) -> Json:
-    """The reply, or the error, as the body that a server of protocol `to` would have sent."""
+def response(
+    body: Mapping[str, Any], *, to: str, source: str | None = None, request: Mapping[str, Any] | None = None
+) -> Json:
+    """The reply, or the error, as the body that a server of protocol `to` would have sent.
+
+    With `request`, the body that you converted, calls come back under the names and in the shapes of its tools.
+    """
     written, to = read_body(body), read_protocol(to, "to", HELD_FORMATS)
     source = read_protocol(source or detect(written), "source")
-    if source == to and (is_error(written) or detect(written) == to) and not is_request(written):
+    asked = None if request is None else read_body(request)
+    toolset = _toolset_of(asked, to, source)
+    is_unchanged = source == to and not (toolset and toolset.changes_calls)
+    if is_unchanged and (is_error(written) or detect(written) == to) and not is_request(written):
         return copy.deepcopy(written)
-    finalizer = ReplyFinalizer(pure_target(source, None))
+    finalizer = ReplyFinalizer(pure_target(source, None), toolset=toolset)
     finalizer.salt = content = encode(replace_lone_surrogates(written))
     reader = new_reader(finalizer, is_stream=False)
     reader.feed(content)
@@ -34,7 +46,16 @@ def response(body: Mapping[str, Any], *, to: str, source: str | None = None) -> 
         if error.status_code is None:  # ours, and not the server's
             raise
         return WRITERS[to].error_body(error)
-    return WRITERS[to]().body(reply)
+    return WRITERS[to](asked).body(reply)
+
+
+def _toolset_of(asked: Json | None, protocol: str, sent_as: str) -> Toolset | None:
+    """The request's tools, as `request` sent them."""
+    if not (asked and asked.get("tools")):
+        return None
+    parsed, target = ParsedRequest(asked, protocol, keeps_search=protocol == sent_as), pure_target(sent_as, None)
+    report = AdjustmentLog(parsed.history)
+    return Toolset(parsed.options_for(parsed.options, target, report).get("tools") or (), target, report)
 
 
 def new_reader(finalizer: ReplyFinalizer, is_stream: bool) -> ReplyReader:
@@ -43,9 +64,14 @@ def new_reader(finalizer: ReplyFinalizer, is_stream: bool) -> ReplyReader:
     return reader
 
 
-def stream(chunks: Iterable[bytes], *, source: str, to: str) -> Iterator[bytes]:
-    """SSE bytes in, cut anywhere; SSE events out. An error event is converted; a stream that breaks off raises."""
-    converter = _Converter(source, to)
+def stream(
+    chunks: Iterable[bytes], *, source: str, to: str, request: Mapping[str, Any] | None = None
+) -> Iterator[bytes]:
+    """SSE bytes in, cut anywhere; SSE events out. An error event is converted; a stream that breaks off raises.
+
+    `request` is as for `response`.
+    """
+    converter = _Converter(source, to, request)
 
     def pieces() -> Iterator[bytes]:
         for chunk in chunks:
@@ -55,9 +81,11 @@ def stream(chunks: Iterable[bytes], *, source: str, to: str) -> Iterator[bytes]:
     return pieces()
 
 
-def astream(chunks: AsyncIterable[bytes], *, source: str, to: str) -> AsyncIterator[bytes]:
+def astream(
+    chunks: AsyncIterable[bytes], *, source: str, to: str, request: Mapping[str, Any] | None = None
+) -> AsyncIterator[bytes]:
     """As `stream`."""
-    converter = _Converter(source, to)
+    converter = _Converter(source, to, request)
 
     async def pieces() -> AsyncIterator[bytes]:
         async for chunk in chunks:
@@ -70,13 +98,16 @@ def astream(chunks: AsyncIterable[bytes], *, source: str, to: str) -> AsyncItera
 
 
 class _Converter:
-    def __init__(self, source: str, to: str) -> None:
+    def __init__(self, source: str, to: str, request: object) -> None:
         source, to = read_protocol(source, "source"), read_protocol(to, "to", HELD_FORMATS)
-        self._is_unchanged = source == to
-        self._finalizer = ReplyFinalizer(target := pure_target(source, None))
+        asked = None if request is None else read_body(request)
+        toolset = _toolset_of(asked, to, source)
+        self._is_unchanged = source == to and not (toolset and toolset.changes_calls)
+        self._held = HeldArguments(toolset)
+        self._finalizer = ReplyFinalizer(target := pure_target(source, None), toolset=toolset)
         self._opening = target.adapter.framer() if target.adapter.streams_json_lines else EventParser()
         self._reader = new_reader(self._finalizer, is_stream=True)
-        self._writer = WRITERS[to]()
+        self._writer = WRITERS[to](asked)
         self._has_begun = self._is_finished = False
 
     def feed(self, chunk: bytes) -> Iterator[bytes]:
@@ -107,7 +138,7 @@ class _Converter:
             if not self._is_unchanged:
                 yield self._writer.fail(error)
             return
-        yield from self._write([*reader.emit_missing_events(reply), reply])
+        yield from self._write([*reader.emit_missing_events(reply), *map(ToolCallEnd, reply.message.calls), reply])
 
     def _write(self, events: Iterable[Event | ChatResponse[Any]]) -> Iterator[bytes]:
         for event in events:
@@ -116,9 +147,10 @@ class _Converter:
             if not self._has_begun:
                 self._has_begun = True
                 yield from _events(self._writer.begin(self._reader.partial))
-            yield from _events(
-                self._writer.end(event) if isinstance(event, ChatResponse) else self._writer.write(event)
-            )
+            if isinstance(event, ChatResponse):
+                yield from _events(self._writer.end(event))
+            elif shown := self._held.passed(event):
+                yield from _events(self._writer.write(shown))
 
 
 def _events(written: bytes) -> list[bytes]:

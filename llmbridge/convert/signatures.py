@@ -5,8 +5,10 @@ from __future__ import annotations
 import base64
 from itertools import pairwise
 
-from ..values.base import VendorData
+from ..catalog.presets import PRESETS
+from ..values.base import VendorData, native_of
 from ..values.errors import InvalidRequestError
+from ..values.forms.dicts import KEY
 from ..values.forms.stored import check_version, from_record, to_record, version_for
 from ..values.json import Json, dumps, loads, without
 from ..values.messages import ChatMessage, build_message
@@ -31,6 +33,12 @@ def summaries(turn: ChatMessage) -> list[Summary]:
     return [part for part in turn.parts[:1] if type(part) is Summary]
 
 
+def needs_seal(turn: ChatMessage, protocol: str) -> bool:
+    """Whether a turn of this very wire needs one. Reasoning that comes back bare is taken for its own vendor's."""
+    signers = {part.native.issuer for part in turn.parts if type(part) is Reasoning and part.native}
+    return bool(signers - {PRESETS[protocol].issuer_for("")} or summaries(turn))
+
+
 def pack_turn(turn: ChatMessage) -> str:
     record = dumps({"version": version_for([turn]), **to_record(turn)})
     return PACKED_PREFIX + base64.b64encode(record.encode()).decode()
@@ -38,10 +46,19 @@ def pack_turn(turn: ChatMessage) -> str:
 
 def unpack_turn(turn: ChatMessage, path: str) -> ChatMessage:
     """The turn with what its seals hold, in place of the blocks that carried seals."""
-    carriers = [part.native.fields for part in turn.parts if type(part) is Reasoning and part.native]
-    values = [fields.get(name) for fields in carriers for name in _OPAQUE_FIELDS]
+    carriers = [part.native.fields for part in turn.parts if isinstance(part, Reasoning | Text) and part.native]
+    values = [fields.get(name) for fields in carriers for name in (*_OPAQUE_FIELDS, KEY)]
     seals = [value for value in values if isinstance(value, str) and value.startswith(PACKED_PREFIX)]
-    return restored(turn, _joined([read_packed(sealed, path) for sealed in seals])) if seals else turn
+    if not seals:
+        return turn
+    bare = turn.with_parts(map(_without_seal, turn.parts))
+    return restored(bare, _joined([read_packed(sealed, path) for sealed in seals]))
+
+
+def _without_seal(part: Part) -> Part:
+    if type(part) is not Text or part.native is None or KEY not in part.native.fields:
+        return part
+    return Text(part.text, native_of(part.native.protocol, without(part.native.fields, KEY)))
 
 
 def _joined(states: list[ChatMessage]) -> ChatMessage:

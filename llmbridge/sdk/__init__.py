@@ -19,8 +19,9 @@ __all__ = ["async_http_client", "http_client"]
 def http_client(client: Client, *, models: Mapping[str, Client] | None = None) -> httpx2.Client:
     """What `openai.OpenAI` and `anthropic.Anthropic` take as `http_client`, so that `client` answers their requests.
 
-    The client's own model answers, whichever the request names. `models` maps a requested name to another client.
-    The SDK's key, URL and headers go nowhere. Closing the SDK leaves the clients open.
+    A model that the client names answers every request. Otherwise the request's does, if it is one of the provider's.
+    `models` maps a requested name to another client. The SDK's key and URL go nowhere, and nor do its headers, but
+    for those that are parameters. Closing the SDK leaves the clients open.
     """
     router = _router(client, models)
     from .transport import sync_client

@@ -8,24 +8,28 @@ import re
 import secrets
 import time
 from collections import defaultdict
+from collections.abc import Mapping
 from typing import Any
 
+from ..adapters.streaming import Decoder
 from ..client.call import ChatCall, FallbackChain
 from ..client.operation import CallState
 from ..client.streams import EVERY_KIND
-from ..convert.request import ParsedRequest, asks_nothing, refuse_held_state
+from ..convert.request import ParsedRequest, refuse_held_state
 from ..convert.writers import WRITERS
-from ..convert.writers.base import noted, status_of
+from ..convert.writers.base import HeldArguments, noted, status_of
+from ..translation.reply.reader import ReplyReader
 from ..translation.request.prepare import RenderedRequest
-from ..translation.request.toolset import Toolset
 from ..values.base import ANTHROPIC, CHAT, RESPONSES
 from ..values.errors import InvalidRequestError, LlmError
-from ..values.events import Done, Event, TextDelta, ToolCallDelta, ToolCallEnd, ToolCallStart
+from ..values.events import Done, Event, TextDelta, ToolCallDelta, ToolCallStart
+from ..values.headers import clean_headers
 from ..values.json import Json, dumps
 from ..values.media import Media
 from ..values.parts import text_of
 from ..values.replies import ChatResponse
 from .call_ids import MEMORY, CallIdMap
+from .relay import RELAYS, Relay
 
 _HEADER_VALUE = re.compile(r"[!-~]+")
 
@@ -35,13 +39,18 @@ _BESIDE_THE_KEY = ("messages", "input", "model", "stream", "stream_options")
 # Fields that ask for a reply of a kind that cannot be written, each with what to pass instead.
 _REFUSED = {
     "functions": "Pass tools and tool_choice.",
-    "thread": "Leave it out, and send the whole history in messages.",
     "audio": "Ask for text.",
     "background": "Leave it out, and wait for the reply or stream it.",
 }
+# After this refusal, and no other, the anthropic package's tool runner sends the whole history instead.
+_NO_THREADS = {"type": "error", "error": {"details": {"error_code": "thread_unsupported_request"}}}
+_BETAS = "anthropic-beta"
+PARAMETER_HEADERS = (_BETAS, "anthropic-workspace-id", "anthropic-user-profile-id")
 
 
 class SdkResponse:
+    """A plain response, ready for the SDK."""
+
     def __init__(self, body: Json, request_id: str | None = None, status: int = 200) -> None:
         self.status = status
         self.headers = headers_of("application/json", request_id)
@@ -69,7 +78,10 @@ def explained(error: LlmError) -> LlmError:
     return told
 
 
-def read_request(body: Json, protocol: str) -> ParsedRequest:
+def _refuse_unserved(body: Json, protocol: str) -> None:
+    if body.get("thread"):
+        hint = "Send the whole history in messages, without thread."
+        raise InvalidRequestError("thread is kept by a server, and llmbridge has none", hint=hint, body=_NO_THREADS)
     refuse_held_state(body, protocol, "llmbridge has no server")
     for name, hint in _REFUSED.items():
         if body.get(name):
@@ -82,68 +94,106 @@ def read_request(body: Json, protocol: str) -> ParsedRequest:
             "item_reference names an item that a server holds, and llmbridge has no server",
             hint="Send the item itself in input.",
         )
-    parsed = ParsedRequest(body, protocol)
-    parsed.make_portable()
-    parsed.extra_fields = {name: value for name, value in parsed.extra_fields.items() if not asks_nothing(name, value)}
-    MEMORY.restore(parsed.history.messages)
-    return parsed
+
+
+class SdkRequest(ParsedRequest):
+    """An SDK's request, with the `headers` that are its parameters. `model` replaces the client's."""
+
+    def __init__(self, body: Json, protocol: str, headers: Mapping[str, str], model: str | None) -> None:
+        _refuse_unserved(body, protocol)
+        super().__init__(body, protocol)
+        self.headers = clean_headers(headers) if headers and protocol == ANTHROPIC else {}
+        if model:
+            self.options["model"] = model
+        MEMORY.restore(self.history.messages)
+
+    def __call__(self, rendered: RenderedRequest) -> None:
+        super().__call__(rendered)
+        target = rendered.target
+        if rendered.output and rendered.output.is_wrapped:
+            why = f'{target.name} needs an object, so the answer comes as {{"value": ...}}'
+            rendered.report.add("schema_relaxed", "response_format", why)
+        rendered.output = None  # the SDK judges the reply's JSON itself
+        if target.protocol == CHAT and isinstance(options := rendered.body.get("stream_options"), dict):
+            rendered.body["stream_options"] = options | {"include_usage": True}  # which meters need
+        for name, value in self.headers.items():
+            if target.protocol != ANTHROPIC:
+                rendered.report.add("vendor_data_omitted", name, f"it has no meaning for {target.name}")
+                continue
+            if name == _BETAS:  # they add to the client's own
+                betas = f"{rendered.headers.get(name) or ''},{value}".split(",")
+                value = ",".join(dict.fromkeys(filter(None, map(str.strip, betas))))
+            rendered.headers = rendered.headers | {name: value}
 
 
 class SdkCall:
-    """Makes the call, and writes its reply or its events in the request's protocol."""
+    """One call for an SDK. It writes the reply or its events in the request's protocol."""
 
-    def __init__(self, chain: FallbackChain, body: Json, protocol: str, timeout: float | None) -> None:
-        parsed = self._parsed = read_request(body, protocol)
-        if timeout is not None:
-            parsed.options["timeout"] = timeout
-        state = CallState(parsed.history, EVERY_KIND if parsed.is_stream else None)
-        state.edit_request = self._amend
-        state.sdk_fields = {protocol: {name: body[name] for name in sorted(body) if name not in _BESIDE_THE_KEY}}
-        self._toolset: Toolset | None = None  # a reply from the cache has none, and its calls are in their own form
-        self.is_stream = parsed.is_stream
-        self.call = ChatCall(chain, state, parsed.options)
-        self._writer = WRITERS[protocol](body, int(time.time()))
+    def __init__(self, chain: FallbackChain, body: Json, request: SdkRequest, timeout: float | None) -> None:
+        protocol = self._protocol = request.source
+        options = request.options if timeout is None else request.options | {"timeout": timeout}
+        state = self._state = CallState(request.history, EVERY_KIND if request.is_stream else None)
+        state.edit_request = request
+        if chain.first.store:
+            fields = {name: body[name] for name in sorted(body) if name not in _BESIDE_THE_KEY}
+            state.sdk_fields = {protocol: fields, **request.headers}
+        self.is_stream = request.is_stream
+        if self.is_stream:
+            state.on_reader = self._watch
+        self.call = ChatCall(chain, state, options)
+        self._body = body
+        self._writer = WRITERS[protocol](body, int(time.time()), gets_history_back=True)
         # Some servers repeat their ids, and LangGraph then replaces the earlier reply.
         self._id = _ID_PREFIXES[protocol] + secrets.token_hex(12)
         self._aliases: defaultdict[int, CallIdMap] = defaultdict(CallIdMap)  # by choice
-        self._held_calls: set[str] = set()  # their arguments wait for the end, when they have the tool's own form
+        self._held = HeldArguments(None)  # a reply from the cache has its calls in their own form
+        self._relay: Relay | None = None
 
-    def _amend(self, rendered: RenderedRequest) -> None:
-        self._toolset = rendered.toolset
-        if rendered.output and rendered.output.is_wrapped:
-            why = f'{rendered.target.name} needs an object, so the answer comes as {{"value": ...}}'
-            rendered.report.add("schema_relaxed", "response_format", why)
-        rendered.output = None  # the SDK judges the reply's JSON itself
-        if kept := self._parsed.kept_fields(rendered):
-            rendered.amend(kept)
+    def _watch(self, reader: ReplyReader, rendered: RenderedRequest) -> None:
+        """Get ready for an attempt's stream. One on the SDK's own wire is relayed, unless it must carry a summary."""
+        self._held, self._relay = HeldArguments(rendered.toolset), None
+
+        def relayed(decoder: Decoder) -> Decoder:
+            self._relay = RELAYS[self._protocol](
+                decoder, rendered, self._writer, self._body, self._id, self._aliases[0], self._so_far
+            )
+            return self._relay
+
+        if rendered.target.protocol == self._protocol and not self._state.summary:
+            reader.wrap_decoder(relayed)
 
     def answer(self, reply: ChatResponse[Any]) -> SdkResponse:
         return SdkResponse(self._writer.body(self._finished(reply)), reply.request_id)
 
     def begin(self, first: Event) -> tuple[dict[str, str], bytes]:
         """A stream's headers and its first bytes."""
-        headers = headers_of("text/event-stream", self.call.partial().request_id)
-        return headers, self._writer.begin(lambda: self._shown(self.call.partial())) + self.write(first)
+        so_far = self.call.partial()
+        headers = headers_of("text/event-stream", so_far.request_id)
+        if self._relay and not self._relay.has_events:  # the reply came whole
+            self._relay = None
+        return headers, (b"" if self._relay else self._writer.begin(self._so_far)) + self.write(first)
 
     def write(self, event: Event) -> bytes:
-        if type(event) is ToolCallDelta:
-            if event.id in self._held_calls:
-                return b""
-            event = ToolCallDelta(self._aliases[0][event.id], event.text)
-        elif type(event) is ToolCallEnd and event.call.id in self._held_calls:
-            event = ToolCallDelta(self._aliases[0][event.call.id], event.call.raw_arguments)
-        elif type(event) is ToolCallStart:
-            if self._toolset and self._toolset.changes_arguments(event.name):
-                self._held_calls.add(event.id)
-            event = ToolCallStart(self._aliases[0][event.id], event.name)
-        elif type(event) is Done:
+        if self._relay:
+            return self._relay.end(self._finished(event.response)) if type(event) is Done else self._relay.take()
+        if type(event) is TextDelta:
+            return self._writer.write(event)
+        if type(event) is Done:
             notes = text_of(noted(part) for part in event.response.message.parts if isinstance(part, Media))
             noting = self._writer.write(TextDelta(notes)) if notes else b""
             return noting + self._writer.end(self._finished(event.response))
-        return self._writer.write(event)
+        shown = self._held.passed(event)
+        if type(shown) is ToolCallDelta:
+            shown = ToolCallDelta(self._aliases[0][shown.id], shown.text)
+        elif type(shown) is ToolCallStart:
+            shown = ToolCallStart(self._aliases[0][shown.id], shown.name)
+        return self._writer.write(shown) if shown else b""
 
     def fail(self, error: LlmError) -> bytes:
-        return self._writer.fail(explained(error))
+        return (self._relay.take() if self._relay else b"") + self._writer.fail(explained(error))
+
+    def _so_far(self) -> ChatResponse[Any]:
+        return self._shown(self.call.partial())
 
     def _shown(self, reply: ChatResponse[Any]) -> ChatResponse[Any]:
         """A copy, as on_attempt may have kept the reply."""

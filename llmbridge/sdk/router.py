@@ -1,23 +1,26 @@
-"""Which of the client's methods answers an SDK's request, and the answers for embeddings, counts and models."""
+"""Which of the client's methods answers an SDK's request, and the answers for counts and models."""
 
 from __future__ import annotations
 
-import base64
-import struct
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from ..catalog.embeddings import serves_sdk_models
+from ..adapters.base import Counter, CountRequest, only
+from ..catalog.presets import offers_model
 from ..client import Client
+from ..client.attempts import run_operation
 from ..client.core import core_of
-from ..client.operations.embeddings import plan_embeddings
+from ..client.operation import Plan
+from ..client.operations.counts import Count, count_inputs
 from ..runtime.flow import Flow, Wait
-from ..translation.report import apply_unsupported_policy
-from ..values.adjustments import adjustment
+from ..translation.reply.body import BodyReader
+from ..translation.request.prepare import RequestInputs
 from ..values.base import ANTHROPIC, CHAT, RESPONSES
 from ..values.errors import ConfigurationError, InvalidRequestError, NotFoundError, malformed, short_repr
 from ..values.json import Json, loads
-from .chat import SdkCall, SdkResponse, read_request
+from ..values.results import TokenCount
+from .chat import SdkCall, SdkRequest, SdkResponse
+from .embeddings import embed
 
 # By the end of the path, as the SDK's base URL is anyone's.
 _CHATS = {"/chat/completions": CHAT, "/responses": RESPONSES, "/v1/messages": ANTHROPIC}
@@ -32,6 +35,7 @@ class Incoming(NamedTuple):
     content: bytes
     is_anthropic_sdk: bool
     timeout: float | None
+    headers: Mapping[str, str]  # those that are parameters
 
     def body(self) -> Json:
         try:
@@ -44,6 +48,8 @@ class Incoming(NamedTuple):
 
 
 class Router:
+    """Gives each request of an SDK to the client for the model that it names."""
+
     def __init__(self, client: Client, models: Mapping[str, Client]) -> None:
         if not isinstance(models, Mapping):
             raise ConfigurationError(f"models must be a dict from model names to Clients; got {short_repr(models)}")
@@ -56,7 +62,7 @@ class Router:
         self._models = dict(models)
 
     def serve(self, request: Incoming) -> Flow[SdkResponse | SdkCall]:
-        """The answer, or for a stream the relay whose call has yet to start."""
+        """The answer, or for a stream the call that has yet to start."""
         path = request.path
         if request.method == "GET" and path.endswith("/models"):
             return (yield from list_models(self._client, self._models, request.is_anthropic_sdk))
@@ -65,10 +71,11 @@ class Router:
             return (yield from embed(self._client_for(body), body, is_mapped=str(body.get("model")) in self._models))
         if request.method == "POST" and (protocol := _protocol_at(path, _COUNTS)):
             body = request.body()
-            return (yield from count_tokens(self._client_for(body), body, protocol))
+            return (yield from count_tokens(self._client_for(body), self._read(body, protocol, request)))
         if request.method == "POST" and (protocol := _protocol_at(path, _CHATS)):
             body = request.body()
-            sdk_call = SdkCall(core_of(self._client_for(body)).chain, body, protocol, request.timeout)
+            chain = core_of(self._client_for(body)).chain
+            sdk_call = SdkCall(chain, body, self._read(body, protocol, request), request.timeout)
             return sdk_call if sdk_call.is_stream else sdk_call.answer((yield from sdk_call.call.flow()))
         raise NotFoundError(
             f"{request.method} {path} is not served through llmbridge",
@@ -79,48 +86,48 @@ class Router:
     def _client_for(self, body: Json) -> Client:
         return self._models.get(str(body.get("model")), self._client)
 
+    def _read(self, body: Json, protocol: str, request: Incoming) -> SdkRequest:
+        """The request's own model answers where the client names none, and its provider has that one."""
+        named, settings = body.get("model"), core_of(self._client).route.settings
+        is_free = not (settings.names_model or settings.base_model or "model" in settings.defaults)
+        is_another = isinstance(named, str) and named.strip() not in ("", settings.model) and named not in self._models
+        model = named if is_free and is_another and offers_model(settings.provider, str(named)) else None
+        return SdkRequest(body, protocol, request.headers, model)
+
 
 def _protocol_at(path: str, routes: Mapping[str, str]) -> str | None:
     return next((protocol for ending, protocol in routes.items() if path.endswith(ending)), None)
 
 
-def embed(client: Client, body: Json, is_mapped: bool) -> Flow[SdkResponse]:
-    texts = body.get("input")
-    if isinstance(texts, list) and texts and isinstance(texts[0], int | list):
-        raise InvalidRequestError(
-            "input holds token ids, which mean nothing to another model",
-            hint="Pass strings. In LangChain, set check_embedding_ctx_length=False.",
-        )
-    model = None if is_mapped else _embedding_model(client, body.get("model"))
-    embeddings = yield from core_of(client).embed(texts, model, body.get("dimensions"), None)
-    written = map(_as_base64, embeddings.vectors) if body.get("encoding_format") == "base64" else embeddings.vectors
-    data = [{"object": "embedding", "index": index, "embedding": vector} for index, vector in enumerate(written)]
-    usage = dict.fromkeys(("prompt_tokens", "total_tokens"), embeddings.usage.input_tokens)
-    return SdkResponse({"object": "list", "data": data, "model": embeddings.model, "usage": usage})
+class _WrittenCount(Count):
+    """A count on the SDK's own wire, which keeps every field of the request and of the answer."""
+
+    def __init__(self, plan: Plan, inputs: RequestInputs, counter: Counter, fields: Json) -> None:
+        def with_fields(base_url: str, model: str, body: Json) -> CountRequest:
+            request = counter(base_url, model, body)
+            return request._replace(body=request.body | only(body, fields))
+
+        super().__init__(plan, inputs, with_fields)
+        self.answer: Json = {}
+
+    def result(self, reader: BodyReader) -> TokenCount:
+        count = super().result(reader)
+        self.answer = reader.json() if count.exact else {}
+        return count
 
 
-def _embedding_model(client: Client, named: object) -> str | None:
-    """Vectors of two models do not compare, so a default that nobody chose never replaces a named model unsaid."""
-    plan = plan_embeddings(core_of(client).route, None)
-    target = plan.target
-    if not isinstance(named, str) or target.model in (named, client.model):
-        return None
-    if serves_sdk_models(target.provider):
-        return named
-    why = f"{target.name} answers in place of {named}; choose a model with Client(model=...) or models="
-    apply_unsupported_policy([adjustment("option_dropped", "model", why)], plan.settings.on_unsupported, set())
-    return None
-
-
-def _as_base64(vector: list[float]) -> str:
-    return base64.b64encode(struct.pack(f"<{len(vector)}f", *vector)).decode()
-
-
-def count_tokens(client: Client, body: Json, protocol: str) -> Flow[SdkResponse]:
-    parsed = read_request(body, protocol)
-    count = yield from core_of(client).count_tokens(parsed.history.messages, parsed.options)
-    kind = {} if protocol == ANTHROPIC else {"object": "response.input_tokens"}
-    return SdkResponse({**kind, "input_tokens": count.tokens})
+def count_tokens(client: Client, request: SdkRequest) -> Flow[SdkResponse]:
+    core = core_of(client)
+    plan = core.route.plan(request.options)
+    inputs = RequestInputs(request.history, plan.options, plan.target, False, core.chain.providers)
+    inputs.edit_request = request
+    counter, written = plan.target.adapter.count_request(), None
+    if counter and plan.target.protocol == request.source:
+        written = _WrittenCount(plan, inputs, counter, request.fields)
+    flow = run_operation(core.route, written) if written else count_inputs(core.route, plan, inputs)
+    count = yield from core.traced("count_tokens", plan, flow)
+    kind = {} if request.source == ANTHROPIC else {"object": "response.input_tokens"}
+    return SdkResponse({**kind, **(written.answer if written else {}), "input_tokens": count.tokens})
 
 
 def list_models(client: Client, others: Mapping[str, Client], is_anthropic_sdk: bool) -> Flow[SdkResponse]:

@@ -12,7 +12,7 @@ from ..client.streams import AsyncStream, Stream
 from ..runtime.flow import AsyncDriver, Driver
 from ..values.base import ANTHROPIC, CHAT
 from ..values.errors import LlmError, ServerError
-from .chat import SdkCall, SdkResponse, refusal
+from .chat import PARAMETER_HEADERS, SdkCall, SdkResponse, refusal
 from .router import Incoming, Router
 
 logger = logging.getLogger("llmbridge")
@@ -66,7 +66,8 @@ class _Body(httpx2.SyncByteStream):
         yield self._opening
         try:
             for event in self._events:
-                yield self._sdk_call.write(event)
+                if written := self._sdk_call.write(event):
+                    yield written
         except LlmError as error:
             yield self._sdk_call.fail(error)
 
@@ -82,7 +83,8 @@ class _AsyncBody(httpx2.AsyncByteStream):
         yield self._opening
         try:
             while (event := await anext(self._events, None)) is not None:
-                yield self._sdk_call.write(event)
+                if written := self._sdk_call.write(event):
+                    yield written
         except LlmError as error:
             yield self._sdk_call.fail(error)
 
@@ -92,7 +94,10 @@ class _AsyncBody(httpx2.AsyncByteStream):
 
 def _incoming(request: httpx2.Request, content: bytes) -> Incoming:
     timeout = request.extensions.get("timeout", {}).get("read")
-    return Incoming(request.method, request.url.path, content, "anthropic-version" in request.headers, timeout)
+    is_anthropic_sdk = "anthropic-version" in request.headers
+    given = {name: request.headers.get(name) for name in PARAMETER_HEADERS} if is_anthropic_sdk else {}
+    headers = {name: value for name, value in given.items() if value}
+    return Incoming(request.method, request.url.path, content, is_anthropic_sdk, timeout, headers)
 
 
 def _failure(error: Exception, request: Incoming) -> httpx2.Response:

@@ -62,7 +62,7 @@ def test_a_request_is_detected_and_reports_what_it_loses():
     assert convert.detect(body) == RESPONSES
     converted = convert.request(body | {"store": False}, to=ANTHROPIC, model="claude-haiku-5-5")
     assert converted.body == {"model": "claude-haiku-5-5", "system": "Be brief.", "messages": [ASK], "max_tokens": 99}
-    assert [(each.path, each.lossy) for each in converted.adjustments] == [("text", True)]
+    assert [(each.path, each.lossy) for each in converted.adjustments] == [("text.verbosity", True)]
 
 
 def test_an_adjustment_names_the_item_in_input():

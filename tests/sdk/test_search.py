@@ -35,7 +35,7 @@ async def test_a_search_and_its_sources(api, any_app_on, wire, server):
     app = any_app_on(server.script(Cited(thinking="Hm.")).client(wire))
     turn = await app.ask("Tide?", **SEARCHES[api])
     assert server.requests[0].body["tools"] == SENT[wire]
-    assert sources(api, turn) == [(URL, TEXT if api == ANTHROPIC and app.is_streamed else CLAIM)]
+    assert sources(api, turn) == [(URL, TEXT if api == ANTHROPIC != wire and app.is_streamed else CLAIM)]
     await app.ask([{"role": "user", "content": "Tide?"}, *turn.whole, {"role": "user", "content": "And?"}])
     assert CLAIM in server.requests[1].text and '"encrypted_index": ""' not in server.requests[1].text
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from llmbridge import Provider
-from llmbridge.sdk import chat, memory
+from llmbridge.sdk import call_ids, chat
 from tests.support.rules import assert_accepted
 from tests.support.wires import ANTHROPIC, CHAT, GEMINI, SIGNATURES, Reply
 
@@ -22,7 +22,7 @@ on_claude_and_gemini = pytest.mark.parametrize("wire", [ANTHROPIC, GEMINI])
 @pytest.fixture
 def forget(monkeypatch):
     """What a restart of the process does."""
-    return lambda: monkeypatch.setattr(chat, "MEMORY", memory.Memory())
+    return lambda: monkeypatch.setattr(chat, "MEMORY", call_ids.TurnStore())
 
 
 async def test_a_provider_gets_the_turn_as_it_wrote_it_from_text_and_calls_alone(server, wire, app_on):
@@ -125,7 +125,7 @@ async def test_another_vendor_sees_neither_signature_nor_reasoning(server, app_o
 
 async def test_past_its_bound_the_memory_forgets_the_turn_used_longest_ago(server, forget, monkeypatch, caplog):
     forget()
-    monkeypatch.setattr(memory, "MAX_BYTES", 250_000)
+    monkeypatch.setattr(call_ids, "MAX_BYTES", 250_000)
     signatures = [letter * 100_000 for letter in "ABC"]
     first, second, third = (signed(ONE_CALL, signature) for signature in signatures)
     app = ChatApp(server.script(first, second, "High.", third, "High.").client(GEMINI))
@@ -145,7 +145,7 @@ async def test_past_its_bound_the_memory_forgets_the_turn_used_longest_ago(serve
 
 async def test_a_damaged_seal_is_named(server):
     app = APPS[ANTHROPIC](server.script(ONE_CALL).client(GEMINI))
-    turn = await app.ask([ASK], tools=app.tools)
+    turn = await app.ask([ASK], tools=app.tools, thinking={"type": "adaptive"})
     turn.reply.content[0].signature = turn.reply.content[0].signature[:60]
     with pytest.raises(app.package.BadRequestError, match=r"messages\[1\] holds a signature .* cut or damaged"):
         await app.ask([ASK, *turn.whole, *app.results(turn.calls)])

@@ -71,7 +71,7 @@ def write_block(part: Part) -> Json:
             block["content"] = content if isinstance(content, str) else [write_block(inner) for inner in content]
         elif part.is_error:
             block["content"] = "Error"  # a failed call must say something
-        if part.is_error:
+        if part.is_error and not (part.native and "status" in part.native.fields):  # it refuses the two together
             block["is_error"] = True
     elif type(part) is ToolCall:
         block = {"type": "tool_use", "id": part.id, "name": part.name, "input": part.borrow_arguments()}

@@ -18,7 +18,7 @@ from ...values.parts import Opaque, Part, Reasoning, Text, ToolCall, with_native
 from ..base import Adapter, CountRequest, Request, SearchForm, is_image_or_pdf, named_settings, only
 from ..openai import ROOT_COMBINATORS, OpenAIDialect, resource_root
 from ..streaming import Decoder, Sink
-from .request import render
+from .request import is_audio, render
 from .response import parse
 from .stream import ResponsesDecoder
 
@@ -85,7 +85,7 @@ class OpenAIResponsesAdapter(Adapter):
         return search_form(search)
 
     def accepts_media(self, media: Media, role: str, rules: RuleSet) -> bool:
-        return role in ("user", "tool") and is_image_or_pdf(media)
+        return role in ("user", "tool") and (is_image_or_pdf(media) or is_audio(media))
 
     def resumes(self, fields: Mapping[str, Any]) -> bool:
         return bool(fields.get("previous_response_id") or fields.get("conversation"))

@@ -104,15 +104,23 @@ def _output(result: ToolResult) -> Json:
 
 
 def _input_part(part: Part) -> Json:
+    own = part.native.fields if part.native else {}
     if type(part) is Text:
-        return {"type": "input_text", "text": part.text, **(part.native.fields if part.native else {})}
+        return {"type": "input_text", "text": part.text, **own}
     if isinstance(part, Image):
-        return {"type": "input_image", "image_url": part.any_url, "detail": part.detail or "auto"}
+        return {"type": "input_image", "image_url": part.any_url, "detail": part.detail or "auto", **own}
     if not isinstance(part, Media):
-        return part.native.fields if part.native else {}
+        return own
+    if is_audio(part):
+        return {"audio_url": part.any_url, **own}
     if part.url:
-        return {"type": "input_file", "file_url": part.url}
-    return {"type": "input_file", "filename": part.filename or "document.pdf", "file_data": part.any_url}
+        return {"type": "input_file", "file_url": part.url, **own}
+    return {"type": "input_file", "filename": part.filename or "document.pdf", "file_data": part.any_url, **own}
+
+
+def is_audio(media: Media) -> bool:
+    """Whether it was written as this wire's audio, which only some models take."""
+    return media.native is not None and media.native.fields.get("type") == "input_audio"
 
 
 def _tool(tool: Tool | VendorTool) -> Json:

@@ -67,6 +67,8 @@ class Chat(Operation[ChatResponse[Any]]):
         finalizer = ReplyFinalizer(self.rendered.target, state.history.messages, self.rendered.toolset, taken_ids)
         finalizer.alternatives = self.rendered.request.logprobs
         self.latest = ReplyReader(finalizer, request.stream, request.settings.get("max_tokens"), self._reviser.segments)
+        if state.on_reader:
+            state.on_reader(self.latest, self.rendered)
         return self.latest
 
     def result(self, reader: BodyReader) -> ChatResponse[Any]:

@@ -85,6 +85,10 @@ def estimate(rendered: RenderedRequest) -> TokenCount:
 
 def count_tokens(route: Route, plan: Plan, messages: object, providers: Collection[str]) -> Flow[TokenCount]:
     inputs = RequestInputs(read_history(messages), plan.options, plan.target, False, providers)
+    return (yield from count_inputs(route, plan, inputs))
+
+
+def count_inputs(route: Route, plan: Plan, inputs: RequestInputs) -> Flow[TokenCount]:
     if (counter := plan.target.adapter.count_request()) is None:
         return estimate(_prepare(plan, inputs))
     return (yield from run_operation(route, Count(plan, inputs, counter)))

@@ -6,30 +6,59 @@ from itertools import pairwise
 from typing import Any
 
 from ...adapters.anthropic.request import write_block
+from ...adapters.fields import inner, listed
 from ...values.annotations import Citation
 from ...values.base import ANTHROPIC
 from ...values.errors import LlmError
+from ...values.events import Event, ReasoningDelta
 from ...values.forms.citations import objects
-from ...values.json import Json
+from ...values.forms.dicts import KEY
+from ...values.json import Json, without
 from ...values.messages import ChatMessage
 from ...values.parts import Opaque, Part, Reasoning, Summary, Text, ToolCall, with_native
 from ...values.usage import Usage
-from ..signatures import pack_turn, signed_data, summaries
-from .base import Block, BlockWriter, Reply, anthropic_error, noted, sse
+from ..options import THINKING_OFF
+from ..signatures import needs_seal, pack_turn, signed_data
+from .base import Block, BlockWriter, Reply, anthropic_error, filled, noted, own_word, sse
 
 _STOP_REASONS = {"stop": "end_turn", "tool_calls": "tool_use", "content_filter": "refusal", "pause": "pause_turn"}
-_UNFINISHED = "max_tokens"  # for a stop reason that the wire lacks
+_FULL_WINDOW = ("model_context_window_exceeded", "model_length")
+SEALED_FIELDS = {"thinking": "signature", "redacted_thinking": "data"}
 
 
 class AnthropicWriter(BlockWriter):
-    """It seals only where the request is known. Elsewhere the history may go on to Anthropic, which refuses a seal."""
+    """It seals only where the history comes back through llmbridge, since Anthropic refuses a seal.
+
+    Code that asked for no thinking takes the first block for the answer. So it is shown no other wire's reasoning, and
+    the seal of an answer is an extra field of its text.
+    """
 
     protocol = ANTHROPIC
     _index = -1
+    _text_index: int | None = None  # of the latest text block
     _citation_count = 0  # of those that the stream has shown
+    _hides_reasoning = False
+    _text_seal = ""  # for the text block that opens next
+    _owes_seal = False  # no block that a framework would keep has the latest seal
 
-    def body(self, reply: Reply) -> Json:
+    def _own_body(self, reply: Reply) -> Json:
+        turn, blocks = reply.message, listed(reply.raw, "content")
+        places = [index for index, block in enumerate(blocks) if block.get("type") == "tool_use"]
+        for index, call in zip(places, turn.calls, strict=False):
+            blocks[index] = blocks[index] | without(_foreign_block(call) or {})
+        if not turn.plain and not self._needs_no_seal(turn):
+            blocks = self._with_seal(blocks, turn)
+        envelope = _envelope(reply)
+        usage = reply.raw.get("usage") or envelope["usage"]
+        return {**envelope, **reply.raw, **_ending(reply), "id": envelope["id"], "content": blocks, "usage": usage}
+
+    def _translated_body(self, reply: Reply) -> Json:
         return _envelope(reply) | {"content": self._content(reply.message), **_ending(reply)}
+
+    def _is_reasoning_unasked(self, turn: ChatMessage) -> bool:
+        if self._asked is None or _is_own(turn):
+            return False
+        return inner(self._asked, "thinking").get("type") in (None, *THINKING_OFF)
 
     @staticmethod
     def error_body(error: LlmError) -> Json:
@@ -42,16 +71,36 @@ class AnthropicWriter(BlockWriter):
         if self._needs_no_seal(turn):
             return [write_block(part) for part in turn.parts if type(part) is not Summary]
         shown = turn.with_parts(map(noted, turn.parts))
-        blocks = with_citations([block for part in shown.parts if (block := _foreign_block(part))], shown.citations)
-        if self._asked is None or not signed_data(turn):
-            return blocks
-        if thinking := next((block for block in blocks if block["type"] == "thinking"), None):
-            thinking["signature"] = pack_turn(turn)
-            return blocks
-        return [self._carrier(pack_turn(turn)), *blocks]
+        parts = [part for part in shown.parts if type(part) is not Reasoning or not self._is_reasoning_unasked(turn)]
+        blocks = with_citations([block for part in parts if (block := _foreign_block(part))], shown.citations)
+        return self._with_seal(blocks, turn) if self._gets_history_back and signed_data(turn) else blocks
+
+    def _with_seal(self, blocks: list[Json], turn: ChatMessage) -> list[Json]:
+        sealed = pack_turn(turn)
+        for index, block in enumerate(blocks):
+            if field := SEALED_FIELDS.get(str(block.get("type"))):
+                return [*blocks[:index], block | {field: sealed}, *blocks[index + 1 :]]
+        if blocks and not turn.calls and blocks[0].get("type") == "text":
+            return [blocks[0] | {KEY: sealed}, *blocks[1:]]
+        return [self._carrier(sealed), *blocks]
+
+    def write(self, event: Event) -> bytes:
+        return b"" if self._hides_reasoning and type(event) is ReasoningDelta else super().write(event)
+
+    def _carry(self, sealed: str, turn: ChatMessage, upcoming: Block | None) -> bytes:
+        if type(upcoming) is Text and self._index < 0:
+            self._text_seal, self._owes_seal = sealed, bool(sealed)
+            return b""
+        if type(upcoming) is ToolCall and self._owes_seal:
+            sealed, self._owes_seal = sealed or pack_turn(turn), False
+        is_after_the_answer = upcoming is None and self._hides_reasoning and not turn.calls and self._index >= 0
+        return b"" if is_after_the_answer else super()._carry(sealed, turn, upcoming)
 
     def _opening(self, reply: Reply) -> bytes:
-        message: Json = _envelope(reply) | {"content": [], "stop_reason": None, "stop_sequence": None}
+        self._hides_reasoning = self._is_reasoning_unasked(reply.message)
+        message: Json = (
+            without(self._raw(reply)) | _envelope(reply) | {"content": [], "stop_reason": None, "stop_sequence": None}
+        )
         return _event("message_start", message=message)
 
     def _open_block(self, block: Block) -> bytes:
@@ -64,7 +113,8 @@ class AnthropicWriter(BlockWriter):
             start = {"type": "thinking", "thinking": "", "signature": ""}
             self._delta_type, self._delta_field = "thinking_delta", "thinking"
         else:
-            start = {"type": "text", "text": ""}
+            start = without({"type": "text", "text": "", KEY: self._text_seal or None})
+            self._text_index, self._text_seal = self._index + 1, ""
             self._delta_type, self._delta_field = "text_delta", "text"
         return self._start(start)
 
@@ -77,10 +127,13 @@ class AnthropicWriter(BlockWriter):
         return _event("content_block_delta", index=self._index, delta=delta)
 
     def _cite(self, turn: ChatMessage) -> bytes:
+        """Some vendors cite only at the end, when a call has followed the text. The SDKs go by the index."""
+        if self._text_index is None:
+            return b""
         fresh = block_citations(turn)[self._citation_count :]
         self._citation_count += len(fresh)
         deltas = [{"type": "citations_delta", "citation": citation} for citation in fresh]
-        return b"".join(_event("content_block_delta", index=self._index, delta=delta) for delta in deltas)
+        return b"".join(_event("content_block_delta", index=self._text_index, delta=delta) for delta in deltas)
 
     def _close_block(self, signature: str) -> bytes:
         delta = {"type": "signature_delta", "signature": signature}
@@ -103,17 +156,16 @@ class AnthropicWriter(BlockWriter):
         return None
 
     def _needs_no_seal(self, turn: ChatMessage) -> bool:
-        """Blocks that come back bare are taken for Anthropic's."""
-        if not _is_own(turn) or self._asked is None:
-            return _is_own(turn)
-        signers = {part.native.issuer for part in turn.parts if type(part) is Reasoning and part.native}
-        return signers <= {ANTHROPIC} and not summaries(turn)
+        return _is_own(turn) and not (self._gets_history_back and needs_seal(turn, ANTHROPIC))
 
     def _new_seal(self, turn: ChatMessage) -> str:
-        return "" if self._asked is None else super()._new_seal(turn)
+        return super()._new_seal(turn) if self._gets_history_back else ""
 
     def _closing(self, reply: Reply) -> bytes:
-        return _event("message_delta", delta=_ending(reply), usage=_usage(reply.usage)) + _event("message_stop")
+        raw = self._raw(reply)
+        delta = _ending(reply) | without({name: raw.get(name) for name in ("stop_details", "container")})
+        ending = _event("message_delta", delta=delta, usage=filled(raw.get("usage"), _usage(reply.usage)))
+        return self._cite(reply.message) + ending + _event("message_stop")
 
 
 def _event(name: str, **fields: Any) -> bytes:
@@ -130,9 +182,14 @@ def _envelope(reply: Reply) -> Json:
 
 
 def _ending(reply: Reply) -> Json:
-    if _is_own(reply.message) and reply.raw_stop_reason == "stop_sequence":
-        return {"stop_reason": "stop_sequence", "stop_sequence": reply.raw.get("stop_sequence")}
-    return {"stop_reason": _STOP_REASONS.get(reply.stop_reason, _UNFINISHED), "stop_sequence": None}
+    word = reply.raw_stop_reason
+    if not (word and _is_own(reply.message)):
+        word = _STOP_REASONS.get(reply.stop_reason) or own_word(reply.choices[0])
+        if reply.stop_reason == "length":
+            word = _FULL_WINDOW[0] if reply.raw_stop_reason in _FULL_WINDOW else "max_tokens"
+        elif reply.stop_reason == "stop" and reply.raw_stop_reason == "stop_sequence":
+            word = "stop_sequence"
+    return {"stop_reason": word, "stop_sequence": reply.raw.get("stop_sequence")}
 
 
 def _foreign_block(part: Part) -> Json | None:

@@ -6,14 +6,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from ...adapters.fields import inner
+from ...catalog.errors import BORROWED_FINISHES
+from ...translation.request.toolset import Toolset
 from ...values.errors import LlmError
-from ...values.events import Event, ReasoningDelta, TextDelta, ToolCallDelta, ToolCallStart
-from ...values.json import Json, encode
+from ...values.events import Event, ReasoningDelta, TextDelta, ToolCallDelta, ToolCallEnd, ToolCallStart
+from ...values.json import Json, encode, without
 from ...values.media import Media
 from ...values.messages import ChatMessage
 from ...values.parts import Opaque, Part, Reasoning, Text, ToolCall, text_of
-from ...values.replies import ChatResponse
+from ...values.replies import ChatResponse, Choice
 from ..signatures import hidden_parts, pack_turn, signed_data
+from ..tools import FunctionNames
 
 Reply = ChatResponse[Any]
 
@@ -24,15 +28,32 @@ _Delta = TextDelta | ReasoningDelta | ToolCallStart | ToolCallDelta
 class Writer(ABC):
     """Writes one reply: as a `body`, or as a stream, by `begin`, `write` for each event, and `end` or `fail`.
 
-    `asked` is the request, where it is known, and `created` the time in Unix seconds.
+    `asked` is the request, where it is known, and `created` the time in Unix seconds. With `gets_history_back`, the
+    reply's turn is sure to return through llmbridge.
     """
 
-    def __init__(self, asked: Json | None = None, created: int = 0) -> None:
+    protocol: str
+
+    def __init__(self, asked: Json | None = None, created: int = 0, gets_history_back: bool = False) -> None:
         self._asked = asked
         self._created = created
+        self._gets_history_back = gets_history_back
+        self._names = FunctionNames(asked)
+
+    def body(self, reply: Reply) -> Json:
+        return self._own_body(reply) if self._raw(reply) else self._translated_body(reply)
+
+    def _raw(self, reply: Reply) -> Json:
+        """The server's own body, if that is of this protocol."""
+        origin = reply.message.origin
+        return reply.raw if origin and origin.protocol == self.protocol else {}
 
     @abstractmethod
-    def body(self, reply: Reply) -> Json: ...
+    def _own_body(self, reply: Reply) -> Json:
+        """The server's body with the reply's id and calls, and with any key that the protocol requires and it lacks."""
+
+    @abstractmethod
+    def _translated_body(self, reply: Reply) -> Json: ...
 
     @staticmethod
     def error_body(error: LlmError) -> Json:
@@ -52,6 +73,24 @@ class Writer(ABC):
     def fail(self, error: LlmError) -> bytes: ...
 
 
+class HeldArguments:
+    """Holds back the arguments that a model was asked for in another form, until the call has the tool's own."""
+
+    def __init__(self, toolset: Toolset | None) -> None:
+        self._toolset = toolset
+        self._ids: set[str] = set()
+
+    def passed(self, event: Event) -> Event | None:
+        """The event to write in this one's place, if any."""
+        if type(event) is ToolCallDelta:
+            return None if event.id in self._ids else event
+        if type(event) is ToolCallEnd:
+            return ToolCallDelta(event.call.id, event.call.raw_arguments) if event.call.id in self._ids else None
+        if type(event) is ToolCallStart and self._toolset and self._toolset.changes_arguments(event.name):
+            self._ids.add(event.id)
+        return event
+
+
 def sse(data: Json, name: str = "") -> bytes:
     head = b"event: %b\ndata: " % name.encode() if name else b"data: "
     return head + encode(data) + b"\n\n"
@@ -64,6 +103,39 @@ def noted(part: Part) -> Part:
     return part
 
 
+def is_refusal(part: Part) -> bool:
+    """Whether it is the text with which an OpenAI model declines."""
+    fields = part.native.fields if type(part) is Text and part.native else {}
+    return "refusal" in (fields.get("type"), inner(fields, "content").get("type"))
+
+
+def ending_of(choice: Choice) -> str:
+    """The stop reason for OpenAI's wires, where a refusal is no ending. For one that they lack, it is `own_word`."""
+    word = choice.raw_stop_reason
+    if (
+        choice.stop_reason == "content_filter"
+        and word != "content_filter"
+        and any(map(is_refusal, choice.message.parts))
+    ):
+        return "length" if word in ("length", "max_output_tokens") else "stop"
+    return own_word(choice) if choice.stop_reason in ("pause", "other") else choice.stop_reason
+
+
+def own_word(choice: Choice) -> str:
+    """The provider's word for an ending that the format lacks, unless it could be taken for one that the format has."""
+    word = choice.raw_stop_reason or ""
+    is_misleading = word.lower() in ("", "stop", "end_turn", "completed", "function_call", *BORROWED_FINISHES)
+    return choice.stop_reason if is_misleading else word
+
+
+def filled(written: Any, required: Json) -> Json:
+    """The object as it was written, with each required key that it lacks."""
+    if not isinstance(written, dict):
+        return required
+    groups = {name: filled(written.get(name), value) for name, value in required.items() if isinstance(value, dict)}
+    return required | written | groups
+
+
 class BlockWriter(Writer):
     """Calls may be interleaved, so whatever follows the first one waits for the end.
 
@@ -71,7 +143,7 @@ class BlockWriter(Writer):
     ends in its text or its last call, as it does at the vendor.
     """
 
-    protocol: str
+    _ended: Reply | None = None  # the whole reply, once it is there
 
     @abstractmethod
     def _opening(self, reply: Reply) -> bytes: ...
@@ -122,26 +194,29 @@ class BlockWriter(Writer):
         return self._next_block(key, event, self._so_far().message) + self._more(event)
 
     def end(self, reply: Reply) -> bytes:
+        self._ended = reply
         notes = text_of(noted(part) for part in reply.message.parts if isinstance(part, Media))
         pieces = [self.write(TextDelta(notes))] if notes else []
         for key, events in self._held.items():
             pieces += [self._next_block(key, events[0], reply.message), *map(self._more, events)]
-        return b"".join([*pieces, self._settle(reply.message, is_reasoning_next=False), self._closing(reply)])
+        return b"".join([*pieces, self._settle(reply.message, None), self._closing(reply)])
 
     def _more(self, event: _Delta) -> bytes:
         return b"" if isinstance(event, ToolCallStart) else self._delta(event.text)
 
     def _next_block(self, key: object, event: _Delta, turn: ChatMessage) -> bytes:
         block: Block = Reasoning("") if type(event) is ReasoningDelta else Text("")
-        if type(event) is ToolCallStart:
+        if type(event) is TextDelta and any(map(is_refusal, turn.parts[-1:])):
+            block = Text("", turn.parts[-1].native)
+        elif type(event) is ToolCallStart:
             block = next((call for call in turn.calls if call.id == key), ToolCall(event.id, event.name))
-        settled = self._settle(turn, is_reasoning_next=type(block) is Reasoning)
+        settled = self._settle(turn, block)
         self._open = key
         return settled + self._open_block(block)
 
-    def _settle(self, turn: ChatMessage, is_reasoning_next: bool) -> bytes:
+    def _settle(self, turn: ChatMessage, upcoming: Block | None) -> bytes:
         """Close the open block, and write what the turn has gained that no delta showed."""
-        hidden = hidden_parts(turn)
+        hidden, is_reasoning_next = hidden_parts(turn), type(upcoming) is Reasoning
         ended = len(hidden) - 1 if is_reasoning_next and hidden else len(hidden)
         fresh = hidden[self._hidden_count : ended]
         was_reasoning = self._open is ReasoningDelta
@@ -157,8 +232,11 @@ class BlockWriter(Writer):
         self._hidden_count = max(self._hidden_count, ended)
         closing = self._cite(turn) if self._open is TextDelta else b""
         closing += self._close_block(signature) if self._open is not None else b""
-        carrier = self._whole_block(self._carrier(carried)) if carried else b""
-        return closing + carrier + b"".join(map(self._whole_block, blocks))
+        return closing + self._carry(carried, turn, upcoming) + b"".join(map(self._whole_block, blocks))
+
+    def _carry(self, sealed: str, turn: ChatMessage, upcoming: Block | None) -> bytes:
+        """Write a seal for which there was no reasoning to go on."""
+        return self._whole_block(self._carrier(sealed)) if sealed else b""
 
     def _own_blocks(self, turn: ChatMessage, fresh: list[Reasoning | Opaque], was_reasoning: bool) -> list[Json] | None:
         """The fresh parts as their vendor wrote them, where that needs no seal. The open reasoning comes first."""
@@ -207,10 +285,16 @@ def status_of(error: LlmError) -> int:
 
 def openai_error(error: LlmError) -> Json:
     words = _BY_ERROR_TYPE.get(error.error_type, _OTHER)
-    return {"message": error.message, "type": words.openai_type, "param": None, "code": words.openai_code}
+    fields = {"message": error.message, "type": words.openai_type, "param": None, "code": words.openai_code}
+    own = inner(error.body, "error")
+    if not own or "status" in own or error.body.get("type") == "error":  # it is of another wire
+        return fields
+    return fields | without(own, "message", *(() if isinstance(own.get("code"), str) else ("code",)))
 
 
 def anthropic_error(error: LlmError) -> Json:
     is_unsaid = error.error_type == "context_length" and "prompt is too long" not in error.message
     message = f"prompt is too long: {error.message}" if is_unsaid else error.message  # its clients match on this
-    return {"type": _BY_ERROR_TYPE.get(error.error_type, _OTHER).anthropic_type, "message": message}
+    own = inner(error.body, "error")
+    own = without(own) if own and error.body.get("type") == "error" and "code" not in own else {}
+    return {"type": _BY_ERROR_TYPE.get(error.error_type, _OTHER).anthropic_type, **own, "message": message}

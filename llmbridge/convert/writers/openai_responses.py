@@ -6,6 +6,8 @@ import hashlib
 import itertools
 from typing import Any
 
+from ...adapters.fields import inner, listed
+from ...adapters.openai_responses.response import CALL_TYPES
 from ...values.annotations import Logprob
 from ...values.base import RESPONSES
 from ...values.errors import LlmError
@@ -13,25 +15,62 @@ from ...values.json import Json, without
 from ...values.messages import ChatMessage
 from ...values.parts import Opaque, Part, Reasoning, Text, ToolCall, text_of
 from ...values.usage import Usage
-from ..signatures import pack_turn, signed_data
+from ..signatures import needs_seal, pack_turn, signed_data
+from ..tools import CUSTOM_CALLS, custom_input
 from .annotations import item_annotations, item_logprobs
-from .base import Block, BlockWriter, Reply, noted, openai_error, sse
+from .base import Block, BlockWriter, Reply, ending_of, filled, is_refusal, noted, openai_error, sse
 
-_ECHOED = ("instructions", "max_output_tokens", "metadata", "temperature", "top_p")
-_CUSTOM_CALL = "custom_tool_call"  # its input is free text, and comes whole
+# The keys that the Open Responses schema requires, each with its value where nothing says otherwise.
+_ECHOED: Json = {
+    **dict.fromkeys(("instructions", "max_output_tokens", "safety_identifier", "prompt_cache_key")),
+    "tool_choice": "auto",
+    "parallel_tool_calls": True,
+    "metadata": {},
+    "temperature": 1.0,
+    "top_p": 1.0,
+    "presence_penalty": 0.0,
+    "frequency_penalty": 0.0,
+    "top_logprobs": 0,
+}
+_UNUSED: Json = {
+    **dict.fromkeys(("completed_at", "incomplete_details", "previous_response_id", "error", "usage", "max_tool_calls")),
+    "truncation": "disabled",
+    "store": False,
+    "background": False,
+    "service_tier": "default",
+}
+_CUSTOM_CALL = CUSTOM_CALLS[RESPONSES]  # its input is free text, and comes whole
 
 
 class ResponsesWriter(BlockWriter):
     protocol = RESPONSES
 
-    def __init__(self, asked: Json | None = None, created: int = 0) -> None:
-        super().__init__(asked, created)
+    def __init__(self, asked: Json | None = None, created: int = 0, gets_history_back: bool = False) -> None:
+        super().__init__(asked, created, gets_history_back)
         self._items: list[Json] = []  # those that are done
         self._numbers = itertools.count()
         self._texts: list[Json] = []  # the content of each message that is done
 
-    def body(self, reply: Reply) -> Json:
+    def _own_body(self, reply: Reply) -> Json:
         self._identify(reply)
+        turn, calls = reply.message, iter(reply.message.calls)
+        items = listed(reply.raw, "output")
+        items = [over_item(item, next(calls)) if item.get("type") in CALL_TYPES else item for item in items]
+        if needs_seal(turn, RESPONSES):
+            place = next((index for index, item in enumerate(items) if item.get("type") == "reasoning"), None)
+            if place is None:
+                items.insert(0, self._carrier(pack_turn(turn)))
+            else:
+                items[place] = items[place] | {"encrypted_content": pack_turn(turn)}
+        return self._over_raw(reply, self._finished(reply)) | {"output": items}
+
+    def _over_raw(self, reply: Reply, response: Json) -> Json:
+        raw = self._raw(reply)
+        return response | without(raw, "id", "output") | {"usage": filled(raw.get("usage"), response["usage"])}
+
+    def _translated_body(self, reply: Reply) -> Json:
+        self._identify(reply)
+        self._ended = reply
         turn, parts = reply.message, _joined(reply.message.parts)
         sealed = pack_turn(turn) if signed_data(turn) else ""
         if sealed and not any(type(part) is Reasoning for part in parts):
@@ -42,7 +81,7 @@ class ResponsesWriter(BlockWriter):
                 sealed = ""
             elif isinstance(part, Block):
                 self._items.append(self._item(part))
-                self._texts += self._items[-1].get("content", ())
+                self._texts += [each for each in self._items[-1].get("content", ()) if "text" in each]
             elif type(part) is Opaque and part.protocol == RESPONSES:
                 self._items.append(part.data)
         return self._finished(reply)
@@ -55,28 +94,33 @@ class ResponsesWriter(BlockWriter):
         self._id = reply.id or "resp_converted"
         self._digest = hashlib.sha256(self._id.encode()).hexdigest()[:24]
 
-    def _response(self, reply: Reply, status: str) -> Json:
+    def response(self, id: str, model: str | None, status: str) -> Json:
+        """The response so far, with every key that is required."""
         asked = without(self._asked or {})
-        return {
-            "id": self._id,
-            "object": "response",
-            "created_at": self._created,
-            "model": reply.model or "",
-            "status": status,
-            "output": self._items,
-            "tools": asked.get("tools", []),
-            "tool_choice": asked.get("tool_choice", "auto"),
-            "parallel_tool_calls": asked.get("parallel_tool_calls", True),
-            **{name: asked[name] for name in _ECHOED if name in asked},
-        }
+        head = {"id": id, "object": "response", "created_at": self._created, "model": model or "", "status": status}
+        echoed = {name: asked.get(name, usual) for name, usual in _ECHOED.items()}
+        return {**head, "output": self._items, **_UNUSED, **echoed, **_echoed_groups(asked)}
 
     def _finished(self, reply: Reply) -> Json:
-        self._annotate(reply.message.with_parts(map(noted, reply.message.parts)), reply.logprobs)
-        usage = {"usage": _usage(reply.usage)}
-        if reply.stop_reason in ("stop", "tool_calls"):
-            return self._response(reply, "completed") | usage
-        reason = "content_filter" if reply.stop_reason == "content_filter" else "max_output_tokens"
-        return self._response(reply, "incomplete") | usage | {"incomplete_details": {"reason": reason}}
+        if self._texts:
+            answer = [noted(part) for part in reply.message.parts if not is_refusal(part)]
+            self._annotate(reply.message.with_parts(answer), reply.logprobs)
+        ending, usage = ending_of(reply.choices[0]), {"usage": _usage(reply.usage)}
+        if ending in ("stop", "tool_calls"):
+            return self.response(self._id, reply.model, "completed") | usage | {"completed_at": self._created}
+        details = {"reason": "max_output_tokens" if ending == "length" else ending}
+        return self.response(self._id, reply.model, "incomplete") | usage | {"incomplete_details": details}
+
+    def _status(self, block: Text | ToolCall) -> str:
+        """A reply that was stopped leaves its last text unfinished, and any call whose arguments are not whole."""
+        reply = self._ended
+        if reply is None or ending_of(reply.choices[0]) in ("stop", "tool_calls") or reply.stop_reason == "pause":
+            return "completed"
+        if isinstance(block, ToolCall):
+            is_cut = not any(call.id == block.id and call.error is None for call in reply.message.calls)
+        else:
+            is_cut = not reply.message.calls and reply.text.endswith(block.text)
+        return "incomplete" if is_cut else "completed"
 
     def _annotate(self, turn: ChatMessage, logprobs: list[Logprob]) -> None:
         """Share the citations and the tokens out among the messages. Some vendors send them only at the end."""
@@ -95,20 +139,21 @@ class ResponsesWriter(BlockWriter):
             return without(
                 {"type": "reasoning", "id": f"rs_{id}", "summary": summary, "encrypted_content": sealed or None}
             )
-        own = without(_own_fields(block), "id", "status", "content")
+        status = self._status(block)
         if isinstance(block, Text):
-            content = [{"type": "output_text", "text": block.text, "annotations": [], "logprobs": []}]
-            return {
-                "type": "message",
-                "id": f"msg_{id}",
-                "role": "assistant",
-                "status": "completed",
-                "content": content,
-                **own,
-            }
-        call = {"call_id": block.id, "name": block.name, "status": "completed", **own}
-        if own.get("type") == _CUSTOM_CALL:
-            return {"id": f"ctc_{id}", "input": block.borrow_arguments().get("input", ""), **call}
+            text = {"type": "output_text", "text": block.text, "annotations": [], "logprobs": []}
+            content = [{"type": "refusal", "refusal": block.text} if is_refusal(block) else text]
+            message = {"type": "message", "id": f"msg_{id}", "role": "assistant", "status": status, "content": content}
+            return message | without(_own_fields(block), "id", "status", "content")
+        block = self._names.in_own_shape(block, RESPONSES)
+        call = {
+            "call_id": block.id,
+            "name": block.name,
+            "status": status,
+            **without(_own_fields(block), "id", "status"),
+        }
+        if call.get("type") == _CUSTOM_CALL:
+            return {"id": f"ctc_{id}", "input": custom_input(block), **call}
         return {"type": "function_call", "id": f"fc_{id}", "arguments": block.raw_arguments or "{}", **call}
 
     def _carrier(self, sealed: str) -> Json:
@@ -119,7 +164,7 @@ class ResponsesWriter(BlockWriter):
 
     def _opening(self, reply: Reply) -> bytes:
         self._identify(reply)
-        response = self._response(reply, "in_progress")
+        response = self.response(self._id, reply.model, "in_progress")
         return self._event("response.created", response=response) + self._event(
             "response.in_progress", response=response
         )
@@ -135,6 +180,7 @@ class ResponsesWriter(BlockWriter):
         item["status"] = "in_progress"
         if self._kind == "message":
             self._place["content_index"] = 0
+            self._kind = "refusal" if is_refusal(block) else "message"
             added = self._added(item | {"content": []})
             return added + self._event("response.content_part.added", **self._place, part=item["content"][0])
         return self._added(item | {"input" if self._kind == _CUSTOM_CALL else "arguments": ""})
@@ -145,11 +191,15 @@ class ResponsesWriter(BlockWriter):
             return self._event("response.output_text.delta", **self._place, delta=text, logprobs=[])
         if self._kind == "reasoning":
             return self._event("response.reasoning_summary_text.delta", **self._place, delta=text)
+        if self._kind == "refusal":
+            return self._event("response.refusal.delta", **self._place, delta=text)
         if self._kind == "function_call":
             return self._event("response.function_call_arguments.delta", **self._place, delta=text)
         return b""
 
     def _cite(self, turn: ChatMessage) -> bytes:
+        if self._kind == "refusal":
+            return b""
         content = self._item(Text("".join(self._pieces)))["content"][0]
         self._texts.append(content)
         self._annotate(turn, self._so_far().logprobs)
@@ -164,9 +214,13 @@ class ResponsesWriter(BlockWriter):
             item = self._item(Reasoning(text), signature)
             events = self._event("response.reasoning_summary_text.done", **place, text=text)
             events += self._event("response.reasoning_summary_part.done", **place, part=item["summary"][0])
+        elif self._kind == "refusal":
+            item = self._item(Text(text, block.native))
+            events = self._event("response.refusal.done", **place, refusal=text)
+            events += self._event("response.content_part.done", **place, part=item["content"][0])
         elif isinstance(block, Text):
             content = self._texts[-1]
-            item = self._item(block) | {"content": [content]}
+            item = self._item(Text(text)) | {"content": [content]}
             events = self._event("response.output_text.done", **place, text=text, logprobs=content["logprobs"])
             events += self._event("response.content_part.done", **place, part=content)
         else:
@@ -195,8 +249,27 @@ class ResponsesWriter(BlockWriter):
         return self._event("response.output_item.done", output_index=len(self._items) - 1, item=item)
 
     def _closing(self, reply: Reply) -> bytes:
-        response = self._finished(reply)
+        response = self._over_raw(reply, self._finished(reply))
         return self._event(f"response.{response['status']}", response=response)
+
+
+def over_item(item: Json, call: ToolCall) -> Json:
+    """A call's item as the server wrote it, with the id, the name and the arguments that the call now has."""
+    has_arguments = item.get("type") == "function_call" and call.error is None
+    arguments = {"arguments": call.raw_arguments or "{}"} if has_arguments else {}
+    return item | {"call_id": call.id, "name": call.name, **arguments}
+
+
+def _echoed_groups(asked: Json) -> Json:
+    """The request's tools, format and reasoning, with the keys that a response must have in them."""
+    function = dict.fromkeys(("description", "parameters", "strict"))
+    tools = [function | tool if tool.get("type") == "function" else tool for tool in listed(asked, "tools")]
+    text, reasoning = inner(asked, "text"), inner(asked, "reasoning")
+    form = inner(text, "format") or {"type": "text"}
+    if form.get("type") == "json_schema":
+        form = {"description": None, "strict": False} | without(form)
+    effort = dict.fromkeys(("effort", "summary")) | reasoning if reasoning else None
+    return {"tools": tools, "text": text | {"format": form}, "reasoning": effort}
 
 
 def _own_fields(part: Part) -> Json:
@@ -217,7 +290,7 @@ def _joined(parts: tuple[Part, ...]) -> list[Part]:
 
 
 def _message_key(part: Part) -> tuple[bool, object]:
-    return type(part) is Text, _own_fields(part).get("id")
+    return type(part) is Text, (_own_fields(part).get("id"), is_refusal(part))
 
 
 def _usage(usage: Usage) -> Json:

@@ -38,10 +38,10 @@ class History:
 
     def __init__(self, messages: list[ChatMessage], indexes: Sequence[int] = ()) -> None:
         self.messages = messages
-        self._indexes = indexes or range(len(messages))
+        self.indexes = indexes or range(len(messages))
 
     def path(self, index: int) -> str:
-        return f"messages[{self._indexes[index]}]"
+        return f"messages[{self.indexes[index]}]"
 
     def paths(self) -> dict[int, str]:
         """Each message's path, by the message's identity."""

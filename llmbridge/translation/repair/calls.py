@@ -32,12 +32,13 @@ def pair_calls(history: list[ChatMessage], report: AdjustmentLog, resumes: bool)
     if _is_paired(history):
         return history
     repaired: list[ChatMessage] = []
+    running: set[str] = set()
     for turns, followers in _steps(history):
         turns = _joined(turns, followers, report)
         for turn in turns[:-1]:
-            repaired += [turn, *_answered(turn.calls, turn, [], report)]
+            repaired += [turn, *_answered(turn.calls, turn, [], running, report)]
         if turns:
-            repaired += [turns[-1], *_answered(turns[-1].calls, turns[-1], followers, report)]
+            repaired += [turns[-1], *_answered(turns[-1].calls, turns[-1], followers, running, report)]
         else:
             repaired += [_as_text(each, report) if each.role == "tool" else each for each in followers]
     return repaired
@@ -110,24 +111,35 @@ def _take(ids: Counter[str], id: str) -> bool:
 
 
 def _answered(
-    calls: tuple[ToolCall, ...], turn: ChatMessage, followers: list[ChatMessage], report: AdjustmentLog
+    calls: tuple[ToolCall, ...],
+    turn: ChatMessage,
+    followers: list[ChatMessage],
+    running: set[str],
+    report: AdjustmentLog,
 ) -> list[ChatMessage]:
+    """`running` has the ids of the calls that a result has kept open, for which later results may follow."""
     waiting = Counter(call.id for call in calls)
     results: list[ChatMessage] = []
+    updates: list[ChatMessage] = []
     others: list[ChatMessage] = []
     for message in followers:
         if message.role != "tool":
             others.append(message)
-        elif not _take(waiting, message.result.call_id):
+            continue
+        result = message.result
+        is_first = _take(waiting, result.call_id)
+        if not is_first and result.call_id not in running:
             others.append(_as_text(message, report))
         else:
-            results.append(message)
+            (results if is_first else updates).append(message)
+            is_running = result.native is not None and result.native.fields.get("status") == "running"
+            (running.add if is_running else running.discard)(result.call_id)
             if others:
                 report.add("result_moved", message, "the result is sent directly after its call")
     for call in _unanswered(calls, results):
         report.add("result_added", turn, f"the call {call.id!r} to {call.name} has no result, so it gets an error")
         results.append(report.note_source(call.result(NO_RESULT, is_error=True), turn))
-    return results + others
+    return results + updates + others
 
 
 def _as_text(message: ChatMessage, report: AdjustmentLog) -> ChatMessage:

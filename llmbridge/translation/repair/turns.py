@@ -88,11 +88,19 @@ def _fit_opening(history: list[ChatMessage], target: Target, report: AdjustmentL
     if history and (history[0].role == "user" or not (needs_user or "no_call_first" in shapes)):
         return history
     system, rest = split_system(history)
+    if rest and _is_signed_compaction(rest[0]):
+        return history
     has_call_first = next((bool(m.calls) for m in rest if m.calls or m.role != "assistant"), False)
     if rest and (rest[0].role != "assistant" or not (needs_user or has_call_first)):
         return history
     why = f"{target.name} needs a user turn first"
     return [*system, _filler("user", _OPENING, rest[0] if rest else "messages", why, report), *rest]
+
+
+def _is_signed_compaction(turn: ChatMessage) -> bool:
+    """Anthropic's summary of the earlier turns, which it takes only at the very start."""
+    block = turn.parts[0].data if turn.parts and type(turn.parts[0]) is Opaque else {}
+    return block.get("type") == "compaction" and bool(block.get("signature"))
 
 
 def _acknowledge_results(history: list[ChatMessage], target: Target, report: AdjustmentLog) -> list[ChatMessage]:

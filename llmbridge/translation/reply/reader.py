@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import codecs
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import astuple
 from typing import TYPE_CHECKING, Any
 
 from ...adapters.errors import error_from_body
-from ...adapters.streaming import RawEvent, Sink, State, too_large
+from ...adapters.streaming import Decoder, RawEvent, Sink, State, too_large
 from ...catalog.errors import BORROWED_FINISHES, DISCARDED_TURNS, FAILED_FINISHES, UNFINISHED_TURNS
 from ...values.adjustments import Adjustment, adjustment
 from ...values.base import ANTHROPIC
@@ -72,6 +72,10 @@ class ReplyReader(BodyReader):
             self.emit_missing_events(earlier)
             self.sink.events.clear()
             self.sink.first_position = len(self.sink.call_ids)
+
+    def wrap_decoder(self, wrapped: Callable[[Decoder], Decoder]) -> None:
+        """Let another decoder see a stream's events. Call it before the first chunk."""
+        self._decoder = self._decoder and wrapped(self._decoder)
 
     def feed(self, chunk: bytes) -> Iterator[Event]:
         """The chunk's events. They are decoded as they are taken, so `partial` never runs ahead of them."""

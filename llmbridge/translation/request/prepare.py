@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from ...adapters.base import Request, split_system
 from ...adapters.cache_marks import with_shared_marks
@@ -35,6 +35,16 @@ if TYPE_CHECKING:
 _SHORT_HISTORY = 8
 
 
+class RequestEditor(Protocol):
+    """What has the first and the last word on a request that came as a vendor's body."""
+
+    def options_for(self, options: Options, target: Target, report: AdjustmentLog) -> Options:
+        """The call's options as this target should get them."""
+
+    def __call__(self, rendered: RenderedRequest) -> None:
+        """Change the body and the headers, before the host wraps them."""
+
+
 class RequestInputs:
     """What a caller asks of one target. `providers` names all of the client's, for which options may be meant."""
 
@@ -49,8 +59,7 @@ class RequestInputs:
         self.wants_stream = stream
         self.is_streamed = stream and _can_stream(options, target)  # or else it gets a plain request
         self.providers = providers
-        # The last word on a request that came as a body.
-        self.edit_request: Callable[[RenderedRequest], None] | None = None
+        self.edit_request: RequestEditor | None = None
 
     def for_target(self, target: Target) -> RequestInputs:
         inputs = RequestInputs(self.history, self.options, target, self.wants_stream, self.providers)
@@ -72,10 +81,12 @@ class RenderedRequest:
         history, options, target = inputs.history, inputs.options, inputs.target
         if not history.messages:
             raise InvalidRequestError("messages is empty")
-        self.options = options
         self.target = target
         self.messages = history.messages if messages is None else messages
         self.report = report = AdjustmentLog(history)
+        if inputs.edit_request:
+            options = inputs.edit_request.options_for(options, target, report)
+        self.options = options
         model, rules = target.require_model(), target.rules
         self.request = request = Request(target.provider, model, target.profile, inputs.is_streamed, rules)
         self.url = target.url(inputs.is_streamed)
@@ -122,9 +133,9 @@ class RenderedRequest:
             self.body = with_provider_options(self.body, by_provider, target, inputs.providers, report)
         if request.cache and self.body.get("cache_control"):  # now, since provider_options may set its lifetime
             self.body = with_shared_marks(self.body)
-        self._finish()
         if inputs.edit_request:
             inputs.edit_request(self)
+        self._finish()
         if target.added_rules:
             self._apply_learned_rules(inputs.wants_stream)
 
@@ -151,6 +162,15 @@ class RenderedRequest:
             own = self.headers.get(name)
             self.headers = self.headers | {name: f"{own},{value}" if own else value}
         self._finish()
+
+    def lay_over(self, fields: Json) -> None:
+        """For an editor: add the fields as they are, less what the rules refuse. A group joins the body's own."""
+        if not self.target.rules.edited_fields.isdisjoint(fields):
+            fields = self._edited(fields)
+        body = self.body = dict(self.body)
+        for name, value in fields.items():
+            is_group = isinstance(value, dict) and isinstance(body.get(name), dict)
+            body[name] = body[name] | value if is_group else value
 
     def _edited(self, fields: Json) -> Json:
         from .rules import edit_body

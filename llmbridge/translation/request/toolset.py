@@ -108,6 +108,11 @@ class Toolset:
         schema = self._schemas.get(name)
         return schema.written_arguments(call, name in self._with_added_nulls) if schema else None
 
+    @property
+    def changes_calls(self) -> bool:
+        """Whether the model is asked for any other name or arguments than the tools have."""
+        return bool(self.written_names or self.argument_names or self._with_added_nulls)
+
     def changes_arguments(self, name: str) -> bool:
         """Whether the model is asked for other arguments than the tool's own schema has."""
         return name in self.argument_names or name in self._with_added_nulls

@@ -49,6 +49,8 @@ def need(fields: Json, name: str, kind: type[T], within: str = "") -> T:
 def wire_of_block(block: Json) -> str:
     """The format that a block gives away, or SHARED."""
     kind = str(block.get("type"))
+    if kind == "input_audio" and kind not in block:
+        return RESPONSES
     if kind in _CHAT_BLOCKS or "prompt_cache_breakpoint" in block or isinstance(block.get("thinking"), list):
         return CHAT
     if kind in _ANTHROPIC_BLOCKS or kind.endswith(("tool_use", "tool_result")) or "citations" in block:
@@ -129,7 +131,8 @@ def _tool_use(block: Json, wire: str) -> Part:
 def _tool_result(block: Json, wire: str) -> Part:
     content = block.get("content") or ""
     content = content if isinstance(content, str) else read_content(content, ANTHROPIC)[0]
-    result = ToolResult(need(block, "tool_use_id", str), content, bool(block.get("is_error")))
+    has_failed = bool(block.get("is_error")) or block.get("status") == "failed"
+    result = ToolResult(need(block, "tool_use_id", str), content, has_failed)
     result.native = native_of(ANTHROPIC, without(block, "type", "tool_use_id", "content", "is_error"))
     return result
 
@@ -178,6 +181,8 @@ def _file_url(block: Json, wire: str) -> Part:
 
 
 def _input_audio(block: Json, wire: str) -> Part:
+    if "input_audio" not in block and ("audio_url" in block or "file_id" in block):
+        return _input_media(block, wire)
     audio = need(block, "input_audio", dict)
     data, form = need(audio, "data", str, "input_audio."), need(audio, "format", str, "input_audio.")
     file = File.from_base64(data, f"audio/{form}")
@@ -204,16 +209,22 @@ def _input_text(block: Json, wire: str) -> Part:
 
 
 def _input_media(block: Json, wire: str) -> Part:
-    """An image or a file of Responses."""
+    """An image, a file or audio of Responses."""
+    media: Image | File
+    taken: tuple[str, ...] = ("type", "filename", "file_url", "file_data")
     if isinstance(url := block.get("image_url"), str):
-        image = Image(url=url)
-        image.detail = block.get("detail")
-        return image
-    if isinstance(url := block.get("file_url"), str):
-        return File(url=url, filename=block.get("filename"))
-    if isinstance(data := block.get("file_data"), str):
-        return _file_of(data, block.get("filename"))
-    return Opaque(RESPONSES, block)  # a file that the vendor stores
+        media, taken = Image(url=url), ("type", "image_url", "detail")
+        media.detail = block.get("detail")
+    elif isinstance(url := block.get("audio_url"), str):
+        media, taken = File(url=url), ("audio_url",)
+    elif isinstance(url := block.get("file_url"), str):
+        media = File(url=url, filename=block.get("filename"))
+    elif isinstance(data := block.get("file_data"), str):
+        media = _file_of(data, block.get("filename"))
+    else:
+        return Opaque(RESPONSES, block)  # a file that the vendor stores
+    media.native = native_of(RESPONSES, without(block, *taken))
+    return media
 
 
 _READERS: dict[str, Callable[[Json, str], Part]] = {
