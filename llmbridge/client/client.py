@@ -72,7 +72,7 @@ class Client:
             and `"compact"` has the model summarize them.
         profile: Rules for the model, which override the built-in ones.
         on_attempt: Called with an `Attempt` after each request of a chat.
-        trace: Whether calls make OpenTelemetry spans. It needs the `otel` extra.
+        trace: Whether calls make OpenTelemetry spans. `"content"` adds the messages. It needs the `otel` extra.
         rate_limit: Paces the requests. Clients that use one key should share one. A copy with another key or
             address gets a new one with the same ceilings.
         response_cache: The path of an SQLite file, or a `ResponseCache`. A call that it holds is not sent again.
@@ -102,7 +102,7 @@ class Client:
         on_overflow: Literal["raise", "trim", "compact"] = "raise",
         profile: ModelProfile | None = None,
         on_attempt: Callable[[Attempt], object] | None = None,
-        trace: bool = False,
+        trace: bool | Literal["content"] = False,
         rate_limit: RateLimit | None = None,
         response_cache: str | PathLike[str] | ResponseCache | None = None,
         http_client: httpx.Client | None = None,
