@@ -5,7 +5,7 @@ BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PEERS = $(filter --peers,$(ARGS))
 
-.PHONY: demo chat test frameworks browser lint docs bench soak
+.PHONY: demo chat test frameworks redis browser lint docs bench soak
 
 demo: $(VENV)/.local-model
 	@$(BIN)/python -m examples.demo
@@ -26,6 +26,9 @@ frameworks: $(VENV)/.pip
 	$(BIN)/uv pip install --quiet --python $(VENV)-frameworks --editable . --group frameworks
 	$(VENV)-frameworks/bin/python -m pytest tests/sdk/frameworks.py $(ARGS)
 
+redis: $(VENV)/.test
+	$(BIN)/python -m pytest tests/project/real_redis.py $(ARGS)
+
 browser: $(VENV)/.browser
 	$(BIN)/python -m pytest tests/project/browser.py $(ARGS)
 
@@ -45,6 +48,7 @@ bench:
 	$(PYTHON) -m benchmarks.web
 	$(PYTHON) -m benchmarks.bedrock $(if $(PEERS),,--no-peers)
 	$(PYTHON) -m benchmarks.embeddings
+	$(PYTHON) -m benchmarks.cache $(PEERS)
 	$(PYTHON) -m benchmarks.sdk $(PEERS)
 	$(PYTHON) -m benchmarks.bulk $(PEERS)
 

@@ -55,6 +55,7 @@ nav:
       - observability.md
       - many-calls.md
       - many-calls.md
+      - response-cache.md
       - batches.md
       - scale-out.md
       - troubleshooting.md

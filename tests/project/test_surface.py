@@ -24,11 +24,13 @@ EXPORTS = """
     Event Stream AsyncStream Attempt Part Message Messages Options Choice Origin StopReason RunStatus Request
     Summary RunStream AsyncRunStream RunEvent StepStart StepRestart ToolRunStart ToolRunProgress ToolRunEnd RunDone
     Step ToolContext Meter Price BudgetError
-    Batch Embeddings Estimate TokenCount RateLimit Citation Logprob WebSearch EmbeddingFormat Vectors
+    Batch Embeddings Estimate TokenCount ResponseCache
+    RateLimit Citation Logprob WebSearch EmbeddingFormat Vectors
 """
 CLIENT_ARGUMENTS = """
     provider model api_key credentials region project base_model base_url headers timeout max_retries defaults
-    fallbacks on_unsupported on_overflow profile on_attempt trace rate_limit http_client async_http_client
+    fallbacks on_unsupported on_overflow profile on_attempt trace rate_limit response_cache
+    http_client async_http_client
 """
 HEAVY = "pydantic tenacity docstring_parser opentelemetry genai_prices openai anthropic google.genai"
 
