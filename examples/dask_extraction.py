@@ -59,7 +59,7 @@ def extract_partition(client: Client, documents: Sequence[str], concurrency: int
 def extract_all(
     cluster: distributed.Client, client: Client, documents: Sequence[str], concurrency: int = 8
 ) -> Extracted:
-    """A record or an error for each document, in order, and the tokens that were paid for. `concurrency` is a partition's."""
+    """A record or an error for each document, in order, and the tokens paid for. `concurrency` is a partition's."""
     # Sent once, so that each worker keeps its connections, and what its RateLimit has learnt, between partitions.
     [shared] = cluster.scatter([client], broadcast=True, hash=False)
     futures = [

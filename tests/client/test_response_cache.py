@@ -193,7 +193,7 @@ def test_a_stored_value_is_validated_again(server, cache):
     client = server.client(CHAT, response_cache=cache)
     assert [client.chat("Label.", response_format=list[Checked]).parsed[0].topic for _ in "12"] == ["sport"] * 2
     with client.stream("Label.", response_format=list[Checked]) as stream:
-        assert [stream.partial_json for _ in stream][0] == [{"topic": "sport"}]
+        assert next(stream) and stream.partial_json == [{"topic": "sport"}]
     banned.add("sport")
     assert client.chat("Label.", response_format=list[Checked]).parsed[0].topic == "news"
 

@@ -98,6 +98,14 @@ def test_cache_writes_go_out_under_one_name(server, spans):
     }
 
 
+def test_a_reply_from_the_response_cache_adds_no_usage_to_a_trace(server, spans, tmp_path):
+    client = server.client(ANTHROPIC, response_cache=tmp_path / "replies.db")
+    client.run("Hello.")
+    client.with_options(trace=True).run("Hello.")
+    assert [span.attributes.get("gen_ai.usage.input_tokens", 0) for span in spans()] == [0, 0]
+    assert any(span.attributes.get("llmbridge.cached") for span in spans())
+
+
 def test_cost_prices_cached_tokens_as_such(server):
     # gpt-4.1, in dollars for a million tokens: 2 for input, 0.5 for cached input, 8 for output.
     one_reply = Decimal("0.000001") * (20 * 2 + 10 * Decimal("0.5") + 7 * 8)
