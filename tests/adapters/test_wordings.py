@@ -106,6 +106,36 @@ async def test_a_wait_in_a_streamed_error_is_taken(server, wire, mode, waits, fi
     assert (stream.response.text, waits) == ("ok", [seconds])
 
 
+@pytest.mark.parametrize(
+    "fields, headers, seconds",
+    [
+        ({"message": "Quota reached. Resets in 2h5m10s."}, {}, 7510),
+        ({"message": "Please wait about 1 hour and 20 minutes."}, {}, 4800),
+        ({"message": "Try again in a minute."}, {}, 60),
+        ({"message": "You will regain access on 2027-01-15 at 09:00 UTC."}, {}, 3600),
+        ({"message": "It resets at 2027-01-15 09:00:00, in some zone."}, {}, None),
+        ({"resets_in_seconds": 756}, {}, 756),
+        ({"resets_at": 1_800_000_090}, {}, 90),
+        ({}, {"x-ratelimit-reset": "1800000030"}, 30),
+        ({}, {"x-ratelimit-remaining-tokens": "0", "x-ratelimit-reset-tokens": "6m0s"}, 360),
+        ({}, {"x-ratelimit-remaining-tokens": "9", "x-ratelimit-reset-tokens": "6m0s"}, None),
+        ({"message": "Try again in 2s."}, {"x-ratelimit-remaining": "0", "x-ratelimit-reset": "50"}, 2),
+        (
+            {},
+            {
+                "anthropic-ratelimit-tokens-remaining": "0",
+                "anthropic-ratelimit-tokens-reset": "2027-01-15T08:00:20.5Z",
+            },
+            20.5,
+        ),
+    ],
+)
+def test_every_stated_wait_is_read(server, monkeypatch, fields, headers, seconds):
+    monkeypatch.setattr(time, "time", lambda: 1_800_000_000)
+    server.script(refuse(429, {"error": {"message": "Later.", **fields}}, headers=headers))
+    assert failure_of(server.client(CHAT)).retry_after == seconds
+
+
 def test_a_header_outranks_a_wait_in_words(server):
     server.script(refuse(429, headers={"retry-after": "3"}, message="Try again in 20s."))
     assert failure_of(server.client(CHAT)).retry_after == 3

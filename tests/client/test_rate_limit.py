@@ -222,3 +222,25 @@ async def test_a_call_over_budget_does_not_wait_for_its_turn(server, mode):
         await mode(client.chat, "Hi.")
         with pytest.raises(BudgetError):
             await mode(client.chat, "Hi.", deadline=PATIENCE)
+
+
+@pytest.mark.parametrize("ceiling", [{"concurrency": 1}, {"requests_per_minute": 1200}])
+@pytest.mark.parametrize("in_threads", [False, True])
+async def test_a_sync_call_on_an_event_loop_passes_the_tasks_that_it_blocks(server, ceiling, in_threads):
+    client = server.client(CHAT, rate_limit=RateLimit(**ceiling), defaults={"deadline": 5})
+    tasks = [asyncio.create_task(client.achat("task")) for _ in range(8)]
+    await asyncio.sleep(0)
+    replies = [reply for _, reply in client.map(["sync"] * 2)] if in_threads else [client.chat("sync")]
+    assert {reply.text for reply in (*replies, *await asyncio.gather(*tasks))} == {"ok"}
+
+
+async def test_it_says_how_soon_a_request_could_go(server):
+    limit = RateLimit(requests_per_minute=2)
+    client = server.client(CHAT, rate_limit=limit)
+    assert limit.seconds_until_turn() == 0
+    await client.achat("Hi.")
+    assert 15 < limit.seconds_until_turn() <= 30
+    waiting = asyncio.create_task(client.achat("Hi."))
+    await asyncio.sleep(0)
+    assert 45 < limit.seconds_until_turn() <= 60
+    waiting.cancel()

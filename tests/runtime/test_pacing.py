@@ -1,10 +1,13 @@
 """The limiter's decisions, against providers of every kind, on a simulated clock."""
 
+from statistics import mean
+
 import pytest
 
-from tests.runtime.simulation import USAGE, Bucket, Flaky, Minutes, Provider, Simulation, Slots
+from tests.runtime.simulation import USAGE, Bucket, Flaky, Job, Minutes, Provider, Simulation, Slots
 
 HOUR, DAY = 3600, 86_400
+LOOPBACK = {"reply": 0.1, "spread": 0.02, "lag": 0.003}
 however_stated = pytest.mark.parametrize("says", [None, "requests", "tokens"])
 
 
@@ -12,7 +15,7 @@ however_stated = pytest.mark.parametrize("says", [None, "requests", "tokens"])
 @pytest.mark.parametrize("holds", [1, 60])
 def test_it_stays_at_a_limit_on_rate(says, holds):
     job = Simulation(Bucket(4, holds, says)).run(HOUR / 2)
-    assert job.rate(120) >= 0.9 * 4 and job.requests_a_row <= 1.1
+    assert job.rate(120) >= 0.95 * 4 and job.requests_a_row <= 1.1
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -20,11 +23,42 @@ def test_it_stays_at_a_limit_on_rate(says, holds):
 def test_a_silent_limit_is_found_however_the_requests_fall(rate, holds, seed):
     job = Simulation(Bucket(rate, holds), seed=seed).run(20)
     assert len(job.refused) < 200
-    assert job.run(400).rate(60) >= 0.9 * rate and job.requests_a_row <= 1.1
+    assert job.run(400).rate(60) >= 0.95 * rate and job.requests_a_row <= 1.1
 
 
-def test_refusals_that_no_pace_avoids_do_not_bring_it_to_a_halt():
-    assert Simulation(Flaky(0.05)).run(120).rate(60) >= 0.4 * 64
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("reply", [0.2, 2])
+def test_refusals_that_no_pace_avoids_at_most_double_a_jobs_time(reply, seed):
+    assert Job(Flaky(0.05, seed=seed), 600, reply=reply).seconds <= 2 * Job(Provider(), 600, reply=reply).seconds
+
+
+@pytest.mark.parametrize("provider", [lambda: Bucket(10), lambda: Slots(10)])
+def test_a_limit_is_followed_through_refusals_that_no_pace_avoids(provider):
+    assert Simulation(Flaky(0.05, provider())).run(300).rate(30) >= 0.7 * 10
+
+
+@pytest.mark.parametrize("provider", [lambda: Bucket(50), lambda: Slots(5)])
+def test_a_short_job_finds_its_limit_soon(provider):
+    job = Job(provider(), 1000, **LOOPBACK)
+    assert job.seconds <= 20 / 0.9 and job.requests_a_row <= 1.06
+
+
+def test_a_high_limit_is_found_with_few_refusals():
+    job = Simulation(Bucket(200), reply=0.2, callers=200).run(20)
+    assert job.rate(3) >= 0.95 * 200 and job.requests_a_row <= 1.1
+
+
+@pytest.mark.parametrize("provider", [lambda: Bucket(50), lambda: Slots(5)])
+def test_workers_that_share_a_limit_use_it_to_the_end_of_a_job(provider):
+    jobs = [Job(provider(), 1000, partition=25, processes=4, seed=seed, **LOOPBACK) for seed in range(8)]
+    assert mean(20 / job.seconds for job in jobs) >= 0.87 and max(job.requests_a_row for job in jobs) <= 1.2
+
+
+@pytest.mark.parametrize("second", [0, 25, 50, 58])
+@pytest.mark.parametrize("count, rows, most", [(60, 300, 1.15), (15, 90, 1.3), (5, 60, 2)])
+def test_a_limit_by_the_clock_costs_few_requests(count, rows, most, second):
+    job = Job(Minutes(count, second), rows, reply=0.3, lag=0.001)
+    assert job.requests_a_row < most and job.seconds <= 1.2 * 60 * rows / count
 
 
 @pytest.mark.parametrize("holds", [1, 60])
@@ -66,7 +100,7 @@ def test_replies_that_take_a_minute_do_not_slow_it(says):
 @pytest.mark.parametrize("slots, reply", [(1, 1), (5, 1), (40, 60)])
 def test_it_stays_at_a_limit_on_concurrency(slots, reply):
     job = Simulation(Slots(slots), reply=reply).run(600 * reply)
-    assert job.rate() >= 0.9 * slots / (reply + job.lag) and job.requests_a_row <= 1.1
+    assert job.rate() >= 0.95 * slots / (reply + job.lag) and job.requests_a_row <= 1.1
 
 
 def test_it_follows_a_limit_on_concurrency_that_rises_and_falls():

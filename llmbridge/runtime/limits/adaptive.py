@@ -17,6 +17,7 @@ from __future__ import annotations
 
 import math
 from collections import deque
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from ...values.headers import LONGEST_WAIT
@@ -57,7 +58,7 @@ _USELESS_CUTS_MARGIN = 1.5  # they are undone if the provider admitted so many t
 # Paused.
 _PAUSE_BACKOFF = 3
 _LONGEST_PAUSE = 20.0  # seconds
-_LONGEST_CONTESTED_PAUSE = 2.0  # seconds, while other processes may be taking the room
+_CONTESTED_PAUSE = 2.0  # seconds; pauses stay this short for a while, as other processes may be taking the room
 _LEAST_ALLOWANCE = 8  # requests; fewer may have got through by luck
 
 
@@ -86,7 +87,8 @@ class LimitEstimate:
         peak = max(self._cuts)
         boost = min(max(1, peak / self.value), _MOST_BOOST) if peak > _LEAST_BOOSTED_PEAK else 1
         self._uses += boost
-        return 2 * _GROWTH * boost * self._uses / self._period**2
+        overdue = min(max(1, self._uses / self._period), _MOST_BOOST)  # the limit has risen, or a process has ended
+        return 2 * _GROWTH * boost * overdue**2 * self._uses / self._period**2
 
     def _cut(self, value: float, shortest_period: float = 0) -> None:
         """Cuts that agree have found the limit, so it is tested less and less often."""
@@ -157,10 +159,11 @@ class Pace(LimitEstimate):
         self._series = _CutSeries()
 
     @classmethod
-    def known(cls, value: float) -> Pace:
-        """A pace that is hardly in doubt, and so grows slowly from the start."""
-        pace = cls(value)
-        pace._cut(value, _LONGEST_PERIOD)
+    def per_minute(cls, allowance: float) -> Pace:
+        """A pace that is hardly in doubt, and so gains a tenth in two minutes at most."""
+        pace = cls(allowance / MINUTE)
+        pace._cut(pace.value)
+        pace._period = min(2 * allowance, _LONGEST_PERIOD)
         return pace
 
     def grow(self) -> None:
@@ -187,6 +190,19 @@ class Pace(LimitEstimate):
         return value
 
 
+@dataclass
+class Allowance:
+    """A run of requests that may be all that a limit by the clock allows. It is told by counts of admitted requests."""
+
+    start: int
+    least: int  # a shorter run is no allowance
+    end: float = math.inf  # the count at the first 429 after it
+
+    def spent(self, admitted: int) -> int:
+        """The run's length, or 0 if it is too short, or if the provider has admitted a request since."""
+        return admitted - self.start if self.start + self.least <= admitted <= self.end else 0
+
+
 class AdaptiveLimit:
     """A window and a pace, learned from 429s alone. It is told the time, and never waits."""
 
@@ -208,11 +224,17 @@ class AdaptiveLimit:
         # Paused.
         self._pause_seconds = 0.0  # 0 in the other phases
         self._trial_seconds = 0.0  # after a pause, one request goes alone for this long
-        self._allowance_start, self._allowance_end = 0, math.inf  # counts of admitted requests
+        self._paused_seconds = 0.0  # the sum of this phase's pauses
+        self._allowance = Allowance(0, _LEAST_ALLOWANCE)
+        self.last_paused = -1  # the number of the first request after the last pause
 
     @property
     def is_paused(self) -> bool:
         return self._pause_seconds > 0
+
+    @property
+    def has_refusals_in_a_row(self) -> bool:
+        return self._excess > 1
 
     @property
     def is_refused_often(self) -> bool:
@@ -251,27 +273,35 @@ class AdaptiveLimit:
         admitted = refusal.number - self._run_start
         if admitted < 0:  # it was sent before the last 429 came, and says nothing new
             return
-        # The wait that a rare 429 states may be meant for its request alone, unless there has been no other request.
+        # A stated wait may be meant for its own request alone, so it holds all only once others are refused too.
         asked = refusal.retry_after or 0
-        asked = asked if (self.is_refused_often or self.sent == 1) and asked <= LONGEST_WAIT else 0
-        if not (self._run_start or self.is_refused_often or asked > WAIT_ROUNDING):
+        asked = asked if asked <= LONGEST_WAIT else 0
+        if not (self._run_start or self.is_refused_often):
+            if self.sent == 1:  # there is nothing else to go by
+                self._spacing.ready_at = now + asked
             return
-        self._allowance_end = min(self._allowance_end, self._admitted)
+        self._allowance.end = min(self._allowance.end, self._admitted)
         if self._window.explains(refusal, admitted):
             self._window.set_back()
             self._run_seconds = 0
         elif self._run_start and not admitted:
             self._pause(refusal.lag)
             self._window.suspect(refusal.in_flight)
-            self._wait(now, asked or self._pause_seconds)
+            self._wait(now, asked if asked and self.is_refused_often else self._pause_seconds)
         else:
             if self._run_start:
                 self._limit_by_pace(now, refusal, admitted)
             else:  # a pace that held nobody back may have grown far beyond what was sent
                 self._pace.value = min(self._pace.value, 2 * _OPENING_PACE)
             self._window.suspect(refusal.in_flight if self._run_start else self._fewest_in_flight)
-            self._wait(now, asked if asked > WAIT_ROUNDING else 0)
+            self._wait(now, 0)
         self._run_start = self.sent
+
+    def disregard(self) -> None:
+        """A request was refused for a reason of its own. If it went alone after a pause, the next one does."""
+        self._admitted -= 1
+        if self.is_paused:
+            self._run_start = self.sent
 
     def _send_in_opening(self, now: float, in_flight: int, is_paced: bool) -> None:
         some_have_ended = self.sent >= in_flight
@@ -289,28 +319,25 @@ class AdaptiveLimit:
         interval, sent_since = 1 / self._pace.value, self.sent - refusal.number - 1
         seconds = max(self._run_seconds - sent_since * interval, (admitted + 1) * interval)
         self._pace.cut(now, _MARGIN * admitted / seconds, self._admitted)
-        self._run_seconds = self._pause_seconds = 0
+        self._run_seconds = self._pause_seconds = self._paused_seconds = 0
 
     def _pause(self, lag: float) -> None:
-        first, longest = 2 / self._pace.value, _LONGEST_CONTESTED_PAUSE
-        if self._spent_allowance(self._admitted):
-            first, longest = max(first, WAIT_ROUNDING), _LONGEST_PAUSE
-        self._pause_seconds = min(_PAUSE_BACKOFF * self._pause_seconds or first, longest)
-        self._trial_seconds = 2 * lag
+        first, longest = 2 / self._pace.value, max(_CONTESTED_PAUSE, self._paused_seconds / _PAUSE_BACKOFF)
+        if self._allowance.spent(self._admitted):  # then it takes seconds, and each try is wasted
+            first, longest = max(first, WAIT_ROUNDING), math.inf
+        self._pause_seconds = min(_PAUSE_BACKOFF * self._pause_seconds or first, longest, _LONGEST_PAUSE)
+        self._paused_seconds += self._pause_seconds
+        self._trial_seconds, self.last_paused = 2 * lag, self.sent
 
     def _resume(self) -> None:
         admitted = self._admitted - 1  # before the pause
-        if allowance := self._spent_allowance(admitted):
-            if self._pause_seconds == _LONGEST_PAUSE:  # only a limit for the minute stays spent for so long
-                self._pace = Pace.known(min(self._pace.value, allowance / MINUTE))
-                self._run_seconds = 0
-            self._allowance_start, self._allowance_end = admitted, math.inf
-        self._pause_seconds = 0
-
-    def _spent_allowance(self, admitted: int) -> int:
-        """The requests of a run after which the provider admitted none, as under a limit by the clock. Else 0."""
-        allowance = admitted - self._allowance_start
-        return allowance if allowance >= _LEAST_ALLOWANCE and admitted <= self._allowance_end else 0
+        allowance, was_long = self._allowance.spent(admitted), self._paused_seconds > _LONGEST_PAUSE
+        if allowance and was_long:  # only a limit for the minute stays spent for so long
+            self._pace = Pace.per_minute(min(allowance, self._pace.value * MINUTE))
+            self._run_seconds = 0
+        if allowance or was_long:  # between two long pauses, even a short run is no luck
+            self._allowance = Allowance(admitted, 2 if was_long else self._allowance.least)
+        self._pause_seconds = self._paused_seconds = 0
 
     def _wait(self, now: float, seconds: float) -> None:
         interval = 1 / self._pace.value

@@ -17,7 +17,7 @@ _WEIGHT_OF_LATEST = 0.1  # of the latest reply, in a moving average
 _USUAL_OUTPUT = 1000  # tokens, until a reply or the request says better
 _USUAL_REPLY_SECONDS = 1.0  # until one has come
 _PATIENCE = 2 * MINUTE  # with no answer, in which the 429s of calls that share a limiter use up no retries
-_OVERTAKEN_WHEN_AT_FAULT = 3  # times; a request that others pass so often is itself the cause of its 429s
+_FREE_OWN_FAULTS = 2  # a call may be unlucky so many times before its own 429s use up retries
 
 Cost = dict[str, float]  # by unit, as headers name them
 
@@ -44,8 +44,9 @@ class SentRequest(NamedTuple):
 class RefusedCall(NamedTuple):
     """What the 429s of one call have shown so far."""
 
-    next_number: int  # of the first request that was sent after the last of them
-    times_overtaken: int  # by a later request that was answered
+    number: int  # of its last request
+    overtaken_from: int  # an answer to a request of this number or a later one shows that others get through
+    own_faults: int  # those that came although later requests were answered, with no pause between
     is_free_retry: bool  # the last of them uses up no retry
 
 
@@ -146,6 +147,10 @@ class Pacer:
             *(cost[unit] / stated.refill for unit, (stated, _) in limits.stated.items()),
         )
 
+    @property
+    def has_refusals_in_a_row(self) -> bool:
+        return self._adaptive.has_refusals_in_a_row
+
     def closed_until(self, size: RequestSize) -> float:
         return self._models[size.model].closed_until(size)
 
@@ -181,24 +186,29 @@ class Pacer:
         others_get_through = self.running > 0 or (self._refused_since is None and self._newest_answered >= 0)
         if self._refused_since is None:
             self._refused_since = now
-        times_overtaken, is_own_fault = 0, False
+        is_paused, own_faults, is_overtaken, overtaken_from = self._adaptive.is_paused, 0, False, self._adaptive.sent
         if earlier:
-            self._is_shared |= sent.number > earlier.next_number
-            times_overtaken = earlier.times_overtaken
-        if earlier and not self._adaptive.is_paused:
-            is_overtaken = self._newest_answered >= earlier.next_number
-            times_overtaken += is_overtaken
-            is_own_fault = is_overtaken or self.running > 0 or times_overtaken >= _OVERTAKEN_WHEN_AT_FAULT
-        # If the limit was the cause after all, the next request will show it.
-        if not is_own_fault:
-            self._adaptive.refuse(
-                now, Refusal(sent.number, sent.in_flight, self.running, now - sent.sent_at, retry_after)
-            )
-            if self._adaptive.is_refused_often and retry_after is not None and retry_after > LONGEST_WAIT:
-                self._models[sent.size.model].refused_until = now + retry_after
-        may_be_starved = self._adaptive.is_paused or times_overtaken < _OVERTAKEN_WHEN_AT_FAULT
-        is_patient = self._is_shared and may_be_starved and now < self._refused_since + _PATIENCE
-        return RefusedCall(self._adaptive.sent, times_overtaken, others_get_through or is_patient)
+            self._is_shared |= sent.number > earlier.number + 1
+            if self._adaptive.last_paused < earlier.overtaken_from:  # a pause shows that the limit was the cause
+                is_overtaken = self._newest_answered >= earlier.overtaken_from
+                overtaken_from = overtaken_from if is_overtaken else earlier.overtaken_from
+            own_faults = earlier.own_faults + is_overtaken
+        # A repeated 429 may be about its request alone. If the limit was the cause, the next request will show it.
+        if own_faults or (earlier and self.running and not is_paused):
+            self._adaptive.disregard()
+        else:
+            self._learn(now, sent, retry_after)
+        is_patient = self._is_shared and now < self._refused_since + _PATIENCE
+        if own_faults and not is_paused:
+            is_free = is_overtaken and own_faults <= _FREE_OWN_FAULTS
+        else:
+            is_free = others_get_through or is_patient
+        return RefusedCall(sent.number, overtaken_from, own_faults, is_free)
+
+    def _learn(self, now: float, sent: SentRequest, retry_after: float | None) -> None:
+        self._adaptive.refuse(now, Refusal(sent.number, sent.in_flight, self.running, now - sent.sent_at, retry_after))
+        if self._adaptive.is_refused_often and retry_after is not None and retry_after > LONGEST_WAIT:
+            self._models[sent.size.model].refused_until = now + retry_after
 
     def end(self, sent: SentRequest, headers: Mapping[str, str], tokens: float) -> None:
         """A request has ended, in whatever way, and used so many tokens."""

@@ -29,11 +29,12 @@ _BASE64 = re.compile(rb'[",][A-Za-z0-9+/]{%d,}' % _MEDIA_BYTES)
 class _Caller:
     """An attempt that waits for its turn, or has had it."""
 
-    __slots__ = ("blocks", "loop_thread", "sent", "size", "wakeup")
+    __slots__ = ("blocks", "is_new", "loop_thread", "sent", "size", "wakeup")
     wakeup: Mailbox[None]  # only one that has to wait gets one
 
-    def __init__(self, size: RequestSize, blocks: tuple[int, ...]) -> None:
+    def __init__(self, size: RequestSize, blocks: tuple[int, ...], is_new: bool) -> None:
         self.size = size
+        self.is_new = is_new  # its call has met no 429
         self.blocks = blocks  # the threads that stand still while it waits; a task blocks none
         self.loop_thread = None if blocks else threading.get_ident()  # where it runs, if it is a task
         self.sent: SentRequest | None = None  # set when its turn has come
@@ -90,7 +91,7 @@ class RateLimit(Gate):
             return self._pacer.seconds_until_turn(time.monotonic(), size, len(self._queue))
 
     def enter(self, attempt: GateAttempt) -> Flow[None]:
-        caller = _Caller(_size_of(attempt), (yield blocked_threads))
+        caller = _Caller(_size_of(attempt), (yield blocked_threads), self not in attempt.notes)
         try:
             with self._lock:
                 self._inside[attempt] = caller
@@ -149,6 +150,8 @@ class RateLimit(Gate):
             now, blocked = time.monotonic(), sum(n for thread, n in self._running.items() if self._blockers[thread])
             if (seconds := self._pacer.ready_at(caller.size, blocked) - now) > 0:
                 return seconds
+            if self._pacer.has_refusals_in_a_row:  # neighbouring rows may share a fault, which would pass for a limit
+                caller = self._latest_like(caller)
             self._dequeue(caller)
             self._send(caller, now, blocked)
             caller.wakeup.put(None)
@@ -160,6 +163,11 @@ class RateLimit(Gate):
             if not self._blockers[caller.loop_thread]:
                 return caller
         return None
+
+    def _latest_like(self, first: _Caller) -> _Caller:
+        """The latest call for the same model that has met no 429, or else the first."""
+        callers = (each for each in reversed(self._queue) if each.is_new and each.size.model == first.size.model)
+        return next((each for each in callers if not self._blockers[each.loop_thread]), first)
 
     def _dequeue(self, caller: _Caller) -> None:
         self._queue.remove(caller)
@@ -178,7 +186,7 @@ class RateLimit(Gate):
 
     def _learn(self, attempt: GateAttempt, sent: SentRequest) -> None:
         error, usage = attempt.error, _counted_usage(attempt.bill)
-        if isinstance(error, RateLimitError):
+        if isinstance(error, RateLimitError) and error.retryable:  # else the request is too large for any pace
             earlier = attempt.notes.get(self)
             refused = self._pacer.refuse(time.monotonic(), sent, attempt.headers, error.retry_after, earlier)
             attempt.notes[self], attempt.is_free_retry = refused, refused.is_free_retry
