@@ -134,7 +134,7 @@ class SdkCall:
         options = request.options if timeout is None else request.options | {"timeout": timeout}
         state = self._state = CallState(request.history, EVERY_KIND if request.is_stream else None)
         state.edit_request = request
-        if chain.first.store:
+        if any(route.store for route in chain.routes):
             fields = {name: body[name] for name in sorted(body) if name not in _BESIDE_THE_KEY}
             state.sdk_fields = {protocol: fields, **request.headers}
         self.is_stream = request.is_stream

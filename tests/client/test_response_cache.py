@@ -325,8 +325,12 @@ def test_an_official_sdks_tool_loop_replays(loop, stream, wire, server, cache, o
     assert loop(server.client(wire, response_cache=offline), stream) == "No coat."
 
 
-def test_a_field_that_only_the_sdk_knows_tells_entries_apart(server, cache):
-    sdk = openai.OpenAI(api_key="unused", http_client=http_client(server.client(CHAT, response_cache=cache)))
+@pytest.mark.parametrize("is_a_fallback", [False, True])
+def test_a_field_that_only_the_sdk_knows_tells_entries_apart(server, spare, cache, is_a_fallback):
+    client = server.client(CHAT, response_cache=cache)
+    if is_a_fallback:
+        client = spare.script(refuse(503)).client(CHAT, fallbacks=[client])
+    sdk = openai.OpenAI(api_key="unused", http_client=http_client(client))
     plain = {"role": "user", "content": "Hi."}
     for message, fields in [(plain, {}), (plain, {"logit_bias": {"4": 5}}), (plain | {"weight": 0}, {})] * 2:
         sdk.chat.completions.create(model="gpt-4.1", messages=[message], **fields)
