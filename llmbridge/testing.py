@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from types import UnionType
 from typing import TYPE_CHECKING, Any, Union, cast, get_args, get_origin
 
-from .adapters.batches import BatchState
+from .adapters.batches import BatchState, ListedBatch
 from .adapters.embeddings import Vectors
 from .catalog.presets import PRESETS
 from .catalog.providers import Provider
@@ -27,7 +27,7 @@ from .client.operations.models import ModelsPage, Page
 from .client.route import Route, Sender
 from .client.settings import Settings
 from .runtime.auth.base import Auth
-from .runtime.flow import Flow, invoke
+from .runtime.flow import Flow, done, invoke
 from .runtime.http.request import HttpRequest
 from .translation.batches import BatchInput
 from .translation.embeddings import unit_vector
@@ -143,9 +143,9 @@ class _RecordedInput(BatchInput):
         super().__init__(*arguments)
         self.requests: dict[str, RenderedRequest] = {}
 
-    def add(self, key: object, messages: object) -> RenderedRequest:
-        rendered = self.requests[str(key)] = super().add(key, messages)
-        return rendered
+    def put(self, name: str, rendered: RenderedRequest) -> None:
+        super().put(name, rendered)
+        self.requests[name] = rendered
 
 
 class _ScriptedBatches(BatchMethods):
@@ -159,7 +159,14 @@ class _ScriptedBatches(BatchMethods):
         super().__init__(route, options, method)
         self._batches = batches
 
-    def _create(self, given: BatchInput) -> Flow[Batch]:
+    def upload(self, given: BatchInput) -> Flow[str | None]:
+        return done()
+
+    def list_since(self, moment: float) -> Flow[list[ListedBatch]]:
+        yield from ()
+        return []
+
+    def create(self, given: BatchInput, file_id: str | None) -> Flow[Batch]:
         script, replies = self._route.sender, {}
         assert isinstance(script, _Script) and isinstance(given, _RecordedInput)
         for key, rendered in given.requests.items():

@@ -24,6 +24,14 @@ class BatchState(NamedTuple):
     result_urls: Sequence[str] = ()  # of JSON Lines
     input_url: str | None = None  # has the keys of the requests that the results leave out
     problem: str = ""  # why it failed as a whole
+    stored_urls: Sequence[str] = ()  # to DELETE, so that the provider keeps no request or reply of it
+
+
+class ListedBatch(NamedTuple):
+    id: str
+    label: str | None  # the one that it was given, or its input file's id; None if the wire has neither
+    total: int = 0
+    created_at: float | None = None  # given only where the newest are listed first
 
 
 class BatchResult(NamedTuple):
@@ -53,8 +61,20 @@ class BatchFormat(ABC):
         return None
 
     @abstractmethod
-    def creation(self, model: str, items: Sequence[bytes], file_id: str | None) -> PostRequest:
+    def creation(self, model: str, items: Sequence[bytes], file_id: str | None, label: str) -> PostRequest:
         """The request that starts the batch."""
+
+    def upload_urls(self, file_id: str | None) -> list[str]:
+        """What to DELETE to take an upload back."""
+        return []
+
+    @abstractmethod
+    def listing_url(self, cursor: str | None) -> str:
+        """Where to GET a page of the account's batches."""
+
+    @abstractmethod
+    def parse_listing(self, body: Json) -> tuple[list[ListedBatch], str | None]:
+        """The page's batches, and the cursor of the next page if there is one."""
 
     @abstractmethod
     def url(self, id: str) -> str:

@@ -37,7 +37,16 @@ if TYPE_CHECKING:
     from ..runtime.limits.rate_limit import RateLimit
     from ..translation.option_types import Messages, Options
     from ..values.results import Batch, Embeddings, Estimate, TokenCount
-    from .keywords import ClientArguments, RunOptions, StreamOptions, TypedOptions, TypedRunOptions, TypedStreamOptions
+    from .keywords import (
+        ClientArguments,
+        MapOptions,
+        RunOptions,
+        StreamOptions,
+        TypedMapOptions,
+        TypedOptions,
+        TypedRunOptions,
+        TypedStreamOptions,
+    )
     from .rows import Requests
     from .run import AsyncRunStream, Run, RunStream
 
@@ -239,11 +248,11 @@ class Client:
 
     @overload
     def map(
-        self, requests: Requests, *, concurrency: int = 64, **options: Unpack[TypedOptions[T]]
+        self, requests: Requests, *, concurrency: int = 64, **options: Unpack[TypedMapOptions[T]]
     ) -> Generator[tuple[Any, ChatResponse[T] | LlmError], None, None]: ...
     @overload
     def map(
-        self, requests: Requests, *, concurrency: int = 64, **options: Unpack[Options]
+        self, requests: Requests, *, concurrency: int = 64, **options: Unpack[MapOptions]
     ) -> Generator[tuple[Any, ChatResponse[Any] | LlmError], None, None]: ...
     def map(self, requests: Requests, *, concurrency: int = 64, **options: Any) -> Any:
         """One `chat` for each item, at the provider's rate limit. Gives `(key, reply or error)` as calls end.
@@ -260,17 +269,19 @@ class Client:
 
     @overload
     def amap(
-        self, requests: Requests, *, concurrency: int = 64, **options: Unpack[TypedOptions[T]]
+        self, requests: Requests, *, concurrency: int = 64, **options: Unpack[TypedMapOptions[T]]
     ) -> AsyncGenerator[tuple[Any, ChatResponse[T] | LlmError], None]: ...
     @overload
     def amap(
-        self, requests: Requests, *, concurrency: int = 64, **options: Unpack[Options]
+        self, requests: Requests, *, concurrency: int = 64, **options: Unpack[MapOptions]
     ) -> AsyncGenerator[tuple[Any, ChatResponse[Any] | LlmError], None]: ...
     def amap(self, requests: Requests, *, concurrency: int = 64, **options: Any) -> Any:
         """As `map`, for `async for`."""
         return self._core.map(requests, concurrency, options).apairs()
 
-    def estimate(self, requests: Requests, *, output_tokens: int, concurrency: int = 64, **options: Any) -> Estimate:
+    def estimate(
+        self, requests: Requests, *, output_tokens: int, concurrency: int = 64, **options: Unpack[MapOptions]
+    ) -> Estimate:
         """What `map` would use and cost with the same arguments, less what the cache holds. It sends nothing.
 
         Args:
@@ -279,7 +290,7 @@ class Client:
         return Driver(self._core.estimate(requests, output_tokens, options)).finish()
 
     async def aestimate(
-        self, requests: Requests, *, output_tokens: int, concurrency: int = 64, **options: Any
+        self, requests: Requests, *, output_tokens: int, concurrency: int = 64, **options: Unpack[MapOptions]
     ) -> Estimate:
         """As `estimate`."""
         return await AsyncDriver(self._core.estimate(requests, output_tokens, options)).finish()

@@ -15,6 +15,7 @@ from ..translation.report import apply_unsupported_policy
 from ..translation.request.parameters import check_single_choice
 from ..translation.request.prepare import RenderedRequest, RequestInputs
 from ..values.errors import importing, malformed
+from ..values.json import from_numpy
 from ..values.replies import ChatResponse, PreparedRequest, T
 from .call import ChatCall, Cooldowns, FallbackChain, metered
 from .learning import LearnedRules
@@ -99,7 +100,12 @@ class Core:
         with importing():
             from .map import Map
 
-            return Map(self.chain_in(copy_context()), requests, concurrency, options)
+            chain = self.chain_in(copy_context())
+            if from_numpy(options.get("batch")) is not True:
+                return Map(chain, requests, concurrency, options)
+            from .batched_map import BatchedMap
+
+            return BatchedMap(chain, requests, concurrency, options, self.batch_desk)
 
     def estimate(self, requests: object, output_tokens: int, options: Mapping[str, Any]) -> Flow[Estimate]:
         with importing():

@@ -56,6 +56,19 @@ class Running(Listening, total=False):
     """For each pending call's id: `True` to run it, and `False` or a reason to refuse it."""
 
 
+class Mapped(TypedDict, total=False):
+    """The further keywords of `map` and `estimate`."""
+
+    template: str | None
+    """Makes each item a row, whose prompt is this text with each `{column}` filled in."""
+    progress: bool | None
+    """Shows a bar on standard error, with the failures and the cost."""
+    batch: bool | None
+    """Goes through the provider's batches, at half price. It needs a `response_cache`."""
+    poll_interval: float | None
+    """The most seconds between two looks at a batch; by default 60."""
+
+
 class TypedOptions(CommonOptions, Generic[T]):
     """Apart from the other forms, since mypy reads `A | B` as a type only where nothing else may stand."""
 
@@ -66,6 +79,12 @@ class StreamOptions(Options, Listening): ...
 
 
 class TypedStreamOptions(TypedOptions[T], Listening): ...
+
+
+class MapOptions(Options, Mapped): ...
+
+
+class TypedMapOptions(TypedOptions[T], Mapped): ...
 
 
 class RunOptions(Options, Running): ...

@@ -15,7 +15,7 @@ from ..values.json import Json, encode, loads
 from ..values.replies import ChatResponse
 from ..values.results import Status
 from ..values.usage import Bill
-from .history.inputs import read_history
+from .history.inputs import History, read_history
 from .reply.body import SHAPE_ERRORS, BodyReader, not_a_reply
 from .reply.finalize import ReplyFinalizer
 from .reply.reader import ReplyReader, check_was_read
@@ -48,30 +48,44 @@ class BatchInput:
         self._max_items, self._max_bytes = target.provider.max_batch
         self._size = _ENVELOPE_BYTES
         self._unkept = [name for name in _NEED_A_LIVE_CALL if options.get(name)]
+        self.label = "llmbridge"  # what the batch is called, on a wire that takes a name
         self.items: dict[str, bytes] = {}
         self.adjustments: dict[Adjustment, None] = {}  # each once, in order
 
-    def add(self, key: object, messages: object) -> RenderedRequest:
+    def add(self, key: object, messages: object) -> None:
         name = self._name(key)
         try:
             if isinstance(messages, LlmError):  # the row did not fill its template
                 raise messages
-            rendered = RenderedRequest(
-                RequestInputs(read_history(messages), self._options, self._target, False, self._providers)
-            )
+            rendered = self.render(read_history(messages))
         except LlmError as error:
             reword(error, f"requests[{key!r}]: {error.message}")
             raise
-        for option in self._unkept:
-            rendered.report.add("option_dropped", option, "a request in a batch is sent once, as it stands")
-        self.adjustments.update(dict.fromkeys(rendered.report.adjustments))
-        item = self.items[name] = self._format.item(name.encode(), rendered.content)
-        self._size += len(item) + 1
+        self.put(name, rendered)
         if len(self.items) > self._max_items:
             raise self._over_limit(f"{self._max_items:,} requests")
         if self._size > self._max_bytes:
             raise self._over_limit(f"{self._max_bytes / 1e6:g} MB, which its first {len(self.items):,} requests exceed")
+
+    def render(self, history: History) -> RenderedRequest:
+        rendered = RenderedRequest(RequestInputs(history, self._options, self._target, False, self._providers))
+        for option in self._unkept:
+            rendered.report.add("option_dropped", option, "a request in a batch is sent once, as it stands")
         return rendered
+
+    def has_room(self, name: str, rendered: RenderedRequest) -> bool:
+        """Raises for a request that no batch has room for."""
+        size = len(self._format.item(name.encode(), b"")) + len(rendered.content) + 1
+        if _ENVELOPE_BYTES + size > self._max_bytes:
+            error = self._over_limit(f"{self._max_bytes / 1e6:g} MB, which this request alone exceeds")
+            error.hint = "Ask it without batch=True."
+            raise error
+        return len(self.items) < self._max_items and self._size + size <= self._max_bytes
+
+    def put(self, name: str, rendered: RenderedRequest) -> None:
+        self.adjustments.update(dict.fromkeys(rendered.report.adjustments))
+        item = self.items[name] = self._format.item(name.encode(), rendered.content)
+        self._size += len(item) + 1
 
     def _name(self, key: object) -> str:
         name = str(key)
@@ -86,7 +100,7 @@ class BatchInput:
 
     def _over_limit(self, limit: str) -> InvalidRequestError:
         message = f"a batch at {self._target.provider.name} holds at most {limit}"
-        return InvalidRequestError(message, hint="Submit the requests as several batches.")
+        return InvalidRequestError(message, hint="Submit the requests as several batches, as map(batch=True) does.")
 
 
 class BatchReplies:

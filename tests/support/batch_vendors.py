@@ -3,6 +3,7 @@
 import email.policy
 import json
 import re
+import time
 from dataclasses import dataclass, field
 
 from .wires import ANTHROPIC, CHAT, GEMINI, RESPONSES, Reply, error_body
@@ -18,6 +19,7 @@ class Job:
     status: str = "running"  # or "cancelling", "done", "expired", "cancelled", "failed"
     outcomes: dict = field(default_factory=dict)  # a Reply or an HTTP status by its key; the rest were never run
     input_file: str | None = None
+    label: str | None = None
 
     @property
     def has_ended(self):
@@ -42,7 +44,8 @@ class Vendor:
 
     def __init__(self):
         self.jobs = {}
-        self.faults = {"create": [], "results": []}
+        self.faults = {"create": [], "results": [], "poll": [], "list": []}
+        self.deleted = []
 
     @property
     def job(self):
@@ -77,6 +80,20 @@ class Vendor:
     def poll(self, received, id):
         return "poll", self.state(self.jobs[id])
 
+    def delete(self, received, id):
+        self.deleted.append(id)
+        return "delete", {}
+
+    def listing(self, received):
+        """One batch on a page, the newest first."""
+        ids = [id for id in reversed(self.jobs) if id not in self.deleted]
+        after = re.search(r"(?:after|after_id|pageToken)=(\w+)", received.path)
+        ids = ids[ids.index(after[1]) + 1 :] if after else ids
+        page = [self.state(self.jobs[id]) for id in ids[:1]]
+        if self.wire == GEMINI:
+            return "list", {"operations": page, "nextPageToken": ids[0] if ids[1:] else ""}
+        return "list", {"data": page, "has_more": len(ids) > 1}
+
 
 def lines(records):
     return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records).encode()
@@ -94,7 +111,9 @@ class OpenAI(Vendor):
         root = "(?:/openai)?/v1"
         yield "POST", f"{root}/files", self.upload
         yield "GET", rf"{root}/files/([\w-]+)/content", self.download
+        yield "DELETE", rf"{root}/files/([\w-]+)", self.delete
         yield "POST", f"{root}/batches", self.create
+        yield "GET", f"{root}/batches", self.listing
         yield "GET", rf"{root}/batches/(\w+)", self.poll
         yield "POST", rf"{root}/batches/(\w+)/cancel", self.cancel
 
@@ -127,7 +146,7 @@ class OpenAI(Vendor):
             "object": "batch",
             "endpoint": "/v1/responses" if job.wire == RESPONSES else "/v1/chat/completions",
             "completion_window": "24h",
-            "created_at": 1,
+            "created_at": int(time.time()),
             "status": {"running": "in_progress", "done": "completed"}.get(job.status, job.status),
             "input_file_id": job.input_file,
             "output_file_id": f"output-{job.id}" if has_files and job.succeeded else None,
@@ -164,6 +183,8 @@ class Anthropic(Vendor):
     def routes(self):
         root = "/v1/messages/batches"
         yield "POST", root, self.create
+        yield "GET", root, self.listing
+        yield "DELETE", rf"{root}/(\w+)", self.delete
         yield "GET", rf"{root}/(\w+)", self.poll
         yield "POST", rf"{root}/(\w+)/cancel", self.cancel
         yield "GET", rf"{root}/(\w+)/results", self.download
@@ -179,7 +200,7 @@ class Anthropic(Vendor):
         return {
             "id": job.id,
             "type": "message_batch",
-            "created_at": MOMENT,
+            "created_at": time.strftime("%Y-%m-%dT%H:%M:%S.123456Z", time.gmtime()),
             "expires_at": MOMENT,
             "processing_status": {"running": "in_progress", "cancelling": "canceling"}.get(job.status, "ended"),
             "request_counts": counts | {"processing": len(job.requests) - sum(counts.values())},
@@ -205,6 +226,8 @@ class Gemini(Vendor):
     def routes(self):
         root = "/v1(?:beta)?"
         yield "POST", rf"{root}/models/[\w.-]+:batchGenerateContent", self.create
+        yield "GET", f"{root}/batches", self.listing
+        yield "DELETE", rf"{root}/batches/(\w+)", self.delete
         yield "GET", rf"{root}/batches/(\w+)", self.poll
         yield "POST", rf"{root}/batches/(\w+):cancel", self.cancel
         yield "GET", rf"/download{root}/files/(\w+):download", self.download
@@ -212,7 +235,9 @@ class Gemini(Vendor):
     def create(self, received):
         items = received.body["batch"]["inputConfig"]["requests"]["requests"]
         pairs = [(item["metadata"]["key"], item["request"]) for item in items]
-        return "create", self.state(self.start("job", GEMINI, pairs))
+        job = self.start("job", GEMINI, pairs)
+        job.label = received.body["batch"].get("displayName")
+        return "create", self.state(job)
 
     def cancel(self, received, id):
         super().cancel(received, id)
@@ -228,7 +253,10 @@ class Gemini(Vendor):
         stats = {"requestCount": len(job.requests), "successfulRequestCount": job.succeeded}
         stats["failedRequestCount"] = len(job.outcomes) - job.succeeded + len(job.never_run)
         word = {"done": "succeeded", "cancelling": "running"}.get(job.status, job.status).upper()
-        metadata = {"batchStats": {name: str(count) for name, count in stats.items() if count}}
+        metadata = {
+            "displayName": job.label,
+            "batchStats": {name: str(count) for name, count in stats.items() if count},
+        }
         state = {"name": f"batches/{job.id}", "metadata": metadata | {"state": f"BATCH_STATE_{word}"}}
         if job.status == "failed":
             return state | {"done": True, "error": {"code": 3, "message": "The model has no batches."}}

@@ -57,7 +57,7 @@ class Exchange(BaseHTTPRequestHandler):
         self.received = Received(self.path, headers, body, self.client_address[1], self.closed, content)
         self.answer(self.server.take(self.received))
 
-    do_GET = do_POST
+    do_GET = do_DELETE = do_POST
 
     def answer(self, answer):
         if callable(answer):

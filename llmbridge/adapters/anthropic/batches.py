@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from datetime import datetime
 
 from ...values.json import Json
 from ...values.results import Batch, Status
-from ..batches import BatchFormat, BatchResult, BatchState, PostRequest, as_id, path_segment
+from ..batches import BatchFormat, BatchResult, BatchState, ListedBatch, PostRequest, as_id, path_segment
 from ..fields import count, mapping, string
 from . import api_root
 
@@ -17,11 +18,25 @@ class AnthropicBatches(BatchFormat):
     def item(self, key: bytes, request: bytes) -> bytes:
         return b'{"custom_id":"%b","params":%b}' % (key, request)
 
-    def creation(self, model: str, items: Sequence[bytes], file_id: str | None) -> PostRequest:
+    def creation(self, model: str, items: Sequence[bytes], file_id: str | None, label: str) -> PostRequest:
         return PostRequest(f"{api_root(self.base_url)}/v1/messages/batches", b'{"requests":[%b]}' % b",".join(items))
 
     def url(self, id: str) -> str:
         return f"{api_root(self.base_url)}/v1/messages/batches/{path_segment(id)}"
+
+    def listing_url(self, cursor: str | None) -> str:
+        after = f"&after_id={path_segment(cursor)}" if cursor else ""
+        return f"{api_root(self.base_url)}/v1/messages/batches?limit=100{after}"
+
+    def parse_listing(self, body: Json) -> tuple[list[ListedBatch], str | None]:
+        listed = []
+        for fields in body["data"]:
+            batch, created = (
+                self.parse_state(fields).batch,
+                datetime.fromisoformat(f"{fields['created_at'][:19]}+00:00"),
+            )
+            listed.append(ListedBatch(batch.id, None, batch.total, created.timestamp()))
+        return listed, listed[-1].id if body.get("has_more") else None
 
     def parse_state(self, body: Json) -> BatchState:
         id, counts = as_id(body["id"]), body.get("request_counts")
@@ -32,7 +47,7 @@ class AnthropicBatches(BatchFormat):
         failed = sum(count(counts, word) for word in ("errored", *_FATES))
         batch = Batch(id, status, count(counts, "processing") + succeeded + failed, succeeded, failed)
         # `results_url` is not followed, so that the key goes nowhere but to the base URL.
-        return BatchState(batch, self.protocol, [f"{self.url(id)}/results"])
+        return BatchState(batch, self.protocol, [f"{self.url(id)}/results"], stored_urls=[self.url(id)])
 
     def parse_result(self, record: Json, position: int) -> BatchResult:
         key, result = as_id(record["custom_id"]), record["result"]

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from ...values.json import Json
 from ...values.results import Batch, Status
-from ..batches import BatchFormat, BatchResult, BatchState, PostRequest, Splitter, as_id, path_segment
+from ..batches import BatchFormat, BatchResult, BatchState, ListedBatch, PostRequest, Splitter, as_id, path_segment
 from ..fields import mapping, string
 from . import api_root, model_path
 
@@ -25,13 +25,24 @@ class GeminiBatches(BatchFormat):
     def item(self, key: bytes, request: bytes) -> bytes:
         return b'{"request":%b,"metadata":{"key":"%b"}}' % (request, key)
 
-    def creation(self, model: str, items: Sequence[bytes], file_id: str | None) -> PostRequest:
+    def creation(self, model: str, items: Sequence[bytes], file_id: str | None, label: str) -> PostRequest:
         url = f"{api_root(self.base_url)}/{model_path(model)}:batchGenerateContent"
         requests = b'{"requests":{"requests":[%b]}}' % b",".join(items)
-        return PostRequest(url, b'{"batch":{"displayName":"llmbridge","inputConfig":%b}}' % requests)
+        return PostRequest(url, b'{"batch":{"displayName":"%b","inputConfig":%b}}' % (label.encode(), requests))
 
     def url(self, id: str) -> str:
         return f"{api_root(self.base_url)}/batches/{path_segment(id.removeprefix('batches/'))}"
+
+    def listing_url(self, cursor: str | None) -> str:
+        after = f"&pageToken={path_segment(cursor)}" if cursor else ""
+        return f"{api_root(self.base_url)}/batches?pageSize=100{after}"
+
+    def parse_listing(self, body: Json) -> tuple[list[ListedBatch], str | None]:
+        listed = [
+            ListedBatch(as_id(fields["name"]), string(mapping(fields.get("metadata")).get("displayName")))
+            for fields in body.get("operations", ())
+        ]
+        return listed, body.get("nextPageToken") or None
 
     def cancellation(self, id: str) -> PostRequest:
         return PostRequest(f"{self.url(id)}:cancel")
@@ -50,6 +61,7 @@ class GeminiBatches(BatchFormat):
             self.protocol,
             result_urls=[self._download_url(file)] if file else [],
             problem=string(error.get("message")),
+            stored_urls=[self.url(body["name"])],
         )
 
     def parse_result(self, record: Json, position: int) -> BatchResult:

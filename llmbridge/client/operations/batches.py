@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from typing import Any
 
-from ...adapters.batches import BatchFormat, BatchState, Lines, PostRequest, as_id
+from ...adapters.batches import BatchFormat, BatchState, Lines, ListedBatch, PostRequest, as_id
 from ...runtime.flow import Flow, done, sleep
 from ...runtime.http.request import ACTIVE_GATES, CapturedGates, HttpRequest
 from ...translation.batches import BatchInput, BatchReplies, Outcome, RecordReader, never_run
@@ -16,6 +17,7 @@ from ...translation.report import apply_unsupported_policy
 from ...values.errors import (
     InvalidRequestError,
     LlmError,
+    NotFoundError,
     ProtocolError,
     RateLimitError,
     UnsupportedError,
@@ -52,12 +54,17 @@ class BatchMethods:
         if kind is None:
             name = target.provider.name
             raise UnsupportedError(f"{name} has no batches", provider=name, hint="client.map() works on any provider.")
-        self._format = kind(target.endpoint.require_base_url(), target.protocol)
+        self.format = kind(target.endpoint.require_base_url(), target.protocol)
+        self.states: dict[str, BatchState] = {}  # of each batch whose results were asked for, as it was then
+        self.may_have_created = False  # whether the latest `create`, if it failed, may have made a batch all the same
+        self._results_read: BatchResultReader | None = None
+
+    def new_input(self, providers: Collection[str]) -> BatchInput:
+        self.plan.target.require_model()
+        return self._input_type(self.format, self.plan.options, self.plan.target, providers)
 
     def submit(self, requests: object, template: object, providers: Collection[str]) -> Flow[Batch]:
-        plan = self.plan
-        plan.target.require_model()
-        given = self._input_type(self._format, plan.options, plan.target, providers)
+        plan, given = self.plan, self.new_input(providers)
         for number, (key, messages) in enumerate(read_rows(requests, template), 1):
             given.add(key, messages)
             if number % _ROWS_BETWEEN_PAUSES == 0:
@@ -65,7 +72,7 @@ class BatchMethods:
         if not given.items:
             raise InvalidRequestError("requests is empty")
         apply_unsupported_policy(given.adjustments, plan.settings.on_unsupported, set())
-        batch = yield from self._create(given)
+        batch = yield from self.create(given, (yield from self.upload(given)))
         batch.total = batch.total or len(given.items)
         batch.adjustments = list(given.adjustments)
         return batch
@@ -82,9 +89,9 @@ class BatchMethods:
         return CapturedGates().around(self._results(id))
 
     def _results(self, id: str) -> Flow[None]:
-        results = BatchResultReader(self.plan, self._format, _checked(id))
+        results = self._results_read = BatchResultReader(self.plan, self.format, _checked(id))
         results.replies.check_options()
-        state = yield from self._poll(results.batch_id, results)
+        state = self.states[results.batch_id] = yield from self._poll(results.batch_id, results)
         batch = state.batch
         if problem := _why_unreadable(state):
             raise self._named(problem)
@@ -101,21 +108,46 @@ class BatchMethods:
         if len(results.keys) < expected:
             raise self._named(_missing_results(batch, len(results.keys)))
 
-    def _create(self, given: BatchInput) -> Flow[Batch]:
-        """FakeClient replaces this, and the two methods that follow."""
-        items = list(given.items.values())
-        route, plan, format = self._unpaced, self.plan, self._format
-        file_id = None
-        if upload := format.upload(items):
-            file_id = yield from run_operation(route, Upload(plan, format, upload))
-        creation = format.creation(plan.target.require_model(), items, file_id)
-        return (yield from run_operation(route, Create(plan, format, creation))).batch
+    def upload(self, given: BatchInput) -> Flow[str | None]:
+        """The file's id, on a wire that has one. FakeClient replaces this, `create`, `_poll` and `_cancel`."""
+        if upload := self.format.upload(list(given.items.values())):
+            return (yield from run_operation(self._unpaced, Upload(self.plan, self.format, upload)))
+        return None
+
+    def create(self, given: BatchInput, file_id: str | None) -> Flow[Batch]:
+        post = self.format.creation(self.plan.target.require_model(), list(given.items.values()), file_id, given.label)
+        create = Create(self.plan, self.format, post)
+        try:
+            return (yield from run_operation(self._unpaced, create)).batch
+        finally:
+            self.may_have_created = create.may_have_created
+
+    def list_since(self, moment: float) -> Flow[list[ListedBatch]]:
+        """The account's batches, less those that are known to be older."""
+        listed: list[ListedBatch] = []
+        seen: set[str | None] = set()
+        cursor = None  # as it is again after the last page
+        while cursor not in seen:
+            seen.add(cursor)
+            page, cursor = yield from run_operation(self._unpaced, ListPage(self.plan, self.format, cursor))
+            listed += (recent := [each for each in page if (each.created_at or moment) >= moment])
+            if len(recent) < len(page):
+                break
+        return listed
+
+    def delete(self, url: str) -> Flow[None]:
+        with suppress(NotFoundError):
+            yield from run_operation(self._unpaced, Delete(self.plan, url))
+
+    def secrets(self) -> list[str]:
+        """What a result of the latest download must not be stored with."""
+        return self.plan.secrets(self._results_read.request if self._results_read else None)
 
     def _poll(self, id: str, results: BatchResultReader | None = None) -> Flow[BatchState]:
-        return run_operation(self._unpaced if results else self._route, Poll(self.plan, self._format, id, results))
+        return run_operation(self._unpaced if results else self._route, Poll(self.plan, self.format, id, results))
 
     def _cancel(self, id: str) -> Flow[BatchState | None]:
-        return run_operation(self._route, Cancel(self.plan, self._format, self._format.cancellation(id)))
+        return run_operation(self._route, Cancel(self.plan, self.format, self.format.cancellation(id)))
 
     def _named(self, error: LlmError) -> LlmError:
         error.provider = self.plan.target.provider.name
@@ -185,6 +217,7 @@ class Create(_Submitting[BatchState]):
     """A second batch would be paid for too, so this is sent again only if it was surely not taken."""
 
     is_repeatable = False
+    may_have_created = False
 
     def result(self, reader: BodyReader) -> BatchState:
         return parse_or_raise(self._format.parse_state, reader.json(), "a batch")
@@ -193,6 +226,8 @@ class Create(_Submitting[BatchState]):
         if isinstance(outcome, LlmError):
             was_not_sent = outcome.status_code is None and outcome.code in _BEFORE_SENDING
             self.is_repeatable = was_not_sent or isinstance(outcome, RateLimitError)
+            was_refused = 400 <= (outcome.status_code or 0) < 500 and outcome.status_code != 408
+            self.may_have_created = not (self.is_repeatable or was_refused)
             if outcome.retryable and not self.is_repeatable:
                 outcome.retryable = False
                 hint = "Look for the batch in the provider's console before you submit it again."
@@ -206,6 +241,32 @@ class Cancel(_Posting[BatchState | None]):
     def result(self, reader: BodyReader) -> BatchState | None:
         body = reader.json()
         return parse_or_raise(self._format.parse_state, body, "a batch") if body else None
+
+
+class ListPage(Operation[tuple[list[ListedBatch], str | None]]):
+    def __init__(self, plan: Plan, format: BatchFormat, cursor: str | None) -> None:
+        super().__init__(plan)
+        self._format = format
+        self._cursor = cursor
+
+    def request(self) -> HttpRequest:
+        return self.plan.request("GET", self.plan.target.endpoint.full_url(self._format.listing_url(self._cursor)))
+
+    def result(self, reader: BodyReader) -> tuple[list[ListedBatch], str | None]:
+        return parse_or_raise(self._format.parse_listing, reader.json(), "a list of batches")
+
+
+class Delete(Operation[None]):
+    def __init__(self, plan: Plan, url: str) -> None:
+        super().__init__(plan)
+        self._url = url
+
+    def request(self) -> HttpRequest:
+        return self.plan.request("DELETE", self.plan.target.endpoint.full_url(self._url))
+
+    def result(self, reader: BodyReader) -> None:
+        if refusal := reader.refusal():
+            raise refusal
 
 
 class _Reading(Operation[T]):
