@@ -13,7 +13,7 @@ from typing import Any
 
 from benchmarks.arguments import at_least
 from benchmarks.cache import worker
-from benchmarks.environments import cached_environment, llmbridge_environment
+from benchmarks.environments import llmbridge_environment, peer_environment
 from benchmarks.markdown import table
 from benchmarks.report import describe_machine
 from benchmarks.server.process import Server
@@ -22,6 +22,7 @@ from benchmarks.wires import HOST
 MOST_FOR_A_HIT = MOST_ADDED_BY_A_MISS = 0.5  # of a live call by bare httpx
 MOST_MEGABYTES = 60
 MOST_GROWTH = 1.5
+TITLES = {"llmbridge": "llmbridge, in a file", "litellm": "litellm, in memory"}
 PEER_ROUNDS = 3  # each takes seconds
 PROMPT = "@@small 1@@"  # the server's order for a short reply
 VARIABLES = {"no_proxy": HOST, "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
@@ -32,7 +33,7 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--rounds", type=at_least(1), default=21, help="samples of each kind of call (default: %(default)s)")
     add("--rows", type=at_least(10), default=50_000, help="rows of the map (default: %(default)s)")
-    add("--peers", action="store_true", help="also install and measure litellm's disk cache")
+    add("--peers", action="store_true", help="also install and measure litellm's cache, which is in memory")
     add("--here", action="store_true", help="use this Python's llmbridge, whose memory other packages may add to")
     return parser.parse_args()
 
@@ -58,7 +59,7 @@ def report_calls(pythons: dict[str, Path], rounds: int) -> bool:
             statistics.median((miss - live) / floor for floor, live, miss, _ in by_round),
         )
         times = [f"{statistics.median(seconds) * 1e6:,.0f} µs" for seconds in samples.values()]
-        lines.append([name, *times, *(f"{share:.2f}" for share in shares[name])])
+        lines.append([TITLES[name], *times, *(f"{share:.2f}" for share in shares[name])])
     head = ["Cache", "Bare httpx", "No cache", "Miss", "Hit", "Hit / httpx", "Added by a miss / httpx"]
     print(f"CPU time of a small call. {describe_machine()}.\n\n{table(head, lines, text_columns=1)}\n")
     print(f"A hit may take {MOST_FOR_A_HIT} of bare httpx's time, and a miss may add {MOST_ADDED_BY_A_MISS}.\n")
@@ -86,7 +87,7 @@ def main() -> int:
     arguments = parse_arguments()
     pythons = {"llmbridge": Path(sys.executable) if arguments.here else llmbridge_environment().python}
     if arguments.peers:
-        pythons["litellm"] = cached_environment("litellm-caching", ("litellm", "diskcache")).python
+        pythons["litellm"] = peer_environment("litellm").python
     is_met = report_calls(pythons, arguments.rounds) & report_rows(pythons["llmbridge"], arguments.rows)
     print(f"The targets are {'met' if is_met else 'missed'}.")
     return int(not is_met)

@@ -50,7 +50,7 @@ def llmbridge(base_url: str, folder: str) -> tuple[Ask, Ask]:
 def litellm(base_url: str, folder: str) -> tuple[Ask, Ask]:
     import litellm
 
-    cache = litellm.Cache(type="disk", disk_cache_dir=folder)
+    cache = litellm.Cache(type="local")  # 1.115 has no disk cache, and one in memory does less work
 
     def ask(messages: list[dict[str, str]], used: Any) -> bool:
         litellm.cache = used
