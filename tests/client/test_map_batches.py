@@ -3,6 +3,7 @@
 import json
 import re
 import time
+from pathlib import Path
 
 import anyio
 import pytest
@@ -14,6 +15,7 @@ from tests.support import batch_vendors as vendors
 from tests.support.server import KEY
 from tests.support.wires import MODELS, Reply
 
+SAMPLE = Path(__file__).parents[1] / "samples" / "batch-log-v1.json"
 VENDORS = {"openai": vendors.OpenAI, "anthropic": vendors.Anthropic, "gemini": vendors.Gemini}
 ROWS = {7: "row0", "7": "row1", ("a", 1): "row2", "naïve key": "row3", None: "row4"}
 pytestmark = pytest.mark.parametrize("provider", VENDORS)
@@ -189,3 +191,10 @@ def test_a_fake_client_takes_batches_of_rows(provider):
     for is_cached in (False, True):
         [(key, reply)] = client.map([{"a": 1}], template="{a}", response_format={"type": "object"}, batch=True)
         assert (key, reply.parsed, reply.cached) == (0, {"n": 1}, is_cached)
+
+
+def test_a_stored_record_of_a_batch_is_still_taken_over(provider):
+    sample = json.loads(SAMPLE.read_text())[provider]
+    client = FakeClient(provider=provider, model="m", response_cache=ResponseCache(Memory(sample)))
+    [(_, outcome)] = client.map(["row0"], batch=True)
+    assert "has no batch 'batch_1'" in outcome.message and not client.calls
