@@ -32,7 +32,12 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.cache", description=__doc__)
     add = parser.add_argument
     add("--rounds", type=at_least(1), default=21, help="samples of each kind of call (default: %(default)s)")
-    add("--rows", type=at_least(10), default=50_000, help="rows of the map (default: %(default)s)")
+    add(
+        "--rows",
+        type=at_least(10),
+        default=20_000,
+        help="rows of the map; the targets are for a million (default: %(default)s)",
+    )
     add("--peers", action="store_true", help="also install and measure litellm's cache, which is in memory")
     add("--here", action="store_true", help="use this Python's llmbridge, whose memory other packages may add to")
     return parser.parse_args()
