@@ -17,7 +17,7 @@ from ..values.base import ANTHROPIC, CHAT, RESPONSES
 from ..values.json import Json, without
 from .history import WrittenHistory, is_prompt, parts_identity
 from .options import EFFORT_PATHS, FORMAT_PATHS, OPTION_NAMES, THINKING_OFF, value_at, with_value
-from .tools import SEARCH_FIELD, FunctionNames
+from .tools import SEARCH_FIELD, FunctionNames, custom_input
 
 _TOOL_FIELDS = ("tool_choice", "parallel_tool_calls")
 
@@ -98,12 +98,27 @@ class SameWire:
             elif isinstance(item, dict) and item.get("role") == prompt.role and not has_edits:
                 items[index] = without(item, "llmbridge")
         items = [item for item in items if item is not None]
-        if names.has_prefixes:
-            items = [
-                item | {"name": names.written_name(item["name"])} if "namespace" in item else item for item in items
-            ]
+        if names.has_members:
+            items = self._with_calls_in_own_shape(items, names)
         text = next((each for each in written.values() if isinstance(each, str)), None)
         self._body = self._body | {"input": text if items == [{"role": "user", "content": text}] else items}
+
+    def _with_calls_in_own_shape(self, items: list[Json], names: FunctionNames) -> list[Json]:
+        """A history has calls under their functions' names, and another wire's turn has them as calls of functions."""
+        turns = [turn for turn in self._request.messages if turn.origin and turn.origin.protocol != RESPONSES]
+        calls = {call.id: names.in_own_shape(call, RESPONSES) for turn in turns for call in turn.calls}
+        shaped = []
+        for item in items:
+            call = calls.get(item.get("call_id", ""))
+            own = call.native.fields if call and call.native else {}
+            if item.get("type") == "function_call_output":
+                item = item | {"type": f"{own['type']}_output"} if "type" in own else item
+            elif call and "type" in own:
+                item = without(item, "arguments") | own | {"name": call.name, "input": custom_input(call)}
+            elif "namespace" in (item := item | own) and "name" in item:
+                item["name"] = names.written_name(item["name"])
+            shaped.append(item)
+        return shaped
 
     def _keep_tools(self) -> None:
         rendered = self._rendered

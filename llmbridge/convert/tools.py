@@ -79,6 +79,10 @@ class FunctionNames:
             self._functions[member.name, member.namespace] = name
             self._members[name] = member
 
+    @property
+    def has_members(self) -> bool:
+        return bool(self._members)
+
     def function_for(self, name: str, namespace: object = None) -> str:
         return self._functions.get((name, namespace if isinstance(namespace, str) else None), name)
 

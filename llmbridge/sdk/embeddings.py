@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..adapters.embeddings import Vectors
+from ..adapters.fields import inner
 from ..adapters.openai_chat.embeddings import OpenAIEmbeddings
 from ..catalog.embeddings import reads_sdk_tokens, serves_sdk_models
 from ..client import Client
@@ -92,8 +93,8 @@ def _embedding_model(client: Client, named: object) -> str | None:
 def _response(asked: Json, vectors: Sequence[Sequence[float]], model: str, tokens: int, own: Json) -> SdkResponse:
     written = map(_as_base64, vectors) if asked.get("encoding_format") == "base64" else map(list, vectors)
     data = [{"object": "embedding", "index": index, "embedding": vector} for index, vector in enumerate(written)]
-    usage = dict.fromkeys(("prompt_tokens", "total_tokens"), tokens)
-    return SdkResponse({"object": "list", "model": model, "usage": usage, **without(own), "data": data})
+    usage = dict.fromkeys(("prompt_tokens", "total_tokens"), tokens) | inner(own, "usage")
+    return SdkResponse({"object": "list", "model": model, **without(own), "usage": usage, "data": data})
 
 
 def _as_base64(vector: Sequence[float]) -> str:
