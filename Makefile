@@ -24,7 +24,7 @@ frameworks: $(VENV)/.pip
 	@$(INSTALL) uv
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(VENV)-frameworks
 	$(BIN)/uv pip install --quiet --python $(VENV)-frameworks --editable . --group frameworks
-	$(VENV)-frameworks/bin/python -m pytest tests/sdk/frameworks.py $(ARGS)
+	$(VENV)-frameworks/bin/python -m pytest tests/sdk/frameworks.py tests/sdk/langchain_standard.py $(ARGS)
 
 redis: $(VENV)/.test
 	$(BIN)/python -m pytest tests/project/real_redis.py $(ARGS)

@@ -70,6 +70,8 @@ def scripted_model(is_strict):
         except AssertionError as error:
             return exchange.send(400, error_body(wire, 400, str(error)))
         reply = reply_to(body)
+        if wire == ANTHROPIC and "thinking" not in body:
+            reply.thinking = ""
         written = json.dumps(reply.events(wire) if exchange.received.is_stream else reply.body(wire))
         written = json.loads(written.replace(MODELS[wire], body.get("model", MODELS[wire])))
         if not exchange.received.is_stream:

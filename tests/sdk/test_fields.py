@@ -22,20 +22,50 @@ NEW = {"level": None, "kinds": []}  # a field that no version of llmbridge knows
 PICTURE = {"type": "input_image", "image_url": "https://tides.example/chart.png", "next_year": 1}
 TIDE = {"type": "function", "name": "tide", "parameters": SCHEMA}
 SQL = {"type": "custom", "name": "sql", "description": "Run a statement."}
-NAMESPACES = [{"type": "namespace", "name": name, "description": f"The {name}.", "tools": [TIDE]} for name in ("sea", "bay")]
+NAMESPACES = [
+    {"type": "namespace", "name": name, "description": f"The {name}.", "tools": [TIDE]} for name in ("sea", "bay")
+]
 WRITTEN = [
     (CHAT, "gpt-4.1", {"messages": [ASK], "stop": "END", "n": 1, "store": False, "next_year": NEW}),
     (CHAT, "gpt-5", {"messages": [ASK], "reasoning_effort": "minimal", "response_format": {"type": "json_object"}}),
     (CHAT, "gpt-5", {"messages": [ASK], "reasoning_effort": "next_year", "response_format": {"type": "grammar"}}),
     (RESPONSES, "gpt-4.1", {"input": "Tide?", "instructions": "Be brief.", "presence_penalty": 0.5, "store": True}),
-    (RESPONSES, "gpt-4.1", {"input": [{"type": "message", **ASK, "next_year": 1}, {"role": "user", "content": [PICTURE]}]}),
-    (RESPONSES, "gpt-4.1", {"input": "Tide?", "tools": [TIDE, SQL, *NAMESPACES], "tool_choice": {"type": "custom", "name": "sql"}}),
-    (RESPONSES, "gpt-4.1", {"input": "Tide?", "text": {"format": {"type": "json_schema", "name": "a", "schema": CLOSED, "next_year": 1}}}),
-    (RESPONSES, "gpt-5", {"input": "Tide?", "reasoning": {"effort": "minimal", "mode": "pro"}, "include": ["reasoning.encrypted_content"]}),
-    (ANTHROPIC, "claude-sonnet-4-6", {"messages": [ASK | {"next_year": 1}], "system": "Be brief.", "cache_control": {"type": "ephemeral"}}),
+    (
+        RESPONSES,
+        "gpt-4.1",
+        {"input": [{"type": "message", **ASK, "next_year": 1}, {"role": "user", "content": [PICTURE]}]},
+    ),
+    (
+        RESPONSES,
+        "gpt-4.1",
+        {"input": "Tide?", "tools": [TIDE, SQL, *NAMESPACES], "tool_choice": {"type": "custom", "name": "sql"}},
+    ),
+    (
+        RESPONSES,
+        "gpt-4.1",
+        {"input": "Tide?", "text": {"format": {"type": "json_schema", "name": "a", "schema": CLOSED, "next_year": 1}}},
+    ),
+    (
+        RESPONSES,
+        "gpt-5",
+        {
+            "input": "Tide?",
+            "reasoning": {"effort": "minimal", "mode": "pro"},
+            "include": ["reasoning.encrypted_content"],
+        },
+    ),
+    (
+        ANTHROPIC,
+        "claude-sonnet-4-6",
+        {"messages": [ASK | {"next_year": 1}], "system": "Be brief.", "cache_control": {"type": "ephemeral"}},
+    ),
     (ANTHROPIC, "claude-sonnet-4-6", {"messages": [ASK], "thinking": {"type": "enabled", "budget_tokens": 3000}}),
-    (ANTHROPIC, "claude-sonnet-4-6", {"messages": [ASK], "output_config": {"effort": "low", "next_year": NEW}, "temperature": 0.2}),
-]  # fmt: skip
+    (
+        ANTHROPIC,
+        "claude-sonnet-4-6",
+        {"messages": [ASK], "output_config": {"effort": "low", "next_year": NEW}, "temperature": 0.2},
+    ),
+]
 
 
 def post(client, api, body):
@@ -177,7 +207,9 @@ def test_anthropics_format_is_strict_at_openai_unless_that_would_add_nulls(serve
     assert [sent.body["response_format"]["json_schema"]["strict"] for sent in server.requests] == [True, False]
 
 
-@pytest.mark.parametrize("wire, profile", [(ANTHROPIC, None), (GEMINI, None), (CHAT, ModelProfile(schema_output="prompt"))])
+@pytest.mark.parametrize(
+    "wire, profile", [(ANTHROPIC, None), (GEMINI, None), (CHAT, ModelProfile(schema_output="prompt"))]
+)
 async def test_the_model_reads_a_formats_description(server, wire, profile):
     wanted = {"type": "json_schema", "json_schema": {"name": "tide", "description": "In French.", "schema": CLOSED}}
     await ChatApp(server.client(wire, profile=profile)).ask("Tide?", response_format=wanted)
@@ -198,9 +230,14 @@ async def test_the_requests_model_answers_if_the_client_names_none_and_its_provi
 
 async def test_a_fallback_keeps_its_own_model_and_gets_its_own_form_of_the_request(server, spare):
     client = server.script(refuse(529)).client(ANTHROPIC, model=None, fallbacks=[spare.client(RESPONSES)])
-    await MessagesApp(client).ask("Tide?", model="claude-haiku-4-5", thinking={"type": "enabled", "budget_tokens": 3000})
+    await MessagesApp(client).ask(
+        "Tide?", model="claude-haiku-4-5", thinking={"type": "enabled", "budget_tokens": 3000}
+    )
     assert server.requests[0].body["thinking"]["budget_tokens"] == 3000
-    assert (spare.requests[0].body["model"], spare.requests[0].body["reasoning"]["effort"]) == (MODELS[RESPONSES], "medium")
+    assert (spare.requests[0].body["model"], spare.requests[0].body["reasoning"]["effort"]) == (
+        MODELS[RESPONSES],
+        "medium",
+    )
 
 
 def test_token_ids_reach_openais_own_model_and_no_other(server):

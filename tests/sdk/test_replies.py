@@ -78,7 +78,10 @@ async def test_a_compatible_servers_odd_calls_and_blocks_are_mended(server, any_
 
     app = any_app_on(server.script(answer).client(CHAT))
     turn = await app.ask("Tide?", tools=app.tools)
-    assert (turn.text, [call[1:] for call in turn.calls]) == ("So.", [(name, {"port": "Brest"}) for name in ("tide", "clock")])
+    assert (turn.text, [call[1:] for call in turn.calls]) == (
+        "So.",
+        [(name, {"port": "Brest"}) for name in ("tide", "clock")],
+    )
     assert len({call[0] for call in turn.calls}) == 2
 
 
@@ -134,7 +137,11 @@ def test_an_ending_that_a_format_lacks_keeps_the_providers_word(server):
 async def test_a_refusal_stays_one_between_openais_wires(server, is_streamed):
     def declining(wire):
         written = json.dumps(Reply("No.").events(wire) if is_streamed else Reply("No.").body(wire))
-        for old, new in [('"content": "No."', '"refusal": "No."'), ('"text": "No."', '"refusal": "No."'), ("output_text", "refusal")]:
+        for old, new in [
+            ('"content": "No."', '"refusal": "No."'),
+            ('"text": "No."', '"refusal": "No."'),
+            ("output_text", "refusal"),
+        ]:
             written = written.replace(old, new)
         return server.script(events(json.loads(written)) if is_streamed else json.loads(written)).client(wire)
 
@@ -145,7 +152,9 @@ async def test_a_refusal_stays_one_between_openais_wires(server, is_streamed):
 
 
 def test_a_call_that_was_cut_off_is_incomplete(server):
-    client = server.script(Reply(calls=[CALLS.calls[0], ("call_2", "tide", '{"port": "Br')], stop="length")).client(CHAT)
+    client = server.script(Reply(calls=[CALLS.calls[0], ("call_2", "tide", '{"port": "Br')], stop="length")).client(
+        CHAT
+    )
     for response in post(client, RESPONSES, {"input": "Tide?"}).json(), streamed(client, RESPONSES)[-1]["response"]:
         assert [item["status"] for item in response["output"]] == ["completed", "incomplete"]
 
@@ -177,7 +186,9 @@ def test_conversion_gives_calls_back_in_the_form_of_the_requests_tools(wire):
     plain = convert.response(reply.body(wire), to=RESPONSES, request=asked)
     for response in plain, json.loads(last.partition(b"data: ")[2])["response"]:
         [call] = response["output"]
-        assert (call["name"], json.loads(call["arguments"])) == ("sea.tide", {"$port": "Brest"}) and sent["name"] != "sea.tide"
+        assert (call["name"], json.loads(call["arguments"])) == ("sea.tide", {"$port": "Brest"}) and sent[
+            "name"
+        ] != "sea.tide"
 
 
 def test_conversion_gives_a_custom_call_back_in_its_own_shape():

@@ -120,7 +120,10 @@ class AnthropicDecoder(Decoder):
                 block.words.append(delta["thinking"])
             else:
                 for name, piece in without(delta, "type").items():
-                    block.pieces.setdefault(name, []).append(string(piece))
+                    if isinstance(piece, str):
+                        block.pieces.setdefault(name, []).append(piece)
+                    else:  # only text comes in pieces
+                        block.fields[name] = piece
 
     def body(self) -> Json:
         if not self._message and not self._blocks:
