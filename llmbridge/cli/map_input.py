@@ -29,6 +29,8 @@ _CSV_HINT = "Put a cell that holds a separator or a quote in quotes, and write e
 _ENCODING_HINT = "Save the file as UTF-8, or name its encoding, as in --encoding cp1252."
 _TEMPLATE_HINT = 'Say how a row becomes a prompt, as in --template "Label: {text}".'
 _ARRAY = re.compile(r'\[\s*[\[\]{"]')
+# A comment or a fence above JSON does not make it a CSV, and is reported as a line that is not JSON.
+_JSON_LINES = re.compile(r"\{|(#|//|```).*\s*(\{|\[\s*\{)")
 _BLANK = re.compile(r"\s*")
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
@@ -79,6 +81,9 @@ class RowFile:
     def check(self) -> int:
         """Raise for the first bad line. Gives the number of rows."""
         self._choose_format()
+        if self.header:  # a wrong header would be blamed on the rows
+            self.columns = self.header.names
+            self._check_columns()
         lines: dict[str, int] = {}
         keys: dict[str, None] = {}
         for row in self:
@@ -92,8 +97,8 @@ class RowFile:
                 hint = 'Give each row an id of its own, or number the rows with --id "". One with no id has its number.'
                 raise self._fault(f"the id {short_repr(row.id)} is also that of line {first}", hint)
             lines[key] = row.line
-        self.columns = self.header.names if self.header else list(keys)
-        if lines or self.header:
+        if lines and not self.header:
+            self.columns = list(keys)
             self._check_columns()
         return len(lines)
 
@@ -107,8 +112,8 @@ class RowFile:
             raise self._not_text() from None
         if _ARRAY.match(start.lstrip()):
             self._records = self._json_array
-        elif start.strip() and not start.lstrip().startswith("{"):
-            if "\0" in start:
+        elif start.strip() and not _JSON_LINES.match(start.lstrip()):
+            if "\0" in start.partition("\n")[0]:
                 raise self._not_text()
             self.header = find_header(start, self._template_text, self._id_column)
             self._records = self._csv_records
@@ -243,7 +248,9 @@ class RowFile:
                 raise _Unreadable(f"it has {len(cells)} cells, and the header has {len(names)}")
             cells = (cells + [""] * len(names))[: len(names)]
             is_header_again = len(names) > 1 and cells == self.header.cells  # as in files that were joined
-            if any(cell.strip() for cell in cells) and not is_header_again:
+            text = "".join(cells).strip()
+            is_closing_fence = self.header.has_title and text == "```"  # of a table that was copied from Markdown
+            if text and not (is_header_again or is_closing_fence):
                 yield (number := number + 1), dict(zip(names, cells, strict=True)), cells
             self._line = self.header.last_line + reader.line_num + 1
 

@@ -42,7 +42,8 @@ def cells(path, separator=","):
     [
         f"sku,text\n007,{QUOTED}\nb,Two",
         f"sep=;\nsku;text;;\n007;{QUOTED};;\n;;;\n\nb;Two\n;;;\n",
-        f"text\n\t\n text \tsku\n{QUOTED}\t007\nTwo\tb\t\t\n".replace("text\n", "Reviews, March\n", 1),
+        f"Reviews, March\n\t\n text \tsku\n{QUOTED}\t007\nTwo\tb\t\t\n",
+        f"```csv\nsku,text\n007,{QUOTED}\nb,Two\n```\n",
         f"sku, text\n007, {QUOTED}\nsku, text\nb, Two\n",
         json.dumps([{"sku": sku, "text": text} for sku, text in TEXTS.items()], indent=1),
     ],
@@ -75,6 +76,7 @@ def test_an_array_longer_than_one_read_is_whole(job):
         (b"sku,text,text\na,One,Two\n", "two columns"),
         (b'[\n{"sku": "a", "text": "One"},\n{"sku": b}]', "line 3: it is not valid JSON"),
         (b'[{"sku": "a", "text": "One"}', "] is missing"),
+        (b'```json\n{"sku": "a", "text": "One"}\n```', "line 1: it is not valid JSON"),
         (b"PK\x03\x04", "Save the sheet as CSV"),
     ],
 )
