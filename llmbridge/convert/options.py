@@ -64,7 +64,8 @@ class UnusedFields(dict[str, Any]):
 
 def take_options(fields: UnusedFields, source: str) -> Json:
     """The options, not yet checked."""
-    options = {OPTION_NAMES[name]: fields.pop(name) for name in list(fields) if name in OPTION_NAMES}
+    names = sorted(fields.keys() & OPTION_NAMES.keys(), key=len)  # max_completion_tokens overrides max_tokens
+    options = {OPTION_NAMES[name]: fields.pop(name) for name in names}
     if not fields:
         return options
     options |= _take_tool_choice(fields)

@@ -77,7 +77,9 @@ class SameWire:
         self._written = with_value(self._written, path, None)
 
     def _is_respelt(self, name: str, value: object) -> bool:
-        """Whether the adapter says the same in other words."""
+        """Whether the adapter says the same in other words, or leaves it out as it asks for nothing."""
+        if name == "parallel_tool_calls":
+            return self._wire == RESPONSES and not self._request.tools  # Chat refuses it with no tools
         if name == "n":
             return value == 1 and name not in self._target.rules.refused_options
         return name == "stop" and self._body.get(name) == [value]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 from itertools import pairwise
 
+from ..adapters.fields import inner
 from ..catalog.presets import PRESETS
 from ..values.base import VendorData, native_of
 from ..values.errors import InvalidRequestError
@@ -47,6 +48,7 @@ def pack_turn(turn: ChatMessage) -> str:
 def unpack_turn(turn: ChatMessage, path: str) -> ChatMessage:
     """The turn with what its seals hold, in place of the blocks that carried seals."""
     carriers = [part.native.fields for part in turn.parts if isinstance(part, Reasoning | Text) and part.native]
+    carriers += [inner(fields, "content") for fields in carriers]  # where a text of Responses has its own fields
     values = [fields.get(name) for fields in carriers for name in (*_OPAQUE_FIELDS, KEY)]
     seals = [value for value in values if isinstance(value, str) and value.startswith(PACKED_PREFIX)]
     if not seals:
@@ -56,9 +58,12 @@ def unpack_turn(turn: ChatMessage, path: str) -> ChatMessage:
 
 
 def _without_seal(part: Part) -> Part:
-    if type(part) is not Text or part.native is None or KEY not in part.native.fields:
+    if type(part) is not Text or part.native is None:
         return part
-    return Text(part.text, native_of(part.native.protocol, without(part.native.fields, KEY)))
+    fields = without(part.native.fields, KEY)
+    if KEY in inner(fields, "content"):
+        fields = without(fields | {"content": without(fields["content"], KEY) or None})
+    return part if fields == part.native.fields else Text(part.text, native_of(part.native.protocol, fields))
 
 
 def _joined(states: list[ChatMessage]) -> ChatMessage:

@@ -169,6 +169,22 @@ async def test_an_answer_is_one_text_unless_thinking_was_asked_for_and_stays_sig
     assert SIGNATURES[RESPONSES] in server.requests[1].text and "llmbridge" not in server.requests[1].text
 
 
+@pytest.mark.parametrize("api", [RESPONSES])
+async def test_a_signature_without_readable_reasoning_does_not_come_before_the_answer(server, app_on):
+    def answer(exchange):
+        reply, is_stream = Reply("High.", thinking="Hm."), exchange.received.is_stream
+        written = json.loads(
+            json.dumps(reply.events(ANTHROPIC) if is_stream else reply.body(ANTHROPIC)).replace("Hm.", "")
+        )
+        exchange.answer(events(written) if is_stream else written)
+
+    app = app_on(server.script(answer).client(ANTHROPIC))
+    turn = await app.ask([ASK])
+    assert [item.type for item in turn.whole] == ["message"]
+    await app.ask([ASK, *turn.whole, ASK])
+    assert SIGNATURES[ANTHROPIC] in server.requests[1].text and "llmbridge" not in server.requests[1].text
+
+
 async def test_a_citation_that_is_streamed_after_a_call_reaches_its_text(server):
     client = server.script(Cited(calls=[("call_1", "tide", {})])).client(GEMINI)
     text, call = (await MessagesApp(client, is_streamed=True).ask("Tide?")).reply.content

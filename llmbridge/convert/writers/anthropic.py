@@ -29,8 +29,7 @@ SEALED_FIELDS = {"thinking": "signature", "redacted_thinking": "data"}
 class AnthropicWriter(BlockWriter):
     """It seals only where the history comes back through llmbridge, since Anthropic refuses a seal.
 
-    Code that asked for no thinking takes the first block for the answer. So it is shown no other wire's reasoning, and
-    the seal of an answer is an extra field of its text.
+    Code that asked for no thinking takes the first block for the answer. So it is shown no other wire's reasoning.
     """
 
     protocol = ANTHROPIC
@@ -38,14 +37,13 @@ class AnthropicWriter(BlockWriter):
     _text_index: int | None = None  # of the latest text block
     _citation_count = 0  # of those that the stream has shown
     _hides_reasoning = False
-    _text_seal = ""  # for the text block that opens next
-    _owes_seal = False  # no block that a framework would keep has the latest seal
 
     def _own_body(self, reply: Reply) -> Json:
         turn, blocks = reply.message, listed(reply.raw, "content")
         places = [index for index, block in enumerate(blocks) if block.get("type") == "tool_use"]
         for index, call in zip(places, turn.calls, strict=False):
-            blocks[index] = blocks[index] | without(_foreign_block(call) or {})
+            arguments = {} if call.error else {"input": call.borrow_arguments()}
+            blocks[index] = blocks[index] | {"id": call.id, "name": call.name, **arguments}
         if not turn.plain and not self._needs_no_seal(turn):
             blocks = self._with_seal(blocks, turn)
         envelope = _envelope(reply)
@@ -87,12 +85,10 @@ class AnthropicWriter(BlockWriter):
     def write(self, event: Event) -> bytes:
         return b"" if self._hides_reasoning and type(event) is ReasoningDelta else super().write(event)
 
+    def _leads_with_text(self) -> bool:
+        return self._index < 0
+
     def _carry(self, sealed: str, turn: ChatMessage, upcoming: Block | None) -> bytes:
-        if type(upcoming) is Text and self._index < 0:
-            self._text_seal, self._owes_seal = sealed, bool(sealed)
-            return b""
-        if type(upcoming) is ToolCall and self._owes_seal:
-            sealed, self._owes_seal = sealed or pack_turn(turn), False
         is_after_the_answer = upcoming is None and self._hides_reasoning and not turn.calls and self._index >= 0
         return b"" if is_after_the_answer else super()._carry(sealed, turn, upcoming)
 

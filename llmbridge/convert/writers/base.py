@@ -140,10 +140,17 @@ class BlockWriter(Writer):
     """Calls may be interleaved, so whatever follows the first one waits for the end.
 
     A seal goes on the reasoning that has just ended, or else in a block of its own before the next one. So a reply
-    ends in its text or its last call, as it does at the vendor.
+    ends in its text or its last call, as it does at the vendor. Where code may take the first block for the answer, a
+    seal that would come before the text is an extra field of it instead.
     """
 
     _ended: Reply | None = None  # the whole reply, once it is there
+    _text_seal = ""  # for the text that opens next
+    _owes_seal = False  # no block that a framework would keep has the latest seal
+
+    @abstractmethod
+    def _leads_with_text(self) -> bool:
+        """Whether nothing has been written, and a seal must not be the first block."""
 
     @abstractmethod
     def _opening(self, reply: Reply) -> bytes: ...
@@ -236,6 +243,11 @@ class BlockWriter(Writer):
 
     def _carry(self, sealed: str, turn: ChatMessage, upcoming: Block | None) -> bytes:
         """Write a seal for which there was no reasoning to go on."""
+        if type(upcoming) is Text and self._leads_with_text():
+            self._text_seal, self._owes_seal = sealed, bool(sealed)
+            return b""
+        if type(upcoming) is ToolCall and self._owes_seal:
+            sealed, self._owes_seal = sealed or pack_turn(turn), False
         return self._whole_block(self._carrier(sealed)) if sealed else b""
 
     def _own_blocks(self, turn: ChatMessage, fresh: list[Reasoning | Opaque], was_reasoning: bool) -> list[Json] | None:

@@ -11,6 +11,7 @@ from ...adapters.openai_responses.response import CALL_TYPES
 from ...values.annotations import Logprob
 from ...values.base import RESPONSES
 from ...values.errors import LlmError
+from ...values.forms.dicts import KEY
 from ...values.json import Json, without
 from ...values.messages import ChatMessage
 from ...values.parts import Opaque, Part, Reasoning, Text, ToolCall, text_of
@@ -64,6 +65,9 @@ class ResponsesWriter(BlockWriter):
                 items[place] = items[place] | {"encrypted_content": pack_turn(turn)}
         return self._over_raw(reply, self._finished(reply)) | {"output": items}
 
+    def _leads_with_text(self) -> bool:
+        return self._gets_history_back and not self._items and not inner(self._asked, "reasoning")
+
     def _over_raw(self, reply: Reply, response: Json) -> Json:
         raw = self._raw(reply)
         return response | without(raw, "id", "output") | {"usage": filled(raw.get("usage"), response["usage"])}
@@ -72,9 +76,13 @@ class ResponsesWriter(BlockWriter):
         self._identify(reply)
         self._ended = reply
         turn, parts = reply.message, _joined(reply.message.parts)
+        parts = [part for part in parts if type(part) is not Reasoning or part.text]  # the seal holds the others
         sealed = pack_turn(turn) if signed_data(turn) else ""
         if sealed and not any(type(part) is Reasoning for part in parts):
-            self._items.append(self._carrier(sealed))
+            if turn.content and not turn.calls and self._leads_with_text():
+                self._text_seal = sealed
+            else:
+                self._items.append(self._carrier(sealed))
         for part in parts:
             if type(part) is Reasoning:
                 self._items.append(self._item(part, sealed))
@@ -142,7 +150,9 @@ class ResponsesWriter(BlockWriter):
         status = self._status(block)
         if isinstance(block, Text):
             text = {"type": "output_text", "text": block.text, "annotations": [], "logprobs": []}
-            content = [{"type": "refusal", "refusal": block.text} if is_refusal(block) else text]
+            content: list[Json] = [{"type": "refusal", "refusal": block.text} if is_refusal(block) else text]
+            if self._text_seal and not self._items:
+                content[0][KEY] = self._text_seal
             message = {"type": "message", "id": f"msg_{id}", "role": "assistant", "status": status, "content": content}
             return message | without(_own_fields(block), "id", "status", "content")
         block = self._names.in_own_shape(block, RESPONSES)
