@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from ..tools.web_search import WebSearch
     from .batches import BatchFormat
     from .embeddings import EmbeddingFormat
+    from .uploads import UploadFormat
 
 COMMON_IMAGES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 PDF = "application/pdf"
@@ -45,6 +46,8 @@ class OutputFormat:
 
 class Request:
     """A call that the target accepts: repaired, and within the model's limits. The adapter only writes it out."""
+
+    citations = False  # of all its documents
 
     def __init__(self, provider: Provider, model: str, profile: ModelProfile, stream: bool, rules: RuleSet) -> None:
         self.provider = provider
@@ -91,6 +94,7 @@ class Adapter(ABC):
     min_max_tokens = 1
     has_json_mode = False
     has_logprobs = False
+    has_citations = False  # of the request's documents
     has_typed_tool_choice = False  # such as allowed_tools, or a built-in tool
     has_choice_none = True
     has_blocks_in_results = True
@@ -174,6 +178,10 @@ class Adapter(ABC):
 
     def batch_format(self) -> type[BatchFormat] | None:
         """The same for batches."""
+        return None
+
+    def upload_format(self) -> type[UploadFormat] | None:
+        """The same for uploaded files."""
         return None
 
     def count_request(self) -> Counter | None:

@@ -57,6 +57,15 @@ _PARAM_IN_WORDS = (
     r"""^([a-z]+(?:[._]\w+)+|temperature|system|tools|messages|thinking|stream): |["']param["']: ?["']([^"']+)"""
 )
 
+_MISSING_FILE = (
+    r"(?i)\bfiles?(?: with)?(?: id)?\W{1,4}(?!(?:was|is|has|not|does|id|with)\b)([\w/-]+)"
+    r"\W.{0,24}(?:not found|not exist|expired)"
+)
+_TOO_MANY_BYTES = (
+    "The request has too many bytes. If it holds large files or images, pass upload_over=1_000_000 to the Client. "
+    'Otherwise send less, or pass on_overflow="trim".'
+)
+
 _NUMBER = r"(\d[\d,]*)"
 _STATED_LIMIT = (
     rf"{_NUMBER} (?:{'|'.join(WORDS_AFTER_A_LIMIT)})",
@@ -108,10 +117,19 @@ def error_from_body(status: int, body: Any, named: str = "") -> LlmError:
         body=body,
         retry_after=wait,
         request_id=request_id if isinstance(request_id, str) else None,
-        hint=wording.hint if wording else None,
+        hint=(wording and wording.hint)
+        or _hint_about_files(status, wording.error_type if wording else error_type, message),
     )
     error.param = _param(fields, details, message)
     return error
+
+
+def _hint_about_files(status: int, error_type: str, message: str) -> str | None:
+    if status == 413 and error_type == OVERFLOW:
+        return _TOO_MANY_BYTES
+    if status in (400, 403, 404) and (missing := re.search(_MISSING_FILE, message)):
+        return f"The file {missing[1]} was deleted, has expired or belongs to another key. Attach it again as a File."
+    return None
 
 
 def _param(fields: Json, details: list[Json], message: str) -> str | None:

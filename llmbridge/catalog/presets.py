@@ -140,6 +140,7 @@ _ROWS = (
         base_url_env="AZURE_OPENAI_ENDPOINT",
         base_path="/openai/v1",
         max_batch=_OPENAI_BATCH,
+        upload_purpose="assistants",
         other_protocols=(RESPONSES,),
         profile=ModelProfile(max_tokens_field="max_completion_tokens", refuses=("top_k",)),
         developer_role=True,

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from ..values.base import CHAT, RESPONSES
+from ..values.base import CHAT, GEMINI, RESPONSES
 from .models import model_profile
 from .profiles import ModelProfile
 from .record import FrozenRecord
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from ..adapters.base import Adapter
 
 T = TypeVar("T")
+_GEMINI_FILE = r"(?i)https?://generativelanguage\.googleapis\.com/(?:[^/]+/)*files/"
 
 
 class Provider(FrozenRecord):
@@ -74,6 +76,8 @@ class Provider(FrozenRecord):
     """The most texts and tokens in one request for embeddings. None if it has no embeddings."""
     max_batch: tuple[int, int] | None = None
     """The most requests and bytes in one batch. Without it, it has no batches."""
+    upload_purpose: str = "user_data"
+    """The `purpose` of a file that is uploaded for a model to read, on OpenAI's wires."""
     search_blocks_domains: bool = False
     """Its web search takes `blocked_domains`, on Gemini's wire."""
     source: str | None = None
@@ -93,7 +97,7 @@ class Provider(FrozenRecord):
     signers: Mapping[str, str] | None = None
     """For model ids that contain the key: the vendor whose signed reasoning they read and write."""
     fetches_files: bool = True
-    """Takes an attachment as a URL or a file id, on Anthropic's wire."""
+    """Stores uploaded files, and on Anthropic's wire takes an attachment as a URL or a file id."""
 
     # Dialects of Chat
     developer_role: bool = False
@@ -194,6 +198,10 @@ class Provider(FrozenRecord):
         """Whose signatures and opaque blocks this model reads."""
         vendor = self.vendor or self.name
         return f"{vendor}/{model.partition('/')[0].lstrip('~')}" if self.routes_by_prefix else vendor
+
+    def can_fetch(self, url: str, protocol: str) -> bool:
+        """The URI of a file that the Gemini API stores needs that API's key, which not even Vertex has."""
+        return not re.match(_GEMINI_FILE, url) or (protocol == GEMINI and self.fetches_files)
 
     def signer_for(self, model: str) -> str | None:
         """Whose signed reasoning this model reads, where that is not the issuer of its other data."""

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 EFFORTS = ("none", "low", "medium", "high", "xhigh", "max")
 SAMPLING = ("temperature", "top_p", "top_k", "presence_penalty", "frequency_penalty", "seed", "stop", "n")
-OPTIONS = (*SAMPLING, "logprobs", "max_tokens", "reasoning", "parallel_tool_calls", "cache", "web_search")
+OPTIONS = (*SAMPLING, "logprobs", "max_tokens", "reasoning", "parallel_tool_calls", "cache", "web_search", "citations")
 _TYPES: dict[str, tuple[type, ...]] = {"str": (str,), "int": (int,), "float": (int, float), "bool": (bool,)}
 
 

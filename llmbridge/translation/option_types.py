@@ -58,6 +58,8 @@ class CommonOptions(TypedDict, total=False):
     """How hard the model thinks. Its nearest level is used, and readable reasoning is asked for."""
     cache: bool | None
     """`True` turns prompt caching on where it is opt-in."""
+    citations: bool | None
+    """`True` asks for citations of all the history's documents. A text file is then a document too."""
     provider_options: Mapping[str, Mapping[str, Any]] | None
     """Vendor fields to merge into the body, under the name of a provider or a protocol."""
     model: str | None

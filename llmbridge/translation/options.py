@@ -117,6 +117,7 @@ CALL_OPTIONS: dict[str, OptionCheck] = {
     "output_retries": _COUNT,
     "reasoning": OptionCheck("one of " + ", ".join(EFFORTS), lambda value: value in EFFORTS),
     "cache": _FLAG,
+    "citations": _FLAG,
     "provider_options": OptionCheck('a dict of dicts, such as {"anthropic": {...}}', _is_mapping_of(Mapping)),
     "model": OptionCheck("a model id", lambda value: isinstance(value, str) and value.strip()),
     "headers": OptionCheck("a dict", lambda value: isinstance(value, Mapping)),
@@ -162,7 +163,7 @@ def _advice(name: str, known: Mapping[str, OptionCheck]) -> str:
         return f" In llmbridge it is {_VENDOR_WORDS[name]!r}."
     if name == "stream" or name in STREAM_CALLBACKS:
         return " Use client.stream() to stream."
-    if name in ("max_retries", "api_key", "base_url", "fallbacks"):
+    if name in ("max_retries", "api_key", "base_url", "fallbacks", "upload_over"):
         return " It belongs to Client() and client.with_options()."
     if name in RUN_OPTIONS:
         return " It belongs to client.run()."

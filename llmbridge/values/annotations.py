@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 
@@ -17,6 +17,8 @@ class Citation:
         quote: Words of the source.
         start: With `end`, the characters of the message's text that cite it: `text[start:end]`.
         end: Where they end.
+        document: The position of the cited document among those of the request, from 0.
+        pages: The first and the last cited page, from 1.
     """
 
     url: str | None = None
@@ -24,11 +26,13 @@ class Citation:
     quote: str | None = None
     start: int | None = None
     end: int | None = None
+    document: int | None = None
+    pages: tuple[int, int] | None = None
 
     def after_edit(self, before: str, after: str) -> Citation:
         """The citation for a changed text. It keeps its span only if the text is the same up to there."""
         is_intact = before[: self.end] == after[: self.end]
-        return self if is_intact else Citation(self.url, self.title, self.quote)
+        return self if is_intact else replace(self, start=None, end=None)
 
 
 Span = tuple[int, int]
@@ -38,6 +42,15 @@ def citation(url: object, title: object, quote: object = None, span: Span | None
     """A citation of a vendor's fields. An odd one is not worth losing the reply for, so it counts as not given."""
     start, end = span if span and span[0] < span[1] else (None, None)
     return Citation(_given(url), _given(title), _given(quote), start, end)
+
+
+def placed(cited: Citation, document: object, first_page: object, page_after: object) -> Citation:
+    """The citation with its place in a document. Vendors give the page after the last."""
+    if type(document) is int and document >= 0:
+        cited = replace(cited, document=document)
+    if type(first_page) is int and type(page_after) is int and first_page >= 1:
+        cited = replace(cited, pages=(first_page, max(first_page, page_after - 1)))
+    return cited
 
 
 def _given(value: object) -> str | None:

@@ -6,7 +6,7 @@ import base64
 import json
 import os
 import re
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote_to_bytes
 
 from .base import Value, VendorData
@@ -83,12 +83,13 @@ def _type_of_file(name: str | None, data: bytes) -> str:
 class _Content:
     """One content in up to three forms, each made once. Copies of a part share it."""
 
-    __slots__ = ("base64", "data", "data_url")
+    __slots__ = ("base64", "data", "data_url", "derived")
 
     def __init__(self, data: bytes | None = None, base64: str | None = None, data_url: str | None = None) -> None:
         self.data = data
         self.base64 = base64
         self.data_url = data_url
+        self.derived: dict[str, Any] = {}  # what is worked out from the bytes, whatever their stated type
 
 
 class Media(Value):
@@ -182,10 +183,47 @@ class Media(Value):
         if shown is None or shown == stated:
             return self
         twin = type(self)(b"", media_type=shown, filename=self.filename)
-        twin._content = _Content(self._content.data, self.base64)
+        content = self._content
+        twin._content = _Content(content.data, self.base64 if content.data is None else content.base64)
+        twin._content.derived = content.derived
         twin.detail = self.detail
         twin.native = self.native if shown.partition("/")[0] == stated.partition("/")[0] else None
         return twin
+
+    def as_plain_text(self) -> File:
+        """A text file as `text/plain` in UTF-8 with Unix line ends, however it was saved."""
+        derived = self._content.derived
+        if "plain" not in derived:
+            data = self.text.replace("\r\n", "\n").encode(errors="replace")
+            derived["plain"] = _Content(self.data if data == self.data else data)
+        twin = File(b"", media_type="text/plain", filename=self.filename)
+        twin._content = derived["plain"]
+        return twin
+
+    @property
+    def size(self) -> int:
+        """The number of its bytes, found without decoding them. It is 0 for a URL."""
+        content = self._content
+        if content.data is not None:
+            return len(content.data)
+        text = content.base64 or content.data_url or ""
+        start = 0 if content.base64 else text.find(",") + 1
+        return (len(text) - start - text[-2:].count("=")) * 3 // 4
+
+    @property
+    def digest(self) -> str:
+        """The SHA-256 of its bytes, which are read once."""
+        import hashlib
+
+        derived = self._content.derived
+        if "digest" not in derived:
+            try:
+                data = self.data or b""
+            except InvalidRequestError:  # whoever needs the bytes reports that
+                data = self.base64.encode(errors="replace")
+            derived["digest"] = hashlib.sha256(data).hexdigest()
+        digest: str = derived["digest"]
+        return digest
 
     @property
     def is_empty(self) -> bool:
@@ -262,7 +300,7 @@ class Media(Value):
         return self.url or self.base64, self.media_type, self.filename
 
     def __repr__(self) -> str:
-        source = f"url={self.url!r}" if self.url else f"data=<{len(self.base64.rstrip('=')) * 3 // 4} bytes>"
+        source = f"url={self.url!r}" if self.url else f"data=<{self.size} bytes>"
         return f"{type(self).__name__}({source}, media_type={self.media_type!r})"
 
 

@@ -190,4 +190,5 @@ def test_an_odd_citation_never_costs_the_reply(odd):
 def test_a_fake_reply_may_have_them_and_a_browser_gets_them():
     with FakeClient(ChatResponse("Six.", citations=[Citation(URL, start=0, end=3)])).stream("Tide?") as stream:
         *_, done = stream
-    assert done.to_dict()["response"]["citations"] == [{"url": URL, "title": None, "quote": None, "start": 0, "end": 3}]
+    absent = dict.fromkeys(("title", "quote", "document", "pages"))
+    assert done.to_dict()["response"]["citations"] == [{"url": URL, "start": 0, "end": 3, **absent}]

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from ...tools.web_search import WebSearch
     from ..base import Counter
     from ..batches import BatchFormat
+    from ..uploads import UploadFormat
 
 _VERSION = "2023-06-01"  # every server takes it
 _STRICTER_VERSION = "2026-10-21"
@@ -58,7 +59,7 @@ class AnthropicAdapter(Adapter):
         **{name: name for name in ("max_tokens", "temperature", "top_p", "top_k")},
         "stop": "stop_sequences",
     }
-    requires_max_tokens = names_events = True
+    requires_max_tokens = names_events = has_citations = True
     min_max_tokens = 0  # which fills the prompt cache, and writes nothing
     # Other servers than Anthropic's ignore an output schema without a word.
     default_profile = ModelProfile(max_temperature=1, schema_output="prompt")
@@ -91,7 +92,10 @@ class AnthropicAdapter(Adapter):
         return StricterAnthropicAdapter() if headers.get("anthropic-version", "") >= _STRICTER_VERSION else self
 
     def render(self, request: Request) -> Json:
-        return render(request, named_settings(self, request))
+        body = render(request, named_settings(self, request))
+        if request.citations:
+            body["messages"] = [_with_citations(turn) for turn in body["messages"]]
+        return body
 
     def parse(self, body: Json) -> ChatResponse[Any]:
         reply = parse(body)
@@ -108,6 +112,11 @@ class AnthropicAdapter(Adapter):
     def parse_models(self, body: Json) -> tuple[list[str], dict[str, str] | None]:
         ids, more = super().parse_models(body)
         return ids, more and {"after_id": body.get("last_id") or ids[-1]}
+
+    def upload_format(self) -> type[UploadFormat]:
+        from .uploads import AnthropicUploads
+
+        return AnthropicUploads
 
     def batch_format(self) -> type[BatchFormat]:
         from .batches import AnthropicBatches
@@ -179,6 +188,15 @@ class StricterAnthropicAdapter(AnthropicAdapter):
 
 def api_root(base_url: str) -> str:
     return base_url.removesuffix("/v1/messages").removesuffix("/v1")
+
+
+def _with_citations(holder: Json) -> Json:
+    """A turn or a block with citations on for all its documents, since Anthropic refuses them on only some."""
+    if holder.get("type") == "document":
+        return holder | {"citations": {"enabled": True}}
+    if isinstance(holder.get("content"), list) and holder.get("type") in (None, "tool_result"):
+        return holder | {"content": [_with_citations(block) for block in holder["content"]]}
+    return holder
 
 
 def _is_signed(part: Reasoning) -> bool:

@@ -139,6 +139,7 @@ class ConverseAdapter(Adapter):
 
 class AnthropicConverseAdapter(ConverseAdapter):
     requires_max_tokens = has_choice_none = True  # a thinking budget is a share of the limit
+    has_citations = True
     dialect = _OWN_WIRE.dialect
     call_ids = re.compile(r"[A-Za-z0-9_-]{1,64}")
     argument_names = _OWN_WIRE.argument_names

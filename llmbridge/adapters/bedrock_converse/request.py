@@ -42,7 +42,7 @@ _NAME_LIMIT = 190  # of 200, which leaves room for a number
 
 def render(request: Request, settings: Json, family: ConverseFamily, model_fields: Json) -> Json:
     leading, history = split_system(request.messages)
-    writer = _Writer(family)
+    writer = _Writer(family, request.citations)
     system: list[Json] = []
     for message in leading:
         writer.add(message, system)
@@ -79,8 +79,9 @@ def _at_path(path: str, value: Any) -> Json:
 class _Writer:
     """Writes the messages of one request."""
 
-    def __init__(self, family: ConverseFamily) -> None:
+    def __init__(self, family: ConverseFamily, cites: bool) -> None:
         self._family = family
+        self._cites = cites
         self._document_names: set[str] = set()
 
     def turns(self, history: list[ChatMessage]) -> list[Json]:
@@ -107,11 +108,20 @@ class _Writer:
         if type(part) is ToolResult:
             return {"toolResult": self._result(part)}
         if isinstance(part, Media):
-            return media_block(part, self._document_names)
+            return self._media(part)
         if type(part) is Reasoning:
             return {"reasoningContent": _reasoning(part)}
         assert type(part) is Opaque
         return part.data
+
+    def _media(self, media: Media) -> Json:
+        block = media_block(media, self._document_names)
+        document = block.get("document")
+        if self._cites and document and document["format"] in ("pdf", "txt"):  # the only formats that can be cited
+            document["citations"] = {"enabled": True}
+            if document["format"] == "txt" and not media.url:
+                document["source"] = {"text": media.text}
+        return block
 
     def _result(self, result: ToolResult) -> Json:
         content = result.content or ("Error" if result.is_error else "(empty)")  # a result must say something

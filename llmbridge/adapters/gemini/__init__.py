@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from ..base import Counter
     from ..batches import BatchFormat
     from ..embeddings import EmbeddingFormat
+    from ..uploads import UploadFormat
 
 _IN_RESULTS = ("image/png", "image/jpeg", "image/webp", PDF, "text/plain")
 _IMAGES = (*_IN_RESULTS[:3], "image/gif", "image/heic", "image/heif", "image/avif", "image/bmp")
@@ -90,6 +91,11 @@ class GeminiAdapter(Adapter):
         from .embeddings import GeminiEmbeddings
 
         return GeminiEmbeddings
+
+    def upload_format(self) -> type[UploadFormat]:
+        from .uploads import GeminiUploads
+
+        return GeminiUploads
 
     def batch_format(self) -> type[BatchFormat]:
         from .batches import GeminiBatches

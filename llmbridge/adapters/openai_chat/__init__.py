@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from ...tools.web_search import WebSearch
     from ..batches import BatchFormat
     from ..embeddings import EmbeddingFormat
+    from ..uploads import UploadFormat
 
 _DOMAINS = ("allowed_domains", "blocked_domains")
 
@@ -65,6 +66,11 @@ class OpenAIChatAdapter(Adapter):
         from .embeddings import OpenAIEmbeddings
 
         return OpenAIEmbeddings
+
+    def upload_format(self) -> type[UploadFormat]:
+        from .uploads import ChatUploads
+
+        return ChatUploads
 
     def batch_format(self) -> type[BatchFormat]:
         from .batches import OpenAIBatches

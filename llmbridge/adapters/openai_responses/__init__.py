@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from ..base import Counter
     from ..batches import BatchFormat
     from ..embeddings import EmbeddingFormat
+    from ..uploads import UploadFormat
 
 _FIELDS = (
     *("model", "input", "instructions", "tools", "tool_choice", "parallel_tool_calls", "reasoning", "text"),
@@ -72,6 +73,11 @@ class OpenAIResponsesAdapter(Adapter):
         from ..openai_chat.embeddings import OpenAIEmbeddings
 
         return OpenAIEmbeddings
+
+    def upload_format(self) -> type[UploadFormat]:
+        from ..openai_chat.uploads import ResponsesUploads
+
+        return ResponsesUploads
 
     def batch_format(self) -> type[BatchFormat]:
         from ..openai_chat.batches import OpenAIBatches

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from contextvars import ContextVar, Token
 from functools import partial
@@ -17,6 +17,7 @@ from ..deadline import Deadline
 from ..flow import Flow, Wait
 
 _CONNECT_SECONDS = 10.0
+_WRITTEN_AT_ONCE = 1 << 18
 
 T = TypeVar("T")
 
@@ -68,6 +69,40 @@ class HttpRequest:
             headers.append((b"content-length", b"%d" % len(self.content)))
         body = httpx.ByteStream(self.content)
         return httpx.Request(self.method, self.url, headers=headers, stream=body, extensions={"timeout": limits})
+
+
+class LargeRequest(HttpRequest):
+    """A request whose body is written in small pieces. httpcore copies what is left of a piece after each write."""
+
+    __slots__ = ("_body",)
+
+    def __init__(self, head: HttpRequest, body: Sequence[bytes | memoryview]) -> None:
+        super().__init__(head.method, head.url, head.headers, b"", head.timeout, head.key_headers, head.location)
+        self._body = body
+
+    def for_httpx(self, deadline: Deadline) -> httpx.Request:
+        request = super().for_httpx(deadline)
+        if self._body:
+            request.headers["content-length"] = str(sum(map(len, self._body)))
+            request.stream = _Pieces(self._body, deadline)
+        return request
+
+
+class _Pieces(httpx.SyncByteStream, httpx.AsyncByteStream):
+    def __init__(self, body: Sequence[bytes | memoryview], deadline: Deadline) -> None:
+        self._body = body
+        self._deadline = deadline
+
+    def __iter__(self) -> Iterator[bytes]:
+        for part in self._body:
+            for start in range(0, len(part), _WRITTEN_AT_ONCE):
+                if self._deadline.has_passed:  # or else a thread that was given up on would write all of it
+                    raise httpx.WriteTimeout("the deadline passed")
+                yield bytes(part[start : start + _WRITTEN_AT_ONCE])
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        for piece in self:
+            yield piece
 
 
 class GateAttempt:

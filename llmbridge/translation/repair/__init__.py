@@ -27,6 +27,8 @@ def repair(
     argument_names: Mapping[str, Mapping[str, str]],
     allows_prefill: bool,
     resumes: bool = False,
+    cites: bool = False,
+    file_owner: Target | None = None,
 ) -> list[ChatMessage]:
     is_plain = all([message.plain for message in history])  # noqa: C419  (a list is faster)
     if not is_plain:
@@ -35,11 +37,19 @@ def repair(
             from .refused import without_refused
 
             history = without_refused(history, target, report)
+        if file_owner:
+            from .documents import without_stored_files
+
+            history = without_stored_files(history, file_owner, target, report)
         history = hand_off(history, target, report)
         history = fit_speakers(history, target, report)
     history = pair_calls(history, report, resumes)
     if not is_plain:
-        history = fit_media(history, target, report)
+        history = fit_media(history, target, report, cites)
+        if target.adapter.has_citations and any(each.code == "file_inlined" for each in report.adjustments):
+            from .documents import without_stale_citations
+
+            history = without_stale_citations(history, report)
         history = remove_blanks(history, target, report)
     history = fit_calls(history, target, report, takes_name, argument_names)
     if not target.rules.history.isdisjoint(("single_calls", "calls_as_text", "string_content")):

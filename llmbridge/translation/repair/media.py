@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...values.base import CHAT
+from ...values.base import ANTHROPIC, CHAT, native_of
 from ...values.media import File, Image, Media
 from ...values.messages import ChatMessage, build_message
 from ...values.parts import Opaque, Part, Text, ToolResult
@@ -12,7 +12,8 @@ from ..target import Target
 _TEXT_TYPES = ("application/json", "application/xml", "application/yaml", "application/x-yaml", "application/x-sh")
 
 
-def fit_media(history: list[ChatMessage], target: Target, report: AdjustmentLog) -> list[ChatMessage]:
+def fit_media(history: list[ChatMessage], target: Target, report: AdjustmentLog, cites: bool) -> list[ChatMessage]:
+    """With `cites`, a text file stays a document, since only a document can be cited."""
     repaired: list[ChatMessage] = []
     moved: list[ChatMessage] = []  # they wait until the last result of their turn
     for message in history:
@@ -20,12 +21,14 @@ def fit_media(history: list[ChatMessage], target: Target, report: AdjustmentLog)
             repaired += moved
             moved = []
         if not message.plain:
-            message = _fit(message, target, report, moved)
+            message = _fit(message, target, report, moved, cites)
         repaired.append(message)
     return repaired + moved
 
 
-def _fit(message: ChatMessage, target: Target, report: AdjustmentLog, moved: list[ChatMessage]) -> ChatMessage:
+def _fit(
+    message: ChatMessage, target: Target, report: AdjustmentLog, moved: list[ChatMessage], cites: bool
+) -> ChatMessage:
     is_result = message.role == "tool"
     written = message.result.parts if is_result else message.parts
     if not any(isinstance(part, Media | Opaque) for part in written):
@@ -34,7 +37,7 @@ def _fit(message: ChatMessage, target: Target, report: AdjustmentLog, moved: lis
     displaced: list[Part] = []
     for part in written:
         if isinstance(part, Image | File):
-            part = _fit_attachment(part, message, target, report)
+            part = _fit_attachment(part, message, target, report, cites)
         elif type(part) is Opaque and not target.adapter.takes_block(part, target.rules):
             part = unreadable_block(part, message, target, report)
         (displaced if is_result and not _fits_result(part, message.result, target) else parts).append(part)
@@ -69,7 +72,9 @@ def kind_of(part: Opaque) -> str:
     return str(part.data.get("type") or next(iter(part.data), "empty"))
 
 
-def _fit_attachment(written: Image | File, message: ChatMessage, target: Target, report: AdjustmentLog) -> Part:
+def _fit_attachment(
+    written: Image | File, message: ChatMessage, target: Target, report: AdjustmentLog, cites: bool
+) -> Part:
     """The attachment as the target takes it, here or in a user turn after a result; or else text in its place."""
     adapter, rules = target.adapter, target.rules
     media = written.as_its_content()
@@ -77,9 +82,12 @@ def _fit_attachment(written: Image | File, message: ChatMessage, target: Target,
         why = f"an attachment that is marked {written.media_type} holds {media.media_type}"
         report.add("media_type_corrected", message, why)
     part = adapter.as_provider_part(media if media.native else media.as_its_type(), target.provider, rules)
+    if part.url and not target.provider.can_fetch(part.url, target.protocol):
+        return file_stored_elsewhere(part, message, target, report)
     fits = adapter.accepts_media(part, message.role, rules)
     if (part.is_empty or not (fits and part.native)) and (_is_text(part) or media.holds_text):
-        return _inlined(part, message, report)
+        is_document = cites and not part.is_empty and message.role in ("user", "tool")
+        return _as_document(part) if is_document else _inlined(part, message, report)
     if part.is_empty:
         report.add("part_replaced", message, f"the {_described(part)} has no bytes")
         return Text(f"[An attached {_described(part)} was here, and it is empty.]")
@@ -112,6 +120,12 @@ def _is_text(media: Media) -> bool:
     return media.url is None and (kind.startswith("text/") or kind in _TEXT_TYPES)
 
 
+def _as_document(media: Media) -> File:
+    document = media.as_plain_text()
+    document.native = native_of(ANTHROPIC, {"title": media.filename} if media.filename else {})
+    return document
+
+
 def _inlined(media: Media, message: ChatMessage, report: AdjustmentLog) -> Text:
     name = media.filename or media.media_type
     report.add("file_inlined", message, f"the file {name} is sent as text")
@@ -127,3 +141,10 @@ def unreadable_media(media: Media, message: ChatMessage, target: Target, report:
     what = _described(media)
     report.add("part_replaced", message, f"{target.name} cannot take this {what} in a message of role {message.role}")
     return Text(f"[An attached {what} was here that this model cannot read.]")
+
+
+def file_stored_elsewhere(part: Media | Opaque, message: ChatMessage, target: Target, report: AdjustmentLog) -> Text:
+    """The note that takes its place, with neither its id nor its URI."""
+    report.add("part_replaced", message, f"{target.name} cannot read a file that another provider stores")
+    name = f" ({part.filename})" if isinstance(part, Media) and part.filename else ""
+    return Text(f"[An attached file{name} was here that this model cannot read.]")

@@ -34,6 +34,10 @@ class BodyReader:
                 return self.headers[name]
         return None
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._size
+
     def start(self, status: int, headers: Mapping[str, str]) -> None:
         self.status, self.headers = status, headers
         if 300 <= status < 400:

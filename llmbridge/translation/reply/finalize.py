@@ -19,6 +19,8 @@ _DIGEST_BYTES = 8
 class ReplyFinalizer:
     """A run gives `taken_ids`, those of its history, and a call that comes with one of them gets another."""
 
+    upload_ids: Sequence[str] = ()  # of the request's files, which no history may keep
+
     def __init__(
         self,
         target: Target,
@@ -65,6 +67,10 @@ class ReplyFinalizer:
             choice.logprobs = narrowed(choice.logprobs, self.alternatives)
         message.origin = Origin(target.provider.name, target.protocol, target.model or "")
         if not message.plain:
+            if self.upload_ids:
+                from ..uploads import without_upload_ids
+
+                message = choice.message = without_upload_ids(message, self.upload_ids)
             for holder in (message, *message.parts):
                 if (native := holder.native) is not None and native.issuer is None:
                     native.issuer = target.signer if type(holder) is Reasoning else target.issuer
@@ -121,6 +127,6 @@ def _contents(parts: Iterable[Part]) -> Iterator[str]:
         elif isinstance(part, ToolResult):
             yield from _contents(part.parts)
         elif isinstance(part, Media):
-            yield part.url or part.base64
+            yield part.url or part.digest
         else:
             yield repr(part.data)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ...adapters.base import Request
 from ...catalog.rules import EFFORTS, SAMPLING, LimitTotalTokens
 from ...tools.definition import Tool
-from ...tools.inputs import ToolChoice
+from ...tools.inputs import ToolChoice, read_tool_choice
 from ...values.base import CHAT
 from ...values.errors import InvalidRequestError, UnsupportedError, malformed
 from ..report import AdjustmentLog
@@ -209,6 +209,19 @@ def fit_tool_choice(request: Request, choice: ToolChoice, target: Target, report
         request.tools = [tool for tool in request.tools if tool.name == choice.name]
         choice = ToolChoice("required")
     request.tool_choice = None if "field" in limits else choice
+
+
+def fit_citations(request: Request, options: Options, target: Target, report: AdjustmentLog) -> None:
+    """It comes before the history's repair, since it decides whether a text file is a document."""
+    choice = options.get("tool_choice")
+    if not target.adapter.has_citations or "citations" in target.rules.refused_options:
+        report.add("option_dropped", "citations", f"{target.name} has no citations of documents")
+    elif options.get("response_format") is not None:
+        report.add("option_dropped", "citations", f"{target.name} gives no citations beside response_format")
+    elif choice is not None and read_tool_choice(choice).mode == "required":
+        report.add("option_dropped", "citations", f"{target.name} gives no citations beside a forced tool")
+    else:
+        request.citations = True
 
 
 def fit_parallel_calls(request: Request, options: Options, target: Target, report: AdjustmentLog) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -48,7 +48,17 @@ class RequestEditor(Protocol):
 class RequestInputs:
     """What a caller asks of one target. `providers` names all of the client's, for which options may be meant."""
 
-    __slots__ = ("edit_request", "history", "is_streamed", "options", "providers", "target", "wants_stream")
+    __slots__ = (
+        "edit_request",
+        "file_owner",
+        "history",
+        "is_streamed",
+        "options",
+        "providers",
+        "references",
+        "target",
+        "wants_stream",
+    )
 
     def __init__(
         self, history: History, options: Options, target: Target, stream: bool, providers: Collection[str] = ()
@@ -60,10 +70,12 @@ class RequestInputs:
         self.is_streamed = stream and _can_stream(options, target)  # or else it gets a plain request
         self.providers = providers
         self.edit_request: RequestEditor | None = None
+        self.file_owner: Target | None = None  # who stores the files whose ids the caller wrote, if not the target
+        self.references: Callable[[Request], Request] | None = None  # it puts uploads in the place of large parts
 
     def for_target(self, target: Target) -> RequestInputs:
         inputs = RequestInputs(self.history, self.options, target, self.wants_stream, self.providers)
-        inputs.edit_request = self.edit_request
+        inputs.edit_request, inputs.file_owner, inputs.references = self.edit_request, self.file_owner, self.references
         return inputs
 
 
@@ -98,6 +110,8 @@ class RenderedRequest:
         self.output = self._plan_output() if "response_format" in options else None
         room = parameters.room_for_reply(rules.total_limits, self.estimate()) if rules.total_limits else None
         parameters.fit_limit(request, options, target, report, room)
+        if options.get("citations"):
+            parameters.fit_citations(request, options, target, report)
         request.messages = repair(
             self._with_instructions(list(self.messages)),
             target,
@@ -105,6 +119,8 @@ class RenderedRequest:
             takes_name=self.toolset.takes_name,
             argument_names=self.toolset.argument_names,
             allows_prefill=self._allows_prefill(),
+            cites=request.citations,
+            file_owner=inputs.file_owner,
             resumes="provider_options" in options
             and target.adapter.resumes(own_provider_options(options["provider_options"], target)),
         )
@@ -123,7 +139,7 @@ class RenderedRequest:
             request.cache = False
             report.add("option_dropped", "cache", f"{target.name} is not known to cache; base_model names its model")
 
-        self.body = target.adapter.render(request)
+        self.body = target.adapter.render(inputs.references(request) if inputs.references else request)
         if self.toolset.search:
             self.body |= self.toolset.search.fields
         if not rules.edited_fields.isdisjoint(self.body):

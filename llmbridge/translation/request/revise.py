@@ -46,12 +46,12 @@ class Reviser:
     def retarget(self, target: Target) -> None:
         """`target` is the same one with more rules."""
         self._inputs = self._inputs.for_target(target)
-        self._prepare_again()
+        self.prepare_again()
 
     def send_instead(self, messages: list[ChatMessage], changes: Sequence[Adjustment]) -> None:
         """`messages` take the history's place, and `changes` say how they differ."""
         self._kept, self._changes = messages, changes
-        self._prepare_again()
+        self.prepare_again()
 
     def on_segment(self, body: Json) -> bool:
         fields = self._adapter.continuation(body)
@@ -83,12 +83,12 @@ class Reviser:
             raise rejection
         correction = f"That answer was not accepted: {problem}\nAnswer again, with the corrected JSON and nothing else."
         self._corrections += [reply.message, ChatMessage("user", correction)]
-        self._prepare_again()
+        self.prepare_again()
         return rejection
 
     def forget_segments(self) -> None:
         if self.segments:
-            self._prepare_again()
+            self.prepare_again()
 
-    def _prepare_again(self) -> None:
+    def prepare_again(self) -> None:
         self.segments, self._rendered = [], None

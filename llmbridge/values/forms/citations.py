@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ..annotations import Citation, Span, citation
+from ..annotations import Citation, Span, citation, placed
 from ..base import ANTHROPIC, CONVERSE, RESPONSES
 from ..json import Json
 from ..messages import ChatMessage
@@ -83,7 +83,8 @@ def _of_responses(fields: Json, text: str, offset: int) -> Iterator[Citation]:
 def _of_anthropic(fields: Json, text: str, offset: int) -> Iterator[Citation]:
     for each in objects(fields.get("citations")):
         url, title = each.get("url") or each.get("source"), each.get("title") or each.get("document_title")
-        yield citation(url, title, each.get("cited_text"), (offset, offset + len(text)))
+        cited = citation(url, title, each.get("cited_text"), (offset, offset + len(text)))
+        yield placed(cited, *map(each.get, ("document_index", "start_page_number", "end_page_number")))
 
 
 def _of_converse(fields: Json, text: str, offset: int) -> Iterator[Citation]:
@@ -91,7 +92,10 @@ def _of_converse(fields: Json, text: str, offset: int) -> Iterator[Citation]:
         web = at(each, "location", "web")
         url, title = at(web, "url") or each.get("source"), each.get("title") or at(web, "domain")
         quote = "".join(str(piece.get("text") or "") for piece in objects(each.get("sourceContent")))
-        yield citation(url, title, quote, (offset, offset + len(text)))
+        page = at(each, "location", "documentPage")
+        place = page or at(each, "location", "documentChar") or at(each, "location", "documentChunk")
+        cited = citation(url, title, quote, (offset, offset + len(text)))
+        yield placed(cited, at(place, "documentIndex"), at(page, "start"), at(page, "end"))
 
 
 _READERS: dict[str, Callable[[Json, str, int], Iterator[Citation]]] = {
