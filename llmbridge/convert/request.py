@@ -39,6 +39,11 @@ _CROSSING = {
     (CHAT, RESPONSES): {**{name: name for name in _ON_BOTH_OPENAI_WIRES}, "verbosity": "text.verbosity"},
     (RESPONSES, CHAT): {**{name: name for name in _ON_BOTH_OPENAI_WIRES}, "text.verbosity": "verbosity"},
 }
+# A request with no other fields is rendered just as it was written. Responses has none, since its input is respelt.
+_RENDERED_AS_WRITTEN = {
+    CHAT: {"max_tokens", "max_completion_tokens", "temperature", "top_p", "tools"},
+    ANTHROPIC: {"max_tokens", "temperature", "top_p", "tools"},
+}
 _OF_CLAUDES_OWN_BLOCKS = ("thinking.block_binding",)  # no other wire is sent what they are about
 
 
@@ -90,6 +95,7 @@ class ParsedRequest:
         self.source = source
         self.is_stream = bool(body.get("stream"))
         self.fields = without(body, "model", "stream", *history_fields(source))
+        self._is_simple = source in _RENDERED_AS_WRITTEN and self.fields.keys() <= _RENDERED_AS_WRITTEN[source]
         self._model = body.get("model")
         self._unused = UnusedFields(self.fields)
         self._unused.pop("stream_options", None)  # they shape the stream that a writer makes
@@ -119,7 +125,7 @@ class ParsedRequest:
         if "response_format" in own and "schema" in own["response_format"]:
             changes["response_format"] = self._format_for(own["response_format"], target, report)
         if target.protocol == self.source:
-            needless = SameWire(self.fields, own, self._model, target).needless_options() if self.fields else ()
+            needless = () if self._is_simple else SameWire(self.fields, own, self._model, target).needless_options()
             options = without_options(options, *needless) if needless else options
         elif tools := own.get("tools"):
             report_untranslated(tools, target, report)
@@ -148,7 +154,7 @@ class ParsedRequest:
         target = rendered.target
         if target.protocol != self.source:
             self._account_for_the_rest(rendered)
-        elif self.fields or self.source == RESPONSES:
+        elif not self._is_simple:
             SameWire(self.fields, self.options, self._model, target).write(rendered, self.history, self._names)
 
     def _account_for_the_rest(self, rendered: RenderedRequest) -> None:

@@ -14,13 +14,13 @@ from ..adapters.streaming import Decoder
 from ..catalog.presets import PRESETS
 from ..convert.signatures import pack_turn
 from ..convert.writers.anthropic import SEALED_FIELDS
-from ..convert.writers.base import Reply, Writer, ending_of, sse
+from ..convert.writers.base import Reply, Writer, ending_of
 from ..convert.writers.openai_chat import ChatWriter, asks_for_usage, signed_parts, write_call
 from ..convert.writers.openai_responses import ResponsesWriter, over_item
 from ..translation.request.prepare import RenderedRequest
 from ..values.base import ANTHROPIC, CHAT, RESPONSES
 from ..values.events import ReasoningDelta, TextDelta, ToolCallDelta, ToolCallStart
-from ..values.json import Json, without
+from ..values.json import Json, encode, without
 from ..values.parts import ToolCall
 from .call_ids import CallIdMap
 
@@ -49,7 +49,8 @@ class Relay(Decoder):
         self._id, self._aliases, self._so_far = id, aliases, so_far
         self._toolset, self._model = rendered.toolset, rendered.target.model
         self._seals = rendered.target.signer != PRESETS[writer.protocol].issuer_for("")
-        self._written: list[bytes] = []
+        self._names_events = rendered.target.adapter.names_events
+        self._written = bytearray()
         self._closing: list[Json] = []
         self._calls: dict[Any, ToolCallStart] = {}  # each under its alias, by its place in the stream
         self._has_output = self.has_events = False
@@ -86,7 +87,7 @@ class Relay(Decoder):
 
     def take(self) -> bytes:
         """What has been written since the last time."""
-        written = b"".join(self._written)
+        written = bytes(self._written)
         self._written.clear()
         return written
 
@@ -95,12 +96,14 @@ class Relay(Decoder):
         return self.take()
 
     def _write(self, event: Json) -> None:
-        name = event.get("type") if self._writer.protocol != CHAT else None
-        name = name if isinstance(name, str) and name.isprintable() else ""
         try:
-            self._written.append(sse(event, name))
+            data = encode(event)
         except ValueError:  # half a surrogate pair, whose other half is in the next event
-            self._written.append(f"event: {name}\ndata: {json.dumps(event)}\n\n".removeprefix("event: \n").encode())
+            data = json.dumps(event).encode()
+        if self._names_events and isinstance(kind := event.get("type"), str) and kind.isprintable():
+            self._written += b"event: %b\ndata: %b\n\n" % (kind.encode(), data)
+        else:
+            self._written += b"data: %b\n\n" % data
 
     def _started_calls(self) -> list[ToolCallStart]:
         """Those that the latest event began."""
@@ -126,8 +129,11 @@ class ChatRelay(Relay):
         self._has_role = self._has_other_calls = False
 
     def _relay(self, event: Json) -> None:
-        chunk = {**self._envelope, **event, "id": self._id}
-        if choices := event.get("choices"):
+        chunk = (
+            event if "created" in event and "object" in event else self._envelope | event
+        )  # the decoder is done with it
+        chunk["id"] = self._id
+        if choices := chunk.get("choices"):
             choice = choices[0]
             delta = choice.get("delta")
             is_plain = self._has_role and "index" in choice and type(delta) is dict and "tool_calls" not in delta
@@ -188,7 +194,7 @@ class ChatRelay(Relay):
             chunks.insert(1 if last["delta"].get("tool_calls") else 0, {**self._envelope, "choices": [choice]})
         for chunk in chunks:
             self._write(chunk)
-        self._written.append(b"data: [DONE]\n\n")
+        self._written += b"data: [DONE]\n\n"
 
     def _late_entries(self, reply: Reply) -> list[Json]:
         """The calls that came with no id, and the arguments that were held or never sent."""
