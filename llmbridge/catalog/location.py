@@ -55,6 +55,11 @@ class CloudLocation:
         )
 
 
+def names_its_place(model: str | None) -> bool:
+    """Whether the id holds a region, as an ARN does, which no other may contradict."""
+    return (model or "").startswith("arn:")
+
+
 def first_set(variables: Iterable[str | None]) -> str | None:
     """The first of the variables that holds more than white space."""
     for variable in variables:

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import Generic
 
 from ..runtime.auth.base import Auth
-from ..runtime.deadline import deadline_passed
+from ..runtime.deadline import Deadline, deadline_passed
 from ..runtime.flow import Flow, sleep
 from ..runtime.http.request import ACTIVE_GATES, Gate, GateAttempt, HttpRequest
 from ..runtime.retry import Retries, may_retry
@@ -37,9 +37,14 @@ class Attempts(Generic[T]):
     _refused: tuple[HttpRequest, LlmError] | None = None  # the request that is being amended, and its error
     _renewed: Auth | None = None  # signs the one attempt after a renewal
 
-    def __init__(self, route: Route, operation: Operation[T]) -> None:
+    is_spent = False  # the operation raised, so the flow may not be run again
+    is_refusal_final = False  # the operation has blamed its own request for the error
+
+    def __init__(self, route: Route, operation: Operation[T], leaves_retries: bool = False) -> None:
+        """With `leaves_retries`, the flow ends where it would retry, and the caller may run it again."""
+        self._leaves_retries = leaves_retries
         self._route = route
-        self._operation = operation
+        self.operation = operation
         self._deadline = operation.plan.deadline
         self._request: HttpRequest | None = None  # of the latest attempt, as is the reader
         self._reader: BodyReader | None = None
@@ -48,12 +53,13 @@ class Attempts(Generic[T]):
         self._has_renewed = False
 
     def flow(self) -> Flow[T | LlmError]:
-        operation = self._operation
+        operation = self.operation
         while True:
             self._request = self._reader = None
             try:
                 outcome = yield from self._attempt()
             except LlmError as error:  # nothing was sent
+                self.is_spent = True
                 return self._completed(error)
             was_sent = self._reader is not None
             if was_sent:
@@ -67,11 +73,12 @@ class Attempts(Generic[T]):
                 elif not isinstance(outcome, LlmError) or not (yield from self._recover(outcome)):
                     return outcome
             except LlmError as error:  # one that names its provider is an earlier attempt's, and is complete
+                self.is_spent, self.is_refusal_final = True, error is outcome
                 return error if error.provider else self._completed(error)
 
     def secrets(self) -> list[str]:
         """Those of the latest request."""
-        return self._operation.plan.secrets(self._request)
+        return self.operation.plan.secrets(self._request)
 
     def _may_revise(self, revision: Revision, outcome: T | LlmError) -> bool:
         """Only amendments after an error are counted, since `output_retries` bounds those after a reply."""
@@ -83,7 +90,7 @@ class Attempts(Generic[T]):
         return self._retries.may_amend
 
     def _attempt(self) -> Flow[T | LlmError]:
-        route, operation = self._route, self._operation
+        route, operation = self._route, self.operation
         if route.store and route.store.is_offline:
             raise route.store.offline_error()
         if operation.plan.target.host.location.needs_lookup:
@@ -107,15 +114,15 @@ class Attempts(Generic[T]):
         except _OUTAGES as error:
             return self._completed(error)
         self._started = time.monotonic()
-        reader = self._reader = self._operation.reader()
+        reader = self._reader = self.operation.reader()
         try:
-            return (yield from self._route.sender.send(self._operation, request, reader))
+            return (yield from self._route.sender.send(self.operation, request, reader))
         except LlmError as error:
             reader.attach_partial(error)
             return self._completed(error)
 
     def _send_through(self, gates: Iterable[Gate], request: HttpRequest) -> Flow[T | LlmError]:
-        attempt = GateAttempt(request, self._operation.estimate_bill(), self._deadline, self._gate_attempt)
+        attempt = GateAttempt(request, self.operation.estimate_bill(), self._deadline, self._gate_attempt)
         self._gate_attempt = attempt
         outcome: T | LlmError | None = None
         entered: list[Gate] = []
@@ -130,7 +137,7 @@ class Attempts(Generic[T]):
                 if (reader := self._reader) is not None:
                     attempt.status, attempt.headers = reader.status, reader.headers
                     attempt.error = outcome if isinstance(outcome, LlmError) else None
-                    attempt.bill = self._operation.bill(reader, outcome)
+                    attempt.bill = self.operation.bill(reader, outcome)
             finally:
                 _leave(entered, attempt)
 
@@ -141,21 +148,26 @@ class Attempts(Generic[T]):
             self._renewed = yield from self._route.auth.renew(self._request, self._deadline)
             if self._renewed:
                 return True
-        self._retries.record(is_free=self._gate_attempt is not None and self._gate_attempt.is_free_retry)
-        headers = self._reader.headers if self._reader else {}
-        if self._retries.is_exhausted or not (self._operation.is_repeatable and may_retry(error, headers)):
+        if self._leaves_retries:
             return False
-        seconds = self._retries.next_wait(error)
-        if seconds >= self._deadline.seconds_left:
-            self._reader = None  # the error to come is ours, and has no response
-            raise _no_time_to_wait(error, seconds)
-        logger.info("retrying in %.1f s after %r", seconds, str(error))
-        yield sleep(seconds)
+        self._retries.record(self.is_free_retry)
+        if self._retries.is_exhausted or not self.may_retry(error):
+            return False
+        self._reader = None  # an error of the wait is ours, and has no response
+        yield from wait_to_retry(error, self._retries.next_wait(error), self._deadline)
         return True
+
+    @property
+    def is_free_retry(self) -> bool:
+        """Whether a gate took the blame for the latest failure."""
+        return self._gate_attempt is not None and self._gate_attempt.is_free_retry
+
+    def may_retry(self, error: LlmError) -> bool:
+        return self.operation.is_repeatable and may_retry(error, self._reader.headers if self._reader else {})
 
     def _completed(self, error: LlmError) -> LlmError:
         """The error with who raised it and how long to wait, and with no secret left in it."""
-        target, reader = self._operation.plan.target, self._reader
+        target, reader = self.operation.plan.target, self._reader
         error.provider = error.provider or target.provider.name
         error.model = error.model or target.model
         if reader is not None and reader.status is not None:
@@ -187,6 +199,13 @@ def _scrub(error: LlmError, secrets: list[str]) -> None:
         error.partial.raw = scrub(error.partial.raw, secrets)
     error.args = (error.message,)
     error.__context__ = None
+
+
+def wait_to_retry(cause: LlmError, seconds: float, deadline: Deadline) -> Flow[None]:
+    if seconds >= deadline.seconds_left:
+        raise _no_time_to_wait(cause, seconds)
+    logger.info("retrying in %.1f s after %r", seconds, str(cause))
+    yield sleep(seconds)
 
 
 def _no_time_to_wait(cause: LlmError, seconds: float) -> LlmError:

@@ -17,7 +17,7 @@ from ..values.replies import ChatResponse
 from ..values.usage import total_usage
 from .attempts import Attempts
 from .operation import CallState, Plan, T
-from .operations.chat import Chat
+from .operations.chat import Chat, Outcome
 from .route import Route
 
 if TYPE_CHECKING:
@@ -45,25 +45,17 @@ class Cooldowns:
     def start(self, plan: Plan) -> None:
         now = time.monotonic()
         resting = {identity: until for identity, until in self._until.copy().items() if until > now}
-        self._until = resting | {_identity(plan): now + _COOLDOWN_SECONDS}
+        self._until = resting | {plan.identity(): now + _COOLDOWN_SECONDS}
 
     def clear(self, plan: Plan) -> None:
         if self._until:
-            self._until.pop(_identity(plan), None)
+            self._until.pop(plan.identity(), None)
 
     def is_cooling(self, plan: Plan) -> bool:
-        return self._until.get(_identity(plan), 0) > time.monotonic()
+        return self._until.get(plan.identity(), 0) > time.monotonic()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Cooldowns, ()  # the clock is this machine's, so a pickle starts afresh
-
-
-def _identity(plan: Plan) -> object:
-    """Limits are set for each key, so two keys at one provider rest apart, as do two regions."""
-    target, settings = plan.target, plan.settings
-    key = settings.credentials or settings.api_key
-    account = key if isinstance(key, str) else id(key), target.host.location.region, settings.project
-    return target.name, target.endpoint.base_url, *account, *target.secrets()
 
 
 class FallbackChain:
@@ -73,10 +65,11 @@ class FallbackChain:
         self.routes = routes
         self.cooldowns = cooldowns
         self.first = routes[0]
-        self.providers = {route.target.provider.name for route in routes}
+        self.every_route = [each for route in routes for each in route.replicas or (route,)]
+        self.providers = {route.target.provider.name for route in self.every_route}
 
     def close_caches(self) -> Flow[None]:
-        for route in self.routes:
+        for route in self.every_route:
             if route.store:
                 yield from route.store.close()
 
@@ -89,16 +82,22 @@ class FallbackChain:
 
 
 class _Candidate:
-    __slots__ = ("plan", "rank", "route")
+    __slots__ = ("plan", "rank", "replica_plans", "route")
 
-    def __init__(self, rank: int, route: Route, plan: Plan) -> None:
+    def __init__(self, rank: int, route: Route, plan: Plan, options: Options) -> None:
         self.rank = rank  # its place among the routes as they were given
         self.route = route
         self.plan = plan
+        self.replica_plans: dict[int, Plan] | None = None
+        if route.replicas:
+            from .replicas import plan_replicas
+
+            self.replica_plans = plan_replicas(route, plan, options)
 
 
 class ChatCall:
     _cached: CachedCall | None = None
+    _attempts: Attempts[ChatResponse[Any]]  # at the provider that is being asked
 
     def __init__(self, chain: FallbackChain, state: CallState, options: Options) -> None:
         self._chain = chain
@@ -155,14 +154,15 @@ class ChatCall:
                 self._cached = None
                 if (own := candidate.route.store) and (hit := (yield from self._replay(own, [candidate]))):
                     return hit
-            refusal = None
-            if candidate.plan.target.adapter.ignores_unseen_images:
-                from .operations.vision import check_vision
-
-                refusal = yield from check_vision(candidate.route, candidate.plan, self._state.history.messages)
-            chat = self._chat = self._chat_for(candidate, has_fallbacks)
-            attempts = Attempts(candidate.route, chat)
-            outcome = refusal or (yield from metered(attempts.flow(), candidate.plan))
+            if candidate.replica_plans:
+                outcome = yield from self._ask_replicas(candidate, candidate.replica_plans, has_fallbacks)
+            else:
+                route, plan, refusal = candidate.route, candidate.plan, None
+                if plan.target.adapter.ignores_unseen_images:
+                    refusal = yield from self._check_vision(route, plan)
+                self._chat = self._chat_for(route, plan, candidate.rank, has_fallbacks)
+                self._attempts = Attempts(route, self._chat)
+                outcome = refusal or (yield from metered(self._attempts.flow(), plan))
             if isinstance(outcome, ChatResponse):
                 break
             is_late = candidate.plan.deadline.has_passed
@@ -171,14 +171,16 @@ class ChatCall:
             # A provider that rests is tried last, and no fault of those that moved ahead of it may skip it.
             has_moved_ahead = any(later.rank < candidate.rank for later in candidates)
             may_fall_back = candidates and (outcome.falls_back or has_moved_ahead)
-            if not may_fall_back or is_late or chat.has_delivered:
+            if not may_fall_back or is_late or (self._chat and self._chat.has_delivered):
                 raise self._completed_error(outcome)
             logger.warning("falling back to %s after %r", candidates[0].plan.target.name, str(outcome))
+            if candidate.replica_plans:
+                self._failures += outcome.failures
             self._failures.append(outcome)
         self._chain.cooldowns.clear(candidate.plan)
         reply = self.reply = self._completed_reply(outcome)
-        if self._cached:
-            yield from self._cached.keep(candidate.plan, reply, chat.rendered, attempts.secrets())
+        if self._cached and (chat := self._chat):
+            yield from self._cached.keep(chat.plan, reply, chat.rendered, self._attempts.secrets())
         if (
             self._state.delivered_events is not None and self._state.step is None
         ):  # a run first puts the reply on record
@@ -188,7 +190,10 @@ class ChatCall:
     def _entries_in(self, store: Store, candidates: list[_Candidate]) -> CachedCall:
         from .cache import CachedCall
 
-        return CachedCall(store, [each.plan for each in sorted(candidates, key=lambda each: each.rank)], self._state)
+        plans: list[Plan] = []
+        for candidate in sorted(candidates, key=lambda each: each.rank):
+            plans += candidate.replica_plans.values() if candidate.replica_plans else (candidate.plan,)
+        return CachedCall(store, plans, self._state)
 
     def _replay(self, store: Store, candidates: list[_Candidate]) -> Flow[ChatResponse[Any] | None]:
         """The whole call from the cache, or None. It comes before every gate and every key."""
@@ -200,26 +205,55 @@ class ChatCall:
                 yield closing_events(reply)
         return reply
 
-    def _chat_for(self, candidate: _Candidate, has_fallbacks: bool) -> Chat:
-        state, plan = self._state, candidate.plan
+    def _ask_replicas(self, candidate: _Candidate, plans: dict[int, Plan], has_fallbacks: bool) -> Flow[Outcome]:
+        from .replicas import ReplicaAttempts, home_of, note_home
+
+        route, messages, chats = candidate.route, self._state.history.messages, {}
+
+        def begin(position: int) -> Flow[Chat | LlmError]:
+            replica, plan = route.replicas[position], plans[position]
+            if plan.target.adapter.ignores_unseen_images and (
+                refusal := (yield from self._check_vision(replica, plan))
+            ):
+                return refusal
+            chats[position] = self._chat_for(replica, plan, candidate.rank, has_fallbacks)
+            return chats[position]
+
+        def on_try(position: int, attempts: Attempts[ChatResponse[Any]]) -> None:
+            self._chat, self._attempts = chats[position], attempts
+
+        replicas = ReplicaAttempts(route, plans, begin, home_of(route, messages), on_try)
+        outcome = yield from metered(replicas.flow(), candidate.plan)
+        if isinstance(outcome, ChatResponse):
+            self._failures += replicas.failures
+            note_home(route, replicas.position, messages, outcome)
+        return outcome
+
+    def _check_vision(self, route: Route, plan: Plan) -> Flow[LlmError | None]:
+        from .operations.vision import check_vision
+
+        return check_vision(route, plan, self._state.history.messages)
+
+    def _chat_for(self, route: Route, plan: Plan, rank: int, has_fallbacks: bool) -> Chat:
+        state = self._state
         has_a_policy = plan.settings.on_overflow != "raise" or "max_context_tokens" in plan.options
         may_outlive_an_overflow = has_fallbacks and state.step is not None
         if not (has_a_policy or may_outlive_an_overflow or state.summary):
             return Chat(plan, state)
         from .operations.context import WindowedChat
 
-        return WindowedChat(candidate.route, candidate.rank, plan, state)
+        return WindowedChat(route, rank, plan, state)
 
     def _candidates(self) -> list[_Candidate]:
         first, *fallbacks = self._chain.routes
         plan = first.plan(self._options)
-        candidates = [_Candidate(0, first, plan)]
+        candidates = [_Candidate(0, first, plan, self._options)]
         if fallbacks:
             inherited = without_options(self._options, *OPTIONS_OF_ONE_PROVIDER)
             if "meter" in plan.options:  # even as a default, a budget holds for the whole call
                 inherited["meter"] = plan.options["meter"]
             for rank, route in enumerate(fallbacks, 1):
-                candidates.append(_Candidate(rank, route, route.plan(inherited, plan.deadline)))
+                candidates.append(_Candidate(rank, route, route.plan(inherited, plan.deadline), inherited))
             candidates.sort(key=lambda candidate: self._chain.cooldowns.is_cooling(candidate.plan))
         return candidates
 

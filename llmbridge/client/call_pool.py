@@ -4,45 +4,31 @@ from __future__ import annotations
 
 import contextvars
 import copy
+import logging
+import time
+from collections.abc import Callable
 from typing import Generic, TypeVar
 
 from ..runtime.concurrency import Job, Mailbox, Threads
-from ..runtime.flow import Flow, Wait, done
-from ..runtime.http.request import ACTIVE_GATES, Gate, GateAttempt
+from ..runtime.deadline import Deadline
+from ..runtime.flow import Flow, Wait, sleep
+from ..runtime.http.request import ACTIVE_GATES
 from ..runtime.limits.rate_limit import RateLimit
 from ..translation.options import is_count
 from ..translation.report import CALL_SITE, call_site
-from ..values.errors import LlmError, malformed
+from ..values.errors import LlmError, malformed, reword
 from ..values.json import from_numpy
+from .outage import LONGEST_OUTAGE, Outage, PooledCall, Traffic
 from .route import Route
 
+logger = logging.getLogger("llmbridge")
 K = TypeVar("K")
 T = TypeVar("T")
 
 _FATAL_ERRORS = {"authentication", "quota", "configuration"}
 _POSSIBLY_FATAL_ERRORS = {"not_found", "permission"}
 _REFUSALS_BEFORE_ABORT = 20
-
-
-class _Halted(Exception):
-    """Ends a call whose request is no longer wanted."""
-
-
-class _StopGate(Gate):
-    """Keeps the calls that still wait from being sent, since their threads cannot be stopped."""
-
-    is_set = False
-
-    def check_while_waiting(self, attempt: GateAttempt) -> None:
-        if self.is_set:
-            raise _Halted
-
-    def enter(self, attempt: GateAttempt) -> Flow[None]:
-        self.check_while_waiting(attempt)
-        return done()
-
-    def leave(self, attempt: GateAttempt) -> None:
-        pass
+_LEAST_HELD = 8  # so many bad rows in a row are passed, even one at a time
 
 
 class CallPool(Generic[K, T]):
@@ -58,50 +44,100 @@ class CallPool(Generic[K, T]):
         self.concurrency = concurrency
         self.error: BaseException | None = None
         self._started = 0
-        self._running: dict[Job[T], tuple[int, K]] = {}  # each with its number and its key
+        self._running: dict[Job[T], PooledCall[K, T]] = {}
         self._ended: Mailbox[Job[T]] = Mailbox()
         self._threads = Threads()
-        self._halt = _StopGate()
+        self._traffic = Traffic()
+        self._outage: Outage[K, T] = Outage(self._traffic)
+        self._is_probe_due = False
         self._call_site = call_site()
         self._first_calls_refused = 0
 
     @property
     def is_idle(self) -> bool:
-        return not self._running
+        outage = self._outage
+        return not (self._running or outage.failed or (self.error is None and (outage.held or outage.resumed)))
 
     @property
     def has_room(self) -> bool:
-        return len(self._running) < self.concurrency and self.error is None
+        """A held call keeps its place. A new call is the best probe, since the held ones may be at fault."""
+        outage = self._outage
+        if self.error or outage.resumed or outage.failed:
+            return False
+        if outage.began_at is None and len(self._running) + len(outage.held) < self.concurrency:
+            return True
+        if self._running:
+            return False
+        if outage.held and outage.confirm():
+            return self._is_probe_due and len(outage.held) < max(2 * self.concurrency, _LEAST_HELD)
+        return True
 
-    def start(self, key: K, flow: Flow[T], may_block: bool = False) -> Wait:
-        """With `may_block`, a sync caller runs the call to its end in its own thread."""
-        job = Job(flow, self._ended.put)
-        self._running[job] = self._started, key
+    def start(self, key: K, begin: Callable[[], Flow[T]], deadline: Deadline, may_block: bool = False) -> Wait:
+        """`begin` gives the call's flow, anew after an outage. With `may_block`, a sync caller runs it itself."""
         self._started += 1
+        return self._run(PooledCall(key, self._started - 1, begin, deadline, self._traffic), may_block)
+
+    def _run(self, call: PooledCall[K, T], may_block: bool = False) -> Wait:
+        job = Job(call.begin(), self._ended.put)
+        self._running[job] = call
+        self._is_probe_due = False
         context = contextvars.copy_context()
-        context.run(ACTIVE_GATES.set, (self._halt, *ACTIVE_GATES.get()))
+        context.run(ACTIVE_GATES.set, (call, *ACTIVE_GATES.get()))
         context.run(CALL_SITE.set, self._call_site)
         return job.start(context, may_block, self._threads)
 
     def wait(self) -> Flow[None]:
         """Until a call has ended. It may end early, and `take` then gives nothing."""
-        if not self._ended.items:
-            yield self._ended.arrival()
+        outage = self._outage
+        while outage.resumed and len(self._running) < self.concurrency and self.error is None:
+            yield self._run(outage.resumed.popleft())
+        if self._ended.items or outage.failed:
+            return
+        if self._running:
+            yield self._ended.arrival(outage.seconds_to_a_deadline() if outage.held else None)
             if len(self._ended.items) > 1:  # the CPU is busy, and calls that start together share its caches
                 yield self._ended.wait_until_quiet()
+        elif outage.held:
+            yield from self._probe()
+
+    def _probe(self) -> Flow[None]:
+        """Nothing runs, and the caller has no new call to start, or no room for one."""
+        outage = self._outage
+        if not outage.confirm():
+            outage.release()
+        elif self._is_probe_due:
+            yield self._run(outage.held.popleft())
+        elif (seconds := outage.next_pause(time.monotonic())) is None:
+            error = outage.held[-1].error
+            reword(error, f"the provider has answered nothing for {LONGEST_OUTAGE / 60:.0f} minutes: {error.message}")
+            self.stop(error)
+        else:
+            logger.warning("every request fails; trying again in %.0f s after %r", seconds, str(outage.held[-1].error))
+            yield sleep(seconds)
+            self._is_probe_due = True
 
     def take(self) -> tuple[K, T | LlmError] | None:
-        """The key and the outcome of the next call that has ended, unless its error stops the pool."""
+        """The key and the outcome of the next call that has ended, unless it is held or its error stops the pool."""
+        outage = self._outage
+        if outage.held or outage.began_at is not None:
+            outage.settle()
+        if outage.failed:
+            call = outage.failed.popleft()
+            return call.key, call.error
         if not self._ended.items:
             return None
         job = self._ended.items.popleft()
-        number, key = self._running.pop(job)
+        call = self._running.pop(job)
         if job.error is None:
-            return key, job.result
-        if isinstance(job.error, LlmError) and not self._would_meet_every_call(job.error, number):
-            return key, job.error.with_traceback(None)
-        self.stop(job.error)
-        return None
+            return call.key, job.result
+        if not isinstance(job.error, LlmError) or self._would_meet_every_call(job.error, call.number):
+            self.stop(job.error)
+            return None
+        error = job.error.with_traceback(None)
+        if self.error is None and outage.hold(time.monotonic(), call, error):
+            outage.settle()
+            return None
+        return call.key, error
 
     def _would_meet_every_call(self, error: LlmError, number: int) -> bool:
         """A fallback's fault meets only the calls that reach it, so every provider's error counts."""
@@ -116,19 +152,21 @@ class CallPool(Generic[K, T]):
     def stop(self, error: BaseException) -> None:
         """Send no further request. The first error is the one that is kept."""
         self.error = self.error or error
-        self._halt.is_set = True
+        self._traffic.is_halted = True
+        if self._outage.began_at is None:
+            self._outage.release()
 
     def abandon(self) -> None:
         """The caller has left, so the running calls are not waited for."""
-        self._halt.is_set = True
+        self._traffic.is_halted = True
         self._threads.close()
         for job in self._running:
             job.cancel()
 
 
 def paced(route: Route) -> Route:
-    """The route with a limiter that learns the provider's pace, unless it has the caller's own."""
-    if route.settings.rate_limit:
+    """The route with a limiter that learns the provider's pace, unless it has the caller's own, or its replicas'."""
+    if route.settings.rate_limit or route.replicas:
         return route
     twin = copy.copy(route)
     twin.gates = (RateLimit(), *route.gates)

@@ -75,6 +75,8 @@ class Client:
         max_retries: How often a request that may pass later is sent again.
         defaults: `Options` for every call. A call's own options replace them.
         fallbacks: Providers or clients that are tried in turn when this one fails.
+        replicas: Other keys, regions or clouds for the same model, written as `fallbacks` are. Each request goes to
+            the one that can take it soonest, and a conversation stays with its own.
         on_unsupported: What happens when a request must lose something to fit the model. `"warn"` issues an
             `AdjustmentWarning`, `"adjust"` only lists it in the reply, and `"raise"` raises `UnsupportedError`.
         on_overflow: What happens when a history outgrows the model's window. `"trim"` leaves out the older turns,
@@ -107,6 +109,7 @@ class Client:
         max_retries: int = 2,
         defaults: Mapping[str, Any] | None = None,
         fallbacks: Sequence[str | Provider | Client] = (),
+        replicas: Sequence[str | Provider | Client] = (),
         on_unsupported: Literal["warn", "adjust", "raise"] = "warn",
         on_overflow: Literal["raise", "trim", "compact"] = "raise",
         profile: ModelProfile | None = None,
@@ -146,7 +149,10 @@ class Client:
         return self._core.route.target.profile_with_limits
 
     def with_options(self, **arguments: Unpack[ClientArguments[Client]]) -> Self:
-        """A changed copy that shares connections. A new provider inherits no model, key, URL, headers or profile."""
+        """A changed copy that shares connections. A new provider inherits no model, key, URL, headers or profile.
+
+        A copy with another provider or model has no replicas, unless it is given some.
+        """
         twin = copy.copy(self)
         twin._core = self._core.changed(arguments)
         return twin

@@ -40,22 +40,30 @@ class Core:
     """
 
     def __init__(self, settings: Settings) -> None:
-        self._set_up(settings, self.new_sender(settings), Cooldowns(), LearnedRules())
+        self._set_up(settings, self.new_sender(settings), Cooldowns(), LearnedRules(), None)
 
     def new_sender(self, settings: Settings) -> Sender:
         return Sender(settings)
 
-    def _set_up(self, settings: Settings, sender: Sender, cooldowns: Cooldowns, learned: LearnedRules) -> None:
+    def _set_up(
+        self, settings: Settings, sender: Sender, cooldowns: Cooldowns, learned: LearnedRules, original: Route | None
+    ) -> None:
         self.route = Route(settings, sender, learned)
+        if settings.replicas:
+            with importing():
+                from .replicas import join_replicas
+
+            others = [
+                core.route if (core := _find_core(each)) else Route(settings.for_named(each, True), sender, learned)
+                for each in settings.replicas
+            ]
+            join_replicas(self.route, others, original)
         routes = [self.route]
         for fallback in settings.fallbacks:
             if core := _find_core(fallback):
                 routes += core.chain.routes
             else:
-                limit = settings.rate_limit and type(settings.rate_limit)()  # the ceilings are the first provider's
-                routes.append(
-                    Route(settings.changed({"provider": fallback or "", "rate_limit": limit}), sender, learned)
-                )
+                routes.append(Route(settings.for_named(fallback, is_replica=False), sender, learned))
         self.chain: FallbackChain = FallbackChain(routes, cooldowns)
         self.chain.trace()  # a missing extra shows now, and not at the first call
 
@@ -65,7 +73,7 @@ class Core:
         shares_connections = arguments.keys().isdisjoint(("http_client", "async_http_client"))
         sender = self.route.sender if shares_connections else self.new_sender(settings)
         twin = copy.copy(self)
-        twin._set_up(settings, sender, self.chain.cooldowns, self.route.learned)
+        twin._set_up(settings, sender, self.chain.cooldowns, self.route.learned, self.route)
         return twin
 
     def chain_in(self, context: Context) -> FallbackChain:
@@ -74,7 +82,7 @@ class Core:
         return self.chain if routes == self.chain.routes else FallbackChain(routes, self.chain.cooldowns)
 
     def pools(self) -> set[Pool]:
-        return {route.sender.pool for route in self.chain.routes}
+        return {route.sender.pool for route in self.chain.every_route}
 
     def chat(self, messages: Messages, given: Mapping[str, Any]) -> Flow[ChatResponse[Any]]:
         options = check_options(given, CALL_OPTIONS, "chat()")
@@ -136,7 +144,7 @@ class Core:
 
             plan = plan_embeddings(self.route, model)
             requests = EmbeddingRequests(plan.target, texts, dimensions, purpose)
-            call = EmbedCall(self.route, plan, requests, concurrency, too_long)
+            call = EmbedCall(self.route, plan, requests, concurrency, too_long, model)
             return self.traced("embeddings", plan, call.flow(progress))
 
     def count_tokens(self, messages: object, options: Mapping[str, Any]) -> Flow[TokenCount]:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 from array import array
+from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from ..adapters.embeddings import Vectors, as_vector
@@ -24,14 +26,13 @@ from ..values.errors import (
 )
 from ..values.results import Embeddings, PackedVectors
 from ..values.usage import Bill, total_usage
-from .attempts import run_operation
 from .call_pool import CallPool, paced
 from .operation import Plan
-from .operations.embeddings import Embed, is_too_much
+from .operations.embeddings import Embed, embed_at_any, equal_replicas, is_too_much
 from .route import Route
 
 if TYPE_CHECKING:
-    from .vector_cache import VectorCache
+    from .vector_cache import StoredVector, VectorCache
 
 _TEXTS_IN_A_LOOKUP = 512  # their entries are in memory together
 _FAILURES_BEFORE_ABORT = 5  # requests in a row, each after its retries
@@ -41,13 +42,17 @@ _TOO_LONG_HINT = 'Split that text into shorter ones, or pass too_long="cut" to e
 class EmbedCall:
     """One call of `embed`. Only its requests run in threads or tasks; all that they bring is taken in one place."""
 
-    def __init__(self, route: Route, plan: Plan, requests: EmbeddingRequests, concurrency: int, too_long: str) -> None:
+    def __init__(
+        self, route: Route, plan: Plan, requests: EmbeddingRequests, concurrency: int, too_long: str, model: str | None
+    ) -> None:
+        """`model` is the one that the call names."""
         if too_long not in ("raise", "cut"):
             raise malformed("too_long", '"raise" or "cut"', too_long)
-        self._pool: CallPool[Part, Vectors] = CallPool(concurrency)
+        self._pool: CallPool[Part, tuple[int, Vectors]] = CallPool(concurrency)
         self._route = paced(route)
         self._plan = plan
         self._requests = requests
+        self._replicas = {0: (plan, requests)} | equal_replicas(route, plan, requests, model)
         self._may_cut = too_long == "cut"
         self._queue = PartQueue(requests)
         self._vectors = PackedVectors(len(requests.texts))
@@ -60,11 +65,13 @@ class EmbedCall:
         self._progress: Progress | None = None
         self._bills_shown = 0
         self._hits: list[int] = []  # the texts that the cache served, until an answer has borne out their model
-        self._cache: VectorCache | None = None
+        self._caches: dict[int, VectorCache] = {}  # for each replica
         if route.store:
             from . import vector_cache
 
-            self._cache = vector_cache.VectorCache(route.store, plan, requests)
+            self._caches = {
+                each: vector_cache.VectorCache(route.store, *self._replicas[each]) for each in self._replicas
+            }
 
     def flow(self, shows_progress: bool) -> Flow[Embeddings]:
         requests = self._requests
@@ -72,8 +79,8 @@ class EmbedCall:
         if shows_progress:
             self._progress = Progress(len(requests.texts), "texts")
         try:
-            if self._cache:
-                yield from self._look_up(self._cache)
+            if self._caches:
+                yield from self._look_up()
             else:
                 self._queue.extend(range(len(requests.texts)))
             yield from self._send()
@@ -86,12 +93,12 @@ class EmbedCall:
                 self._progress.close()
         return self._result()
 
-    def _look_up(self, cache: VectorCache) -> Flow[None]:
+    def _look_up(self) -> Flow[None]:
         """Take what the cache holds, and queue the rest."""
-        count, misses = len(self._vectors), []
+        count, misses, store = len(self._vectors), [], self._caches[0].store
         for start in range(0, count, _TEXTS_IN_A_LOOKUP):
             positions, hits_before = range(start, min(start + _TEXTS_IN_A_LOOKUP, count)), len(self._hits)
-            for position, hit in zip(positions, (yield from cache.read(positions)), strict=True):
+            for position, hit in zip(positions, (yield from self._read(positions)), strict=True):
                 if hit is None or (hit.is_cut and not self._may_cut) or self._misfit(len(hit.vector), hit.model):
                     misses.append(position)
                 elif not hit.is_cut or self._policy_allows_cut(position):
@@ -99,23 +106,36 @@ class EmbedCall:
                     self._keep(position, hit.vector, hit.is_cut)
                     self._hits.append(position)
             self._show(done=len(self._hits) - hits_before)
-        if misses and cache.store.is_offline:
-            raise self._own(cache.store.offline_error(f"texts[{misses[0]}]"))
+        if misses and store.is_offline:
+            raise self._own(store.offline_error(f"texts[{misses[0]}]"))
         self._queue.extend(misses)
+
+    def _read(self, positions: Sequence[int]) -> Flow[list[StoredVector | None]]:
+        """Each text's vector from the first replica that it is stored under."""
+        found: dict[int, StoredVector | None] = dict.fromkeys(positions)
+        for cache in self._caches.values():
+            if missing := [position for position in positions if found[position] is None]:
+                found.update(zip(missing, (yield from cache.read(missing)), strict=True))
+        return list(found.values())
+
+    def _ask(self, part: Part) -> Flow[tuple[int, Vectors]]:
+        operations = {each: Embed(*self._replicas[each], part.positions, self._bills) for each in self._replicas}
+        return embed_at_any(self._route, operations)
 
     def _send(self) -> Flow[None]:
         pool, queue = self._pool, self._queue
         while (may_start := queue and pool.has_room and self._is_worth_going_on()) or not pool.is_idle:
             if may_start:
                 part = queue.pop()
-                flow = run_operation(self._route, Embed(self._plan, self._requests, part.positions, self._bills))
-                yield pool.start(part, flow, may_block=pool.is_idle and not queue)
+                yield pool.start(
+                    part, partial(self._ask, part), self._plan.deadline, may_block=pool.is_idle and not queue
+                )
             else:
                 yield from pool.wait()
             while ended := pool.take():
                 self._take(*ended)
-                if self._cache:
-                    yield from self._cache.write()
+                for cache in self._caches.values():
+                    yield from cache.write()
 
     def _show(self, done: int = 0, failed: int = 0) -> None:
         if self._progress:
@@ -127,9 +147,9 @@ class EmbedCall:
         is_late = self._failure is not None and self._plan.deadline.has_passed
         return self._failures_in_a_row < _FAILURES_BEFORE_ABORT and not is_late
 
-    def _take(self, part: Part, outcome: Vectors | LlmError) -> None:
+    def _take(self, part: Part, outcome: tuple[int, Vectors] | LlmError) -> None:
         if not isinstance(outcome, LlmError):
-            self._take_answer(part, outcome)
+            self._take_answer(part, *outcome)
         elif not (is_too_much(outcome) or isinstance(outcome, ContentFilterError)):
             self._failure = self._failure or outcome
             self._failures_in_a_row += 1
@@ -147,7 +167,7 @@ class EmbedCall:
                 else:
                     self._refuse(position, outcome)
 
-    def _take_answer(self, part: Part, answer: Vectors) -> None:
+    def _take_answer(self, part: Part, replica: int, answer: Vectors) -> None:
         width = len(answer.vectors[0])
         if self._hits and self._misfit(width, answer.model):
             self._forget_hits()
@@ -165,8 +185,8 @@ class EmbedCall:
             ):
                 vector = self._requests.finished(as_vector(answer.vectors[index]))
                 self._keep(position, vector, is_truncated or position in self._requests.cuts)
-                if self._cache:
-                    self._cache.add(position, vector, self._model, is_cut=position in self._cuts)
+                if self._caches:
+                    self._caches[replica].add(position, vector, self._model, is_cut=position in self._cuts)
         self._show(done=sum(position not in self._refused for position in part.positions))
 
     def _forget_hits(self) -> None:

@@ -109,6 +109,7 @@ class ClientArguments(TypedDict, Generic[C], total=False):
     max_retries: int
     defaults: Mapping[str, Any] | None
     fallbacks: Sequence[str | Provider | C]
+    replicas: Sequence[str | Provider | C]
     on_unsupported: Literal["warn", "adjust", "raise"]
     on_overflow: Literal["raise", "trim", "compact"]
     profile: ModelProfile | None

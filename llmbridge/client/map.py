@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import AsyncGenerator, Generator, Iterable, Iterator, Mapping, Sized
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from ..runtime.deadline import Deadline
 from ..runtime.flow import AsyncDriver, Driver, Flow
 from ..runtime.http.request import CapturedGates
 from ..runtime.progress import Progress
-from ..translation.history.inputs import read_history
+from ..translation.history.inputs import History, read_history
 from ..translation.options import CALL_OPTIONS, RUN_OPTIONS, OptionCheck, check_options, without_options
 from ..translation.report import apply_unsupported_policy
 from ..translation.request.prepare import RenderedRequest, RequestInputs
@@ -54,7 +56,9 @@ class Map:
         self._total = len(requests) if isinstance(requests, Sized) else None
         self._progress: Progress | None = None
         self._has_rows = True
-        meter: Any = chain.first.plan(self._options).options.get("meter")
+        options = chain.first.plan(self._options).options
+        self._seconds_a_row = options.get("deadline")
+        meter: Any = options.get("meter")
         self._captured = CapturedGates(meter)
         self._input_error: Exception | None = None  # raised once the running rows have been given
 
@@ -101,11 +105,17 @@ class Map:
             self._input_error = None if isinstance(error, StopIteration) else error
             return
         try:  # The item is read now, as the input may reuse its list.
-            call = ChatCall(self._chain, CallState(history_of(item)), self._options)
+            history = history_of(item)
         except LlmError as error:
             yield [(key, error)]
             return
-        yield self._pool.start(key, call.flow())
+        deadline = Deadline(self._seconds_a_row)
+        yield self._pool.start(key, partial(self._ask, history, deadline), deadline)
+
+    def _ask(self, history: History, deadline: Deadline) -> Flow[ChatResponse[Any]]:
+        """A row that is asked again after an outage has only what is left of its deadline."""
+        options: Options = self._options | {"deadline": deadline.limit()} if deadline.is_set else self._options
+        return ChatCall(self._chain, CallState(history), options).flow()
 
 
 def _counted(pairs: Iterable[Pair], progress: Progress) -> Iterator[Pair]:
@@ -127,5 +137,5 @@ def _try_options(chain: FallbackChain, options: Options) -> None:
     except LlmError as error:
         # The first row looks up a cloud's region or project, and raises if there is none.
         may_be_found = error.error_type == "configuration" and plan.target.host.location.needs_lookup
-        if not (may_be_found or (error.falls_back and len(chain.routes) > 1)):
+        if not (may_be_found or (error.falls_back and len(chain.every_route) > 1)):
             raise

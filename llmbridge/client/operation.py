@@ -120,6 +120,13 @@ class Plan:
         key_headers, location = target.adapter.key_headers, target.host.location
         return HttpRequest(method, url, headers or target.headers, content, timeout, key_headers, location)
 
+    def identity(self) -> object:
+        """Who is asked. Limits are set for each key, so two keys at one provider differ, as do two regions."""
+        target, settings = self.target, self.settings
+        key = settings.credentials or settings.api_key
+        account = key if isinstance(key, str) else id(key), target.host.location.region, settings.project
+        return target.name, target.endpoint.base_url, *account, *target.secrets()
+
     def secrets(self, request: HttpRequest | None) -> list[str]:
         """What no error may show. The longest come first, as one may hold another."""
         credentials = request.secrets if request else []

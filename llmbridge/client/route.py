@@ -23,12 +23,15 @@ from .operation import Operation, Plan, T
 from .settings import Settings
 
 if TYPE_CHECKING:
+    from ..runtime.balancer import Balancer
     from ..runtime.cache.store import Store
     from ..translation.option_types import Options
 
 
 class Route:
     store: Store | None = None  # that of the client's response cache
+    replicas: tuple[Route, ...] = ()  # if the client has any: its own route first, and each behind its limiter
+    balancer: Balancer | None = None
 
     def __init__(self, settings: Settings, sender: Sender, learned: LearnedRules) -> None:
         endpoint = Endpoint(settings.provider, settings.base_url, settings.headers, _account(settings))
@@ -60,10 +63,11 @@ class Route:
 
     def with_context(self, context: Context) -> Route:
         """The route with its key function, if it has one, called under these context variables."""
-        if (auth := self.auth.with_context(context)) is self.auth:
+        if (auth := self.auth.with_context(context)) is self.auth and not self.replicas:
             return self
         twin = copy.copy(self)
         twin.auth = auth
+        twin.replicas = tuple(replica.with_context(context) for replica in self.replicas)
         return twin
 
     def locate(self, plan: Plan) -> Flow[None]:

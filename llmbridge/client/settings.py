@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import httpx
 
+from ..catalog.location import names_its_place
 from ..catalog.presets import find_provider
 from ..catalog.profiles import ModelProfile
 from ..catalog.providers import Provider
@@ -50,7 +51,7 @@ _CHECKS = {
     "timeout": _optional("seconds above 0, or an httpx.Timeout", is_timeout),
     "max_retries": OptionCheck("a whole number, 0 or more", is_count),
     "defaults": _optional("a dict of call options", lambda value: isinstance(value, Mapping)),
-    "fallbacks": OptionCheck("a list", lambda value: isinstance(value, list | tuple)),
+    **dict.fromkeys(("fallbacks", "replicas"), OptionCheck("a list", lambda value: isinstance(value, list | tuple))),
     "on_unsupported": OptionCheck('"warn", "adjust" or "raise"', lambda value: value in ("warn", "adjust", "raise")),
     "on_overflow": OptionCheck('"raise", "trim" or "compact"', lambda value: value in ("raise", "trim", "compact")),
     "profile": _optional("a ModelProfile", lambda value: isinstance(value, ModelProfile)),
@@ -77,6 +78,7 @@ class Settings(FrozenRecord):
     max_retries: int
     defaults: Options
     fallbacks: Sequence[object]
+    replicas: Sequence[object]
     on_unsupported: Literal["warn", "adjust", "raise"]
     on_overflow: Literal["raise", "trim", "compact"]
     profile: ModelProfile | None
@@ -103,9 +105,26 @@ class Settings(FrozenRecord):
         if self.model and changes.get("model", self.model) != self.model:
             arguments["base_model"] = None  # it described the other model
         settings = resolve_settings({**arguments, **changes})
+        is_another = (settings.provider.name, settings.model) != (self.provider.name, self.model)
+        if self.replicas and is_another and "replicas" not in changes:
+            settings = settings.replace(replicas=())
         if self.rate_limit and "rate_limit" not in changes and settings._limit_holder() != self._limit_holder():
             return settings.replace(rate_limit=copy.copy(self.rate_limit))  # a copy has only the ceilings
         return settings
+
+    def for_named(self, name: object, is_replica: bool) -> Settings:
+        """Those of a fallback or a replica that is given by its name or as a Provider."""
+        limit = self.rate_limit and type(self.rate_limit)()  # the ceilings are the first provider's
+        changes = {"provider": name or "", "rate_limit": None if is_replica else limit, "replicas": ()}
+        provider, model = _read_provider(changes["provider"])
+        if is_replica and self.names_model and not model:  # the provider's default would be another model
+            is_same = provider.name == self.provider.name
+            model = changes["model"] = self.model if is_same else self.base_model or self.model
+            changes["base_model"] = self.base_model if is_same else None
+        if provider.cloud and provider.cloud == self.provider.cloud and not names_its_place(model):
+            changes["region"] = self.region if provider.region_env else None  # the data stays where the caller put it
+            changes["project"] = self.project if provider.project_env else None
+        return self.changed(changes)
 
     def _limit_holder(self) -> tuple[object, ...]:
         """The key and the address, to which a provider's limits belong."""
@@ -130,6 +149,7 @@ def resolve_settings(arguments: dict[str, Any]) -> Settings:
         "names_model": bool(arguments["model"] or named_model),
         "defaults": check_options(arguments["defaults"] or {}, CALL_OPTIONS, "defaults"),
         "fallbacks": tuple(arguments["fallbacks"]),
+        "replicas": tuple(arguments["replicas"]),
         **{name: (arguments[name] or "").strip() or None for name in _NAMES_IN_A_CLOUD},
     }
     if (cache := arguments["response_cache"]) is not None:

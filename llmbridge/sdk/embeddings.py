@@ -12,10 +12,9 @@ from ..adapters.fields import inner
 from ..adapters.openai_chat.embeddings import OpenAIEmbeddings
 from ..catalog.embeddings import reads_sdk_tokens, serves_sdk_models
 from ..client import Client
-from ..client.attempts import run_operation
 from ..client.core import core_of
 from ..client.operation import Plan
-from ..client.operations.embeddings import Embed, plan_embeddings
+from ..client.operations.embeddings import Embed, embed_at_any, equal_replicas, plan_embeddings
 from ..runtime.flow import Flow
 from ..runtime.http.request import HttpRequest
 from ..translation.embeddings import EmbeddingRequests
@@ -61,9 +60,13 @@ def embed(client: Client, body: Json, is_mapped: bool) -> Flow[SdkResponse]:
             hint="Pass strings. In LangChain, set check_embedding_ctx_length=False.",
         )
     if is_own_wire and texts and (fields or _holds_tokens(texts)):
-        operation = _WrittenEmbed(plan, body, fields)
-        given = yield from core.traced("embeddings", plan, run_operation(core.route, operation))
-        return _response(body, given.vectors, given.model or target.require_model(), given.tokens, operation.answer)
+        operations = {0: _WrittenEmbed(plan, body, fields)}
+        for position, (other, _) in equal_replicas(core.route, plan, operations[0].requests, model).items():
+            if other.target.adapter.embedding_format() is OpenAIEmbeddings:
+                operations[position] = _WrittenEmbed(other, body, fields)
+        position, given = yield from core.traced("embeddings", plan, embed_at_any(core.route, operations))
+        answer = operations[position].answer
+        return _response(body, given.vectors, given.model or target.require_model(), given.tokens, answer)
     dropped = [adjustment("option_dropped", name, f"it has no counterpart on {target.protocol}") for name in fields]
     apply_unsupported_policy(dropped, plan.settings.on_unsupported, set())
     embeddings = yield from core.embed(texts, model, body.get("dimensions"), None)

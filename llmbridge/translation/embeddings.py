@@ -12,7 +12,7 @@ import httpx
 
 from ..adapters.embeddings import EmbeddingFormat
 from ..adapters.errors import stated_sizes
-from ..catalog.embeddings import TEXT_LIMIT, cloud_form, embedding_rules
+from ..catalog.embeddings import TEXT_LIMIT, cloud_form, embedding_rules, is_same_model
 from ..values.errors import LlmError, UnsupportedError, malformed
 from ..values.json import encode, from_numpy, replace_lone_surrogates
 from .history.inputs import History
@@ -65,9 +65,19 @@ class EmbeddingRequests:
         self._scales = rules.needs_scaling and dimensions is not None
         self._prefix = rules.prefixes[purpose] if purpose and rules.prefixes else ""
         self._purpose = None if self._prefix else purpose
+        self._given_purpose = purpose
         self.used_purpose = purpose if self._prefix or self.format.has_purpose else None
         if purpose and not self.used_purpose:
             self.report.add("purpose_unused", "purpose", f"{target.name} embeds queries and documents alike")
+
+    def share_with(self, target: Target) -> EmbeddingRequests | None:
+        """The same texts for a replica, or None if its vectors would differ. From now on, requests fit both."""
+        twin = EmbeddingRequests(target, (), self.format.dimensions, self._given_purpose)
+        if not is_same_model(twin.format.base_model, self.format.base_model) or twin.used_purpose != self.used_purpose:
+            return None
+        twin.texts, twin.cuts = self.texts, self.cuts
+        self.max_texts, self.max_tokens = min(self.max_texts, twin.max_texts), min(self.max_tokens, twin.max_tokens)
+        return twin
 
     def url(self, target: Target, count: int) -> httpx.URL:
         """It is made for each attempt, since a cloud's region or project may be found only then."""

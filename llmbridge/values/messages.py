@@ -25,7 +25,7 @@ Shape = Literal["list", "omitted"]
 class Origin(Value):
     """The `provider`, `protocol` and `model` that wrote a message."""
 
-    __slots__ = ("measure", "model", "protocol", "provider")
+    __slots__ = ("measure", "model", "protocol", "provider", "replica")
     __match_args__ = ("provider", "protocol", "model")
 
     def __init__(self, provider: str, protocol: str, model: str) -> None:
@@ -33,6 +33,7 @@ class Origin(Value):
         self.protocol = protocol
         self.model = model
         self.measure: tuple[float, float] | None = None  # tokens up to here, reported and estimated; never stored
+        self.replica: int | None = None  # the writer's position among a client's replicas
 
 
 class ChatMessage(Value):

@@ -9,12 +9,12 @@ import pytest
 
 from llmbridge import (
     AdjustmentWarning,
+    AuthenticationError,
     Client,
     ConfigurationError,
     ContextLengthError,
     Meter,
     ResponseCache,
-    ServerError,
     UnsupportedError,
 )
 from tests.support.server import KEY, refuse
@@ -47,10 +47,10 @@ def short_texts_only(exchange):
 
 async def test_only_what_is_missing_is_sent_again(server, mode, where):
     client, texts = (
-        server.script(vectors, refuse(500)).client("gemini", response_cache=ResponseCache(where)),
+        server.script(vectors, refuse(401)).client("gemini", response_cache=ResponseCache(where)),
         numbered(600),
     )
-    with pytest.raises(ServerError):
+    with pytest.raises(AuthenticationError):
         await mode(client.embed, texts, concurrency=1)
     sent(server.script(vectors))
     embeddings = await mode(client.embed, texts[::-1])

@@ -29,7 +29,7 @@ EXPORTS = """
 """
 CLIENT_ARGUMENTS = """
     provider model api_key credentials region project base_model base_url headers timeout max_retries defaults
-    fallbacks on_unsupported on_overflow profile on_attempt trace rate_limit response_cache
+    fallbacks replicas on_unsupported on_overflow profile on_attempt trace rate_limit response_cache
     http_client async_http_client
 """
 HEAVY = "pydantic tenacity docstring_parser opentelemetry genai_prices openai anthropic google.genai"

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from ...adapters.embeddings import Vectors, as_vector
 from ...adapters.streaming import too_large
 from ...catalog.embeddings import REQUEST_TOO_LARGE, TEXT_TOO_LONG, TOO_MUCH_INPUT, is_chat_model
+from ...runtime.flow import Flow
 from ...runtime.http.request import HttpRequest
 from ...translation.embeddings import EmbeddingRequests, require_embeddings
 from ...translation.options import CALL_OPTIONS, check_options
@@ -20,9 +22,11 @@ from ...values.errors import (
     ProtocolError,
     RateLimitError,
     ServerError,
+    UnsupportedError,
 )
 from ...values.json import Json
 from ...values.usage import Bill, Usage
+from ..attempts import run_operation
 from ..operation import Operation, Plan, Revision, parse_or_raise
 from ..route import Route
 
@@ -112,3 +116,28 @@ def plan_embeddings(route: Route, model: str | None) -> Plan:
     profile = plan.settings.profile if model and own.model in (None, provider.default_model) else None
     plan.target = own.for_other_model(chosen, profile, plan.options.get("headers"))
     return plan
+
+
+def equal_replicas(
+    route: Route, own: Plan, requests: EmbeddingRequests, model: str | None
+) -> dict[int, tuple[Plan, EmbeddingRequests]]:
+    """The client's replicas that give the same vectors, by position. `model` is the one that the call names."""
+    equals = {}
+    for position, replica in enumerate(route.replicas[1:], 1):
+        if model and replica.target.provider.name != route.target.provider.name:
+            continue
+        with suppress(ConfigurationError, UnsupportedError):  # it has no embedding model
+            plan = plan_embeddings(replica, model)
+            plan.deadline = own.deadline
+            if shared := requests.share_with(plan.target):
+                equals[position] = plan, shared
+    return equals
+
+
+def embed_at_any(route: Route, operations: Mapping[int, Embed]) -> Flow[tuple[int, Vectors]]:
+    """The position of the replica that answered, and its answer. `operations` has the request for each."""
+    if not route.replicas:
+        return 0, (yield from run_operation(route, operations[0]))
+    from ..replicas import run_at_replicas
+
+    return (yield from run_at_replicas(route, operations))

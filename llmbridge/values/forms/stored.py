@@ -1,6 +1,7 @@
 """The stored format: a message as plain JSON that loses nothing. Later releases must keep reading it.
 
-Version 2 is version 1, the summary part, and a message's `citations`.
+Version 2 is version 1, the summary part, and a message's `citations`. In both, an `origin` may have a `replica`.
+It is only a hint for routing, and a release that does not know it passes over it.
 """
 
 from __future__ import annotations
@@ -45,7 +46,7 @@ def to_record(message: ChatMessage) -> Json:
         {
             "role": message.role,
             "name": message.name,
-            "origin": origin and {"provider": origin.provider, "protocol": origin.protocol, "model": origin.model},
+            "origin": origin and _origin_record(origin),
             "parts": [_part_record(part) for part in message.parts],
             "citations": [without(asdict(each)) for each in message.cited] if message.cited else None,
             "native": _native_record(message.native),
@@ -53,6 +54,13 @@ def to_record(message: ChatMessage) -> Json:
             "paused": message.paused or None,
         }
     )
+
+
+def _origin_record(origin: Origin) -> Json:
+    record: Json = {"provider": origin.provider, "protocol": origin.protocol, "model": origin.model}
+    if origin.replica is not None:
+        record["replica"] = origin.replica
+    return record
 
 
 def _part_record(part: Part) -> Json:
@@ -125,6 +133,8 @@ def from_record(record: object, path: str) -> ChatMessage:
         raise InvalidRequestError(f"{path}: {error.message}") from None
     source = fields.inner("origin")
     origin = Origin(*(source.need(name, str) for name in ("provider", "protocol", "model"))) if source else None
+    if source and origin:
+        origin.replica = source.get("replica", int)
     shape: Any = fields.get("shape", str)
     paused = bool(fields.get("paused", bool))
     message = build_message(role, parts, fields.get("name", str), origin, _read_native(fields), shape, paused)

@@ -1,0 +1,165 @@
+"""Tells a provider's outage from calls that fail alone, and holds the failed calls of `map` and `embed` meanwhile.
+
+A call that ends in a retryable error is held until a later request is answered, or until nothing else runs. If two
+held calls have failed with no later request answered, they have met an outage. Otherwise their errors stand.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections import deque
+from collections.abc import Callable, Iterable
+from typing import Generic, TypeVar
+
+from ..runtime.deadline import Deadline
+from ..runtime.flow import Flow, done
+from ..runtime.http.request import Gate, GateAttempt
+from ..values.errors import LlmError
+
+K = TypeVar("K")
+T = TypeVar("T")
+
+LONGEST_OUTAGE = 600.0  # seconds
+_FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 10.0  # seconds between two probes
+_CALLS_IN_AN_OUTAGE = 2
+_OWN_FAULTS = ("invalid_request", "context_length", "content_filter", "invalid_output")
+
+
+class Halted(Exception):
+    """Ends a call whose request is no longer wanted."""
+
+
+class Traffic:
+    """The requests of one pool, numbered as they are sent. Its calls write here from their own threads."""
+
+    def __init__(self) -> None:
+        self.numbers = itertools.count(1)
+        self.newest_answered = 0
+        self.is_halted = False  # calls that still wait are not sent, since their threads cannot be stopped
+
+
+class PooledCall(Gate, Generic[K, T]):
+    """One call of a pool, which can be made again. It is also the gate that sees the call's requests."""
+
+    error: LlmError  # while it is held
+    last_sent = 0  # a request's number, as are the next two
+    first_failed = 0  # the first of its latest failures of one type
+    failed_before = 0  # any higher one was sent after its last failure had come back
+    is_forbidden = False  # the server said not to retry
+    is_evidence = False  # of an outage: the provider had answered, and has answered no request since the call failed
+    was_resumed = False
+    _follows_an_answer = False
+    _error_type: str | None = None  # of its latest failure since it was begun
+
+    def __init__(self, key: K, number: int, begin: Callable[[], Flow[T]], deadline: Deadline, traffic: Traffic) -> None:
+        self.key, self.number, self.begin, self.deadline = key, number, begin, deadline
+        self._traffic = traffic
+
+    def check_while_waiting(self, attempt: GateAttempt) -> None:
+        if self._traffic.is_halted:
+            raise Halted
+
+    def enter(self, attempt: GateAttempt) -> Flow[None]:
+        self.check_while_waiting(attempt)
+        self.last_sent = next(self._traffic.numbers)
+        if self._error_type is None:
+            self.first_failed = self.last_sent
+            self._follows_an_answer = self._traffic.newest_answered > 0
+        return done()
+
+    def leave(self, attempt: GateAttempt) -> None:
+        if (error := attempt.error) is None:
+            if (attempt.status or attempt.bill) and self.last_sent > self._traffic.newest_answered:
+                self._traffic.newest_answered = self.last_sent
+        elif error.retryable:
+            self.is_forbidden = attempt.headers.get("x-should-retry") == "false"
+            self.failed_before = next(self._traffic.numbers)
+            if self._error_type != error.error_type:  # an early 429 is no part of an outage
+                self._error_type, self.first_failed = error.error_type, self.last_sent
+
+    def note_error(self, error: LlmError) -> None:
+        """A call that fails again after an outage is no evidence of another, or two bad rows would never end."""
+        is_overtaken = self._traffic.newest_answered > self.first_failed
+        self.is_evidence = self._follows_an_answer and not (is_overtaken or self.was_resumed)
+        self.error, self._error_type, self.failed_before = error, None, max(self.failed_before, self.last_sent)
+
+
+class Outage(Generic[K, T]):
+    """The failed calls whose cause is not yet known, and when to probe. It is told the time, and never waits."""
+
+    def __init__(self, traffic: Traffic) -> None:
+        self._traffic = traffic
+        self.held: deque[PooledCall[K, T]] = deque()
+        self.resumed: deque[PooledCall[K, T]] = deque()  # to be made again
+        self.failed: deque[PooledCall[K, T]] = deque()  # their errors stand
+        self.began_at: float | None = None  # None while there is no outage
+        self._first_held_at = 0.0
+        self._pause = self._paused = 0.0
+        self._last_failed = 0  # the newest request of a held call
+        self._ended_with = 0  # the request whose answer ended the last outage
+
+    def hold(self, now: float, call: PooledCall[K, T], error: LlmError) -> bool:
+        """Whether the error may be an outage's, so that the call is kept."""
+        may_pass = any(each.retryable for each in (*error.failures, error)) and error.error_type not in _OWN_FAULTS
+        is_of_the_model = error.error_type == "server" and error.status_code == 400
+        if not (may_pass and call.last_sent and self._traffic.newest_answered) or is_of_the_model or call.is_forbidden:
+            return False
+        call.note_error(error)
+        if not self.held and self.began_at is None:
+            self._first_held_at = now
+        self.held.append(call)
+        self._last_failed = max(self._last_failed, call.failed_before)
+        return True
+
+    def settle(self) -> None:
+        """Decide on the held calls that a later answer has overtaken, or whose deadline has passed."""
+        answered = self._traffic.newest_answered
+        late = [call for call in self.held if call.deadline.has_passed]
+        overtaken = [call for call in self.held if call.failed_before < answered and not call.deadline.has_passed]
+        has_ended = self.began_at is not None and answered > self._last_failed
+        if has_ended or _show_an_outage(overtaken):
+            self._ended_with = answered
+        for call in overtaken:
+            if has_ended or (call.last_sent < self._ended_with and not call.was_resumed):
+                call.was_resumed = True
+                self.resumed.append(call)
+            else:
+                self.failed.append(call)
+        if has_ended:
+            self.began_at, self._pause, self._paused = None, 0.0, 0.0
+        if late or overtaken:
+            self.failed += late
+            gone = {*late, *overtaken}
+            self.held = deque(call for call in self.held if call not in gone)
+
+    def confirm(self) -> bool:
+        """Whether there is an outage, now that nothing runs."""
+        unanswered = (call for call in self.held if call.first_failed > self._traffic.newest_answered)
+        if self.began_at is None and _show_an_outage(unanswered):
+            self.began_at = self._first_held_at
+        return self.began_at is not None
+
+    def release(self) -> None:
+        """Nothing more will be learned, so the errors of the held calls stand."""
+        self.failed += self.held
+        self.held.clear()
+
+    def next_pause(self, now: float) -> float | None:
+        """The seconds before the next probe, or None once the outage has lasted too long."""
+        assert self.began_at is not None
+        left = LONGEST_OUTAGE - max(now - self.began_at, self._paused)
+        if left <= 0:
+            return None
+        self._pause = min(2 * self._pause or _FIRST_PAUSE, _LONGEST_PAUSE)
+        seconds = min(max(self._pause, self.held[-1].error.retry_after or 0), left)
+        if (to_a_deadline := self.seconds_to_a_deadline()) is not None:
+            seconds = min(seconds, to_a_deadline)
+        self._paused += seconds
+        return seconds
+
+    def seconds_to_a_deadline(self) -> float | None:
+        return min((max(0, call.deadline.seconds_left) for call in self.held if call.deadline.is_set), default=None)
+
+
+def _show_an_outage(calls: Iterable[PooledCall[K, T]]) -> bool:
+    return sum(call.is_evidence for call in calls) >= _CALLS_IN_AN_OUTAGE
