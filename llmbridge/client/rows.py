@@ -35,7 +35,15 @@ def read_rows(requests: object, template: object = None) -> Rows:
     if hasattr(type(requests), "columns"):  # iterating over a data frame gives the names of its columns
         hint = 'Pass template="Label: {text}", or one column, such as table["text"].'
         raise InvalidRequestError("requests is a whole table", hint=hint)
+    if _is_series(requests):
+        from .templates import unless_empty
+
+        return ((key, unless_empty(cell)) for key, cell in _keyed(requests))
     return _keyed(requests)
+
+
+def _is_series(requests: object) -> bool:
+    return hasattr(type(requests), "to_frame")
 
 
 def history_of(item: object) -> History:
@@ -50,6 +58,8 @@ def _filled(requests: Any, template: object) -> Rows:
 
     if not isinstance(template, str):
         raise malformed("template", "a string", template)
+    if _is_series(requests) and len(requests) and not any(isinstance(cell, Mapping) for cell in requests):
+        requests = requests.to_frame()
     if not hasattr(type(requests), "columns"):
         return fill_from_dicts(template, _keyed(requests), requests)
     if hasattr(requests, "iter_rows"):

@@ -74,10 +74,24 @@ def _as_text(name: str, cell: object) -> str:
             return json.dumps(plain, ensure_ascii=False, default=_as_json)
         except (TypeError, ValueError, RecursionError):
             raise malformed(f"the column {name!r}", "something that JSON can hold", cell) from None
-    # NaN and NaT differ from themselves, and pandas' NA refuses to say.
-    if cell is None or type(cell).__name__ == "NAType" or cell != cell or not (text := str(plain)).strip():
-        raise InvalidRequestError(f"the column {name!r} is empty", hint="Fill the cell, or leave the row out.")
+    if _is_missing(cell) or not (text := str(plain)).strip():
+        raise _empty(f"the column {name!r}")
     return text
+
+
+def _is_missing(cell: object) -> bool:
+    """NaN and NaT differ from themselves, and pandas' NA refuses to say."""
+    return cell is None or type(cell).__name__ == "NAType" or cell != cell
+
+
+def _empty(what: str) -> InvalidRequestError:
+    return InvalidRequestError(f"{what} is empty", hint="Fill the cell, or leave the row out.")
+
+
+def unless_empty(cell: object) -> object:
+    """A cell that is a whole prompt or history, or its row's error."""
+    is_empty = not cell.strip() if isinstance(cell, str) else not isinstance(cell, Iterable) and _is_missing(cell)
+    return _empty("the cell") if is_empty else cell
 
 
 def _as_json(value: object) -> object:

@@ -110,3 +110,21 @@ def test_an_estimate_has_no_cost_without_a_price_and_no_batch_where_there_is_non
     assert FakeClient().estimate(["a"], output_tokens=1).cost() is None
     with pytest.raises(UnsupportedError):
         Client("deepseek").estimate(["a"], output_tokens=1, batch=True)
+
+
+@pytest.mark.parametrize("series", [pandas.Series, polars.Series])
+def test_an_empty_cell_of_a_series_fails_its_row_and_is_not_paid_for(series):
+    client, error = echoing(), "the cell is empty"
+    assert texts(client.map(series(["a", None, "", " "]))) == {0: "a", 1: error, 2: error, 3: error}
+    assert len(client.calls) == 1
+
+
+@pytest.mark.parametrize("series", [pandas.Series, polars.Series])
+def test_under_a_template_a_series_is_one_column_unless_it_holds_dicts(series):
+    column = series(name="text", **{"data" if series is pandas.Series else "values": [None, "a"]})
+    assert texts(echoing().map(column, template="{text}!")) == {0: "the column 'text' is empty", 1: "a!"}
+    assert texts(echoing().map(series([{"text": "a"}]), template="{text}!")) == {0: "a!"}
+
+
+def test_a_series_may_hold_histories():
+    assert texts(echoing().map(pandas.Series({"x": [{"role": "user", "content": "a"}]}))) == {"x": "a"}
