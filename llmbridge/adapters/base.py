@@ -103,6 +103,7 @@ class Adapter(ABC):
     framer: Callable[[], Framer] = EventParser  # a host may set another on its own instance
     streams_json_lines = False  # so a stream begins as a plain reply does
     sets_window = False  # a request can choose the context window: see `with_window`
+    asked_window: int | None = None  # the one that its requests choose
     ignores_unseen_images = False  # a model without vision answers all the same: see `vision_query`
     names_events = False  # an event's `type` is its name
     hides_cutoff = False  # some of its servers report a reply that hit the limit as complete

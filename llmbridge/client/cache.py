@@ -202,6 +202,9 @@ def pack_reply(
         record["adjustments"] = [asdict(each) for each in reply.adjustments]
         if any(each.code in _SHORTENINGS for each in reply.adjustments):
             record["on_overflow"] = plan.settings.on_overflow
+    adapter = plan.target.adapter
+    if adapter.sets_window and ("on_overflow" in record or reply.stop_reason == "length"):
+        record["window"] = adapter.asked_window  # another window would give another reply
     if output:
         record["output"] = output.form
     if is_step:
@@ -228,6 +231,8 @@ def unpack_reply(value: bytes, plan: Plan, state: CallState) -> ChatResponse[Any
     """The entry's reply, or None if this call would not return it. Raises one of SHAPE_ERRORS if it is damaged."""
     record = core().from_json(value)
     if record.get("on_overflow", plan.settings.on_overflow) != plan.settings.on_overflow:
+        return None
+    if "window" in record and record["window"] != plan.target.adapter.asked_window:
         return None
     choices = [_read_choice(each) for each in record["choices"]]
     reply: ChatResponse[Any] = ChatResponse(usage=Usage(**record["usage"]), choices=choices, id=record["id"])

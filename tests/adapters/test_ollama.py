@@ -215,3 +215,16 @@ async def test_models_and_embeddings(server, mode):
     assert (await mode(client.embed, "Hello.", model="e", dimensions=2)).vectors == [[0, 1]]
     assert [request.path for request in server.requests] == ["/api/tags", "/api/embed"]
     assert server.requests[1].body == {"model": "e", "input": ["Hello."], "truncate": False, "dimensions": 2}
+
+
+async def test_a_cached_answer_that_filled_the_window_is_asked_again_under_another(server, mode, tmp_path):
+    server.script(whole("length", content="Once"), whole(content="Once upon a time."))
+
+    async def ask(window):
+        profile = ModelProfile(context_window=window)
+        client = server.client("ollama", model="qwen3", profile=profile, response_cache=tmp_path / "replies.db")
+        reply = await mode(client.chat, "Tell a story.")
+        return reply.stop_reason, reply.cached
+
+    found = [await ask(window) for window in (None, None, 9000, 20_000)]
+    assert found == [("length", False), ("length", True), ("stop", False), ("stop", True)]

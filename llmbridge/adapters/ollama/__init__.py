@@ -62,7 +62,7 @@ class OllamaAdapter(Adapter):
     refused_at_schema_root = ROOT_COMBINATORS
 
     def __init__(self, window: int | None = None) -> None:
-        self._window = window
+        self.asked_window = window
 
     def with_window(self, tokens: int) -> Adapter:
         return type(self)(tokens)
@@ -71,7 +71,7 @@ class OllamaAdapter(Adapter):
         return api_url(base_url, "chat")
 
     def render(self, request: Request) -> Json:
-        return render(request, named_settings(self, request) | without({"num_ctx": self._window}))
+        return render(request, named_settings(self, request) | without({"num_ctx": self.asked_window}))
 
     parse = staticmethod(parse)
 
@@ -90,7 +90,7 @@ class OllamaAdapter(Adapter):
     def embedding_format(self) -> type[EmbeddingFormat]:
         from .embeddings import with_window
 
-        return with_window(self._window)
+        return with_window(self.asked_window)
 
     def vision_query(self, base_url: str, model: str) -> VisionQuery:
         return VisionQuery(api_url(base_url, "show"), {"model": model}, _has_vision)
