@@ -24,11 +24,14 @@ from .map_input import Row, RowFile
 from .terminal import UsageError, client_for, note, show, show_json
 
 _GUESSED_OUTPUT_TOKENS = 200
+_UNWRITTEN_FORMATS = (".xlsx", ".xls", ".ods", ".tsv", ".parquet", ".feather")
 
 
 def map_rows(arguments: argparse.Namespace) -> int:
     """Ask a model about each row of a file. Run it again to go on where it stopped."""
     source, target, cache = _paths(arguments)
+    if target and target.suffix.lower() in _UNWRITTEN_FORMATS and not target.exists():
+        raise UsageError(f"--output cannot be a {target.suffix} file: name a .csv or .jsonl file")
     options = _options(arguments)
     sheet = Sheet(target, options.get("response_format")) if target and target.suffix.lower() == ".csv" else None
     record = sheet.record if sheet else target

@@ -162,3 +162,13 @@ def test_rows_go_through_a_batch(job, tmp_path, monkeypatch):
     assert job.run("--batch") == 2 and "--cache" in job.said
     assert job.run("--batch", "--cache", tmp_path / "replies.db", "--base-url", f"{job.server.url}/v1", *openai) == 1
     assert job.texts == {1: next(iter(vendor.job.requests)), 2: None}
+
+
+@pytest.mark.parametrize("name", ["out.xlsx", "out.TSV", "out.parquet"])
+def test_an_output_named_for_another_format_is_refused_unless_it_has_answers_to_go_on_from(job, name):
+    output = job.output.with_name(name)
+    assert job.give("One").run("--output", output) == 2 and "name a .csv or .jsonl file" in job.said
+    assert not output.exists() and not job.server.requests
+    assert job.run() == 0
+    job.output.rename(output)
+    assert job.run("--output", output) == 0 and len(job.server.requests) == 1
