@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from ..values.base import CHAT, GEMINI, RESPONSES
+from ..values.errors import ConfigurationError
 from .models import model_profile
 from .profiles import ModelProfile
 from .record import FrozenRecord
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _GEMINI_FILE = r"(?i)https?://generativelanguage\.googleapis\.com/(?:[^/]+/)*files/"
+_LIMIT_PAIRS = {"embedding_limits": "texts and tokens in a request", "max_batch": "requests and bytes in a batch"}
 
 
 class Provider(FrozenRecord):
@@ -154,6 +156,9 @@ class Provider(FrozenRecord):
         def __init__(self, *values: Any, **fields: Any) -> None:
             if "rules" in fields:
                 fields["rules"] = as_rules(fields["rules"])
+            for name, counted in _LIMIT_PAIRS.items():
+                if (pair := fields.get(name)) is not None and not _is_pair_of_limits(pair):
+                    raise ConfigurationError(f"{name} must be two numbers above 0, the most {counted}; got {pair!r}")
             super().__init__(*values, **fields)
 
     @property
@@ -213,6 +218,13 @@ class Provider(FrozenRecord):
 
     def __repr__(self) -> str:
         return f"Provider({self.name!r}, protocol={self.protocol!r})"  # a base URL may hold a secret
+
+
+def _is_pair_of_limits(pair: object) -> bool:
+    match pair:
+        case (int(count), int(size) | float(size)):
+            return count > 0 and size > 0
+    return False
 
 
 def several(names: Collection[str] | None) -> tuple[str, ...]:

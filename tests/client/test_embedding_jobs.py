@@ -10,6 +10,7 @@ import pytest
 from llmbridge import (
     AdjustmentWarning,
     AuthenticationError,
+    ConfigurationError,
     ContentFilterError,
     ContextLengthError,
     LlmError,
@@ -236,3 +237,10 @@ def test_a_cut_that_vertex_makes_all_the_same_is_not_silent(server):
         client.embed(numbered(2))
     assert missing(caught.value) == [1]
     assert [each.path for each in client.embed(numbered(2), too_long="cut").adjustments] == ["texts[1]"]
+
+
+@pytest.mark.parametrize("field", ["embedding_limits", "max_batch"])
+@pytest.mark.parametrize("limits", [64, (64,), (64, None), (0, 8000), "64"])
+def test_limits_that_are_not_a_pair_are_named_when_the_provider_is_made(field, limits):
+    with pytest.raises(ConfigurationError, match=f"{field} must be two numbers"):
+        TENS.replace(**{field: limits})
