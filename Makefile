@@ -51,6 +51,7 @@ bench:
 	$(PYTHON) -m benchmarks.cache $(PEERS)
 	$(PYTHON) -m benchmarks.sdk $(PEERS)
 	$(PYTHON) -m benchmarks.bulk $(PEERS)
+	$(PYTHON) -m benchmarks.replicas $(PEERS)
 
 soak: $(VENV)/.local-model
 	$(BIN)/python -m benchmarks.soak $(ARGS)

@@ -67,6 +67,12 @@ def serving(limit: str) -> Iterator[Server]:
         yield server
 
 
+def log_of(server: Server) -> list[tuple[float, int]]:
+    with closing(HTTPConnection(HOST, server.port, timeout=30)) as connection:
+        connection.request("GET", "/log")
+        return json.load(connection.getresponse())
+
+
 def under_limit(python: Path, contender: str, limit: str, rows: int, at_once: int, processes: int = 1) -> Outcome:
     print(f"{limit}: {contender}", file=sys.stderr)
     with serving(limit) as server, ExitStack() as opened:
@@ -74,9 +80,7 @@ def under_limit(python: Path, contender: str, limit: str, rows: int, at_once: in
         for worker in workers:
             worker.write_line(str(rows // processes))
         samples = [worker.result() for worker in workers]
-        connection = opened.enter_context(closing(HTTPConnection(HOST, server.port, timeout=30)))
-        connection.request("GET", "/log")
-        log = json.load(connection.getresponse())
+        log = log_of(server)
     answered, sent = sum(sample.answered for sample in samples), sum(sample.rows for sample in samples)
     head_start = 0 if limit == "concurrency" else RATE  # a bucket starts full
     allowed = head_start + RATE * max(sample.seconds for sample in samples)

@@ -8,6 +8,8 @@ import json
 import math
 import sys
 import time
+from collections.abc import Callable
+from functools import partial
 
 from benchmarks.server.connection import Connection
 from benchmarks.wires import HOST, Json
@@ -25,17 +27,17 @@ REFUSAL = {"error": {"message": "Rate limit reached.", "code": "rate_limit_excee
 
 
 class Limit:
-    """Each kind allows RATE rows a second. A limit on rate is a bucket that holds a second's worth."""
+    """Each kind allows `rate` rows a second. A limit on rate is a bucket that holds a second's worth."""
 
-    def __init__(self, kind: str) -> None:
-        self.kind = kind
-        self.level, self.filled_at = float(RATE), time.monotonic()
+    def __init__(self, kind: str, rate: int = RATE) -> None:
+        self.kind, self.rate = kind, rate
+        self.level, self.filled_at = float(self.rate), time.monotonic()
         self.running = 0
         self.log: list[tuple[float, int]] = []
 
     def admit(self) -> bool:
         now = time.monotonic()
-        self.level, self.filled_at = min(RATE, self.level + (now - self.filled_at) * RATE), now
+        self.level, self.filled_at = min(self.rate, self.level + (now - self.filled_at) * self.rate), now
         is_admitted = self.running < SLOTS if self.kind == "concurrency" else self.level >= 1
         self.level -= is_admitted
         self.running += is_admitted
@@ -47,9 +49,9 @@ class Limit:
         headers: Json = {"retry-after": 1} if says_when else {}
         if self.kind in ("headers", "tokens"):
             unit, worth = ("tokens", ROW_TOKENS) if self.kind == "tokens" else ("requests", 1)
-            headers[f"x-ratelimit-limit-{unit}"] = RATE * 60 * worth
+            headers[f"x-ratelimit-limit-{unit}"] = self.rate * 60 * worth
             headers[f"x-ratelimit-remaining-{unit}"] = int(self.level * worth)
-            headers[f"x-ratelimit-reset-{unit}"] = f"{math.ceil(1000 * (1 - self.level / RATE))}ms"
+            headers[f"x-ratelimit-reset-{unit}"] = f"{math.ceil(1000 * (1 - self.level / self.rate))}ms"
         return headers
 
 
@@ -92,12 +94,11 @@ def completion(body: bytes) -> Json:
     }
 
 
-async def serve(kind: str) -> None:
-    limit = Limit(kind)
-    server = await asyncio.get_running_loop().create_server(lambda: LimitedConnection(limit), HOST, 0, backlog=4096)
+async def serve(connect: Callable[[], Connection]) -> None:
+    server = await asyncio.get_running_loop().create_server(connect, HOST, 0, backlog=4096)
     print(server.sockets[0].getsockname()[1], flush=True)
     await asyncio.to_thread(sys.stdin.read)
 
 
 if __name__ == "__main__":
-    asyncio.run(serve(sys.argv[1]))
+    asyncio.run(serve(partial(LimitedConnection, Limit(sys.argv[1]))))
