@@ -113,3 +113,11 @@ def test_chat_offers_deferred_tools_as_plain_ones():
 def test_the_name_of_the_search_cannot_be_taken():
     with pytest.raises(InvalidRequestError, match="find_tools"):
         FakeClient("Done.").run("Go.", tools=[*TOOLS, Tool("find_tools")])
+
+
+def test_a_find_whose_quote_is_never_closed_is_read_in_one_pass():
+    call = find("parcel")
+    text = '"trackParcel" "' + '\\"' * 300_000  # a web page can write any result into the history
+    client = FakeClient("Done.")
+    client.run([ChatMessage("user", "Go."), ChatMessage("assistant", [call]), call.result(text)], tools=TOOLS)
+    assert found(client) == ["trackParcel"]
