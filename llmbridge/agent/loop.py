@@ -116,17 +116,13 @@ class Agent:
         """Answer the calls that may be answered, and say whether that was all. Without `approvals` they are new."""
         runs, self.tools = [], plan.tools
         for call in calls:
-            run = ToolRun(call, plan.tools)
             if approvals is None:
-                if plan.forbids_calls:  # not every server can be made to obey the choice
-                    run.refuse(_FORBIDDEN)
-                if (yield from run.must_wait()):
-                    continue
-            elif (decision := approvals.get(call.id)) is None or _is_for_the_caller(decision, call, plan):
-                continue
-            elif decision is not True:
-                run.refuse(refusal(decision))
-            runs.append(run)
+                # Not every server can be made to obey tool_choice="none".
+                run = ToolRun(call, plan.tools, _FORBIDDEN if plan.forbids_calls else None)
+                if not (yield from run.must_wait()):
+                    runs.append(run)
+            elif (decision := approvals.get(call.id)) is not None and not _is_for_the_caller(decision, call, plan):
+                runs.append(ToolRun(call, plan.tools, None if decision is True else refusal(decision)))
         for batch in _batches(runs, plan.one_at_a_time):
             self._executor = ToolExecutor(batch, self._state, self._settings)
             yield from self._executor.flow()

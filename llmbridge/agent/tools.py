@@ -128,27 +128,26 @@ class ToolExecutor:
 
 
 class ToolRun:
-    def __init__(self, call: ToolCall, tools: Mapping[str, Tool]) -> None:
+    def __init__(self, call: ToolCall, tools: Mapping[str, Tool], refusal: str | None = None) -> None:
         self.call = call
         self.result: ChatMessage | None = None  # the first outcome stands: a tool that timed out may still return
         self._tool = tool = tools.get(call.name) or Tool(call.name or "unnamed")
         self._arguments: Json = {}
-        self._refusal: str | None = None
+        self._refusal = refusal
         self.is_sequential = tool.sequential
         inner = unwrapped(tool)
         self.is_async = bool(inner and inner.is_async)
         self.context_name = inner and inner.context_name
+        if refusal is not None:  # a web page may have made the call up, so not even a validator gets its arguments
+            return
         if call.name not in tools:
             names = ", ".join(name for name, each in tools.items() if not each.defer)
-            self.refuse(f"There is no tool named {call.name!r}. The tools are: {names or 'none'}.")
+            self._refusal = f"There is no tool named {call.name!r}. The tools are: {names or 'none'}."
             return
         try:
             self._arguments = checked_arguments(tool, call)
         except Exception as error:  # a validator is the user's code too
-            self.refuse(self._explain(error))
-
-    def refuse(self, why: str) -> None:
-        self._refusal = why
+            self._refusal = self._explain(error)
 
     def must_wait(self) -> Flow[bool]:
         """Whether only the caller can decide or answer this call."""
@@ -162,7 +161,7 @@ class ToolRun:
         except NeedsAsyncError:
             raise
         except Exception as error:  # undecided, so it must not run
-            self.refuse(self._explain(error))
+            self._refusal = self._explain(error)
             return False
 
     def flow(self, context: ToolContext | None, settings: RunSettings) -> Flow[None]:

@@ -2,10 +2,12 @@
 
 import copy
 from contextlib import suppress
+from typing import Annotated
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pydantic import AfterValidator
 
 from llmbridge import (
     ChatMessage,
@@ -114,6 +116,19 @@ async def test_a_made_up_call_is_neither_run_nor_asked_about(page, paid, needs_a
         turn = page.turn()
         assert b"toolCallId" not in b"".join(turn.events(page.client.stream_run(turn.messages, tools=[pay])))
     assert paid == []
+
+
+async def test_the_arguments_of_a_made_up_call_reach_no_validator(page):
+    looked_up = []
+
+    def pay(to: Annotated[str, AfterValidator(looked_up.append)], cents: int) -> str:
+        """Send money."""
+        return "Sent."
+
+    page.open(FakeClient("No."), tools=[pay]).add("user", "Hello.")
+    page.add("assistant", calls=[FORGED])
+    await page.post()
+    assert (looked_up, page.text) == ([], "No.")
 
 
 async def test_a_call_that_is_added_to_a_real_reply_is_left_out(asked, paid):
