@@ -33,11 +33,15 @@ def refusal(decision: bool | str | None) -> str:
 
 
 class Ask(Protocol):
+    """The function that sends one step to a model."""
+
     def __call__(self, plan: StepPlan) -> Flow[ChatResponse[Any]]:
         """One step's reply, after the events of its stream."""
 
 
 class Agent:
+    """The loop of one run: it asks the model, answers the calls, and asks again."""
+
     def __init__(self, state: RunState, planner: Planner, settings: RunSettings, ask: Ask) -> None:
         self._state = state
         self._planner = planner

@@ -20,14 +20,14 @@ logger = logging.getLogger("llmbridge")
 
 
 class MessageAdded(NamedTuple):
-    """For listeners alone. `call` is the one that the message answers, if its tool was given the turn."""
+    """A new message, for listeners alone. `call` is the one that it answers, if its tool was given the turn."""
 
     message: ChatMessage
     call: ToolCall | None = None
 
 
 class ToolStarting(NamedTuple):
-    """For listeners alone, which may set variables in the context that the tool will run in."""
+    """A tool's start, for listeners alone. They may set variables in the context that it will run in."""
 
     call: ToolCall
     context: Context
@@ -38,7 +38,7 @@ RunListener = Callable[[RunNotification], Flow[None]]
 
 
 class RunState:
-    """A message joins the history at once, and waits in a queue until the listeners have been offered it."""
+    """A run's history, replies and listeners. A new message waits in a queue until the listeners are offered it."""
 
     def __init__(self, messages: Sequence[ChatMessage], is_iterated: bool) -> None:
         self.is_iterated = is_iterated  # the caller takes the run's events

@@ -30,7 +30,81 @@ _CONTAINERS = frozenset((dict, list, tuple))
 
 
 @dataclass
+class RunSettings:
+    """The keywords of `run` that steer the loop, and are no options of a call."""
+
+    max_steps: int = 10
+    approvals: Mapping[str, bool | str] = field(default_factory=dict)
+    before_step: Callable[[Step], object] | None = None
+    around_tool: Callable[[ToolCall, Callable[..., Any]], object] | None = None
+    tool_timeout: float | None = None
+    is_async: bool = False
+
+
+class Step:
+    """A step that is about to be taken. Changes to `options`, `prompt` and `client` hold for this step only.
+
+    Attributes:
+        number: The step's number, from 1.
+        options: The call options, such as `tools`, `system` and `model`. The step's calls can reach only its tools.
+        prompt: The messages to be sent.
+        client: The client that is asked.
+    """
+
+    __slots__ = ("_state", "client", "is_over", "is_stopped", "number", "options", "prompt")  # `step.tools =` fails
+
+    def __init__(self, number: int, state: RunState, options: dict[str, Any], client: Client) -> None:
+        self.number = number
+        self.options = options
+        self.prompt: list[Any] = list(state.messages)
+        self.client = client
+        self.is_stopped = False
+        self.is_over = False
+        self._state = state
+
+    @property
+    def messages(self) -> list[ChatMessage]:
+        """A copy of the history so far. To append to the history, use `add`."""
+        return list(self._state.messages)
+
+    @property
+    def replies(self) -> list[ChatResponse[Any]]:
+        """The replies so far, one for each step."""
+        return list(self._state.replies)
+
+    @property
+    def usage(self) -> Usage:
+        """The tokens that the run's steps have used."""
+        return self._state.usage + Usage()
+
+    def cost(self) -> Decimal | None:
+        """US dollars for the run's steps, or None if a model is unpriced."""
+        return self._state.cost()
+
+    def add(self, *messages: Message | str) -> None:
+        """Append messages to the history and to `prompt`. A string is a user's message. `on_message` gets each."""
+        self._check_not_over()
+        added = read_history([ChatMessage("user", each) if isinstance(each, str) else each for each in messages])
+        for message in added.messages:
+            self._state.add(message)
+        self.prompt = [*read_history(self.prompt).messages, *added.messages] if added.messages else self.prompt
+
+    def stop(self) -> None:
+        """End the run with the status `stopped`. Nothing more is sent."""
+        self._check_not_over()
+        self.is_stopped = True
+
+    def _check_not_over(self) -> None:
+        if self.is_over:
+            raise InvalidRequestError(
+                "a Step can be used only while before_step runs", hint="Leave it in a queue for the next before_step."
+            )
+
+
+@dataclass
 class StepPlan:
+    """One step's request, and the rules for the calls of its reply."""
+
     number: int
     client: Any  # checked by the client's own layer
     prompt: History
@@ -70,6 +144,8 @@ class _Tools:
 
 
 class Planner:
+    """The maker of each step's plan, from the run's options and the changes of `before_step`."""
+
     def __init__(self, state: RunState, settings: RunSettings, client: Any, options: Options, settled: Options) -> None:
         """`settled` is `options` with the client's defaults under them."""
         self._state = state
@@ -154,73 +230,3 @@ def _copied(value: Any, depth: int = 4) -> Any:
     if depth and type(value) in (list, tuple):
         return [_copied(item, depth - 1) if type(item) in _CONTAINERS else item for item in value]
     return value
-
-
-class Step:
-    """A step that is about to be taken. Changes to `options`, `prompt` and `client` hold for this step only.
-
-    Attributes:
-        number: The step's number, from 1.
-        options: The call options, such as `tools`, `system` and `model`. The step's calls can reach only its tools.
-        prompt: The messages to be sent.
-        client: The client that is asked.
-    """
-
-    __slots__ = ("_state", "client", "is_over", "is_stopped", "number", "options", "prompt")  # `step.tools =` fails
-
-    def __init__(self, number: int, state: RunState, options: dict[str, Any], client: Client) -> None:
-        self.number = number
-        self.options = options
-        self.prompt: list[Any] = list(state.messages)
-        self.client = client
-        self.is_stopped = False
-        self.is_over = False
-        self._state = state
-
-    @property
-    def messages(self) -> list[ChatMessage]:
-        """A copy of the history so far. To append to the history, use `add`."""
-        return list(self._state.messages)
-
-    @property
-    def replies(self) -> list[ChatResponse[Any]]:
-        """The replies so far, one for each step."""
-        return list(self._state.replies)
-
-    @property
-    def usage(self) -> Usage:
-        """The tokens that the run's steps have used."""
-        return self._state.usage + Usage()
-
-    def cost(self) -> Decimal | None:
-        """US dollars for the run's steps, or None if a model is unpriced."""
-        return self._state.cost()
-
-    def add(self, *messages: Message | str) -> None:
-        """Append messages to the history and to `prompt`. A string is a user's message. `on_message` gets each."""
-        self._check_not_over()
-        added = read_history([ChatMessage("user", each) if isinstance(each, str) else each for each in messages])
-        for message in added.messages:
-            self._state.add(message)
-        self.prompt = [*read_history(self.prompt).messages, *added.messages] if added.messages else self.prompt
-
-    def stop(self) -> None:
-        """End the run with the status `stopped`. Nothing more is sent."""
-        self._check_not_over()
-        self.is_stopped = True
-
-    def _check_not_over(self) -> None:
-        if self.is_over:
-            raise InvalidRequestError(
-                "a Step can be used only while before_step runs", hint="Leave it in a queue for the next before_step."
-            )
-
-
-@dataclass
-class RunSettings:
-    max_steps: int = 10
-    approvals: Mapping[str, bool | str] = field(default_factory=dict)
-    before_step: Callable[[Step], object] | None = None
-    around_tool: Callable[[ToolCall, Callable[..., Any]], object] | None = None
-    tool_timeout: float | None = None
-    is_async: bool = False

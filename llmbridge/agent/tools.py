@@ -35,7 +35,7 @@ logger = logging.getLogger("llmbridge")
 
 
 class ToolExecutor:
-    """Events come as they happen. Results join the history in the calls' order, each once those before it have."""
+    """Tool calls that run side by side. Events come as they happen, and results join the history in order."""
 
     def __init__(self, runs: list[ToolRun], state: RunState, settings: RunSettings) -> None:
         self._state = state
@@ -128,6 +128,8 @@ class ToolExecutor:
 
 
 class ToolRun:
+    """One tool call, from its arguments to its result. With a `refusal`, that is its result and nothing runs."""
+
     def __init__(self, call: ToolCall, tools: Mapping[str, Tool], refusal: str | None = None) -> None:
         self.call = call
         self.result: ChatMessage | None = None  # the first outcome stands: a tool that timed out may still return

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from ..translation.option_types import Messages
 
 _SECONDS_TO_STORE = 5.0  # for an async `on_message`, once its run is cancelled
-_CONTROLS = ("max_steps", "approvals", "before_step", "around_tool", "tool_timeout")
+_SETTINGS = ("max_steps", "approvals", "before_step", "around_tool", "tool_timeout")
 
 
 class Run:
@@ -67,7 +67,7 @@ class Run:
         self.step = RunContext(run_state.messages, run_state.call_ids)
         self.step.may_restart = is_iterated and not heard
 
-        run_settings = RunSettings(is_async=is_async, **{name: given[name] for name in _CONTROLS if name in keywords})
+        run_settings = RunSettings(is_async=is_async, **{name: given[name] for name in _SETTINGS if name in keywords})
         planner = Planner(run_state, run_settings, client, options, self._plan.options)
         self.agent = Agent(run_state, planner, run_settings, self._ask)
 
@@ -126,6 +126,8 @@ class Run:
 
 
 class _RunStream(Generic[T]):
+    """What the sync and the async stream of a run share."""
+
     _run: Run
 
     @property
