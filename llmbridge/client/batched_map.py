@@ -16,18 +16,17 @@ from ..translation.report import apply_unsupported_policy
 from ..values.adjustments import Adjustment
 from ..values.errors import BudgetError, ConfigurationError, LlmError
 from ..values.replies import ChatResponse
-from .batch_log import Submission, SubmittedRow
 from .cache import CachedCall, reply_key, unpack_reply
 from .call import FallbackChain, metered
-from .estimates import ROWS_BETWEEN_PAUSES, Tally, plans_for
+from .estimates import Tally, plans_for
 from .map import Map
 from .operation import CallState
-from .operations.batches import BatchMethods
+from .operations.batches import ROWS_BETWEEN_PAUSES, BatchMethods
 from .rows import history_of
-from .submissions import Submissions
+from .submissions import Submission, Submissions, SubmittedRow
 
 _FIRST_WAIT, _LONGEST_WAIT = 1.0, 60.0
-_FAILED_LOOKS_IN_A_ROW = 5
+_FAILED_POLLS_IN_A_ROW = 5
 _GUESSED_OUTPUT_TOKENS = 1000  # where `max_tokens` does not say
 
 # For each meter, the estimated cost of its batches that have not been read, by their labels.
@@ -35,7 +34,7 @@ _under_way: WeakKeyDictionary[Meter, dict[str, Decimal]] = WeakKeyDictionary()
 
 
 class BatchedMap(Map):
-    """A row's name in a batch comes from its key in the cache, so it is the same in every process."""
+    """One call of `map` with `batch=True`. A row is named by its key in the cache, the same in every process."""
 
     def __init__(
         self,
@@ -58,7 +57,7 @@ class BatchedMap(Map):
         self._warned: set[Adjustment] = set()
         self._keys: dict[str, list[Any]] = {}  # the caller's, by the name of each row that waits; equal rows share one
         self._waiting: dict[Submission, list[str]] = {}  # each with the names of this call's rows in it
-        self._tidied: set[Submission] = set()
+        self._closed: set[Submission] = set()
         self._start_batch()
 
     def _start_batch(self) -> None:
@@ -110,8 +109,8 @@ class BatchedMap(Map):
             self._keys[name].append(key)
             return None
         earlier = None if self._store.is_offline else (yield from self._submissions.log.submission_of(name))
-        if earlier and earlier.stage == "read" and earlier not in self._tidied:
-            self._tidied.add(earlier)
+        if earlier and earlier.stage == "read" and earlier not in self._closed:
+            self._closed.add(earlier)
             yield from self._submissions.close(earlier)
         state.warned = self._warned
         try:
@@ -166,26 +165,26 @@ class BatchedMap(Map):
     def _wait(self) -> Flow[None]:
         """An outage of some minutes does not end a wait of hours."""
         longest, deadline = self._own_options.get("poll_interval", _LONGEST_WAIT), self._methods.plan.deadline
-        seconds, failed_looks = _FIRST_WAIT, dict.fromkeys(self._waiting, 0)
+        seconds, failed_polls = _FIRST_WAIT, dict.fromkeys(self._waiting, 0)
         while self._waiting:
             for submission in list(self._waiting):
                 try:
                     results = yield from self._submissions.read(submission)
                 except LlmError as error:
-                    failed_looks[submission] += 1
-                    if not error.retryable or deadline.has_passed or failed_looks[submission] > _FAILED_LOOKS_IN_A_ROW:
+                    failed_polls[submission] += 1
+                    if not error.retryable or deadline.has_passed or failed_polls[submission] > _FAILED_POLLS_IN_A_ROW:
                         error.hint = f"{error.hint} The batch is on record, and the same call goes on with it."
                         self._input_error = self._input_error or error
                         del self._waiting[submission]
                     continue
-                failed_looks[submission] = 0
+                failed_polls[submission] = 0
                 if results:
-                    yield from self._give(submission, *results)
+                    yield from self._deliver(submission, *results)
             if self._waiting:
                 yield sleep(max(0, min(seconds, longest, deadline.seconds_left)))
                 seconds = min(2 * seconds, longest)
 
-    def _give(self, submission: Submission, outcomes: dict[str, Outcome], failure: LlmError | None) -> Flow[None]:
+    def _deliver(self, submission: Submission, outcomes: dict[str, Outcome], failure: LlmError | None) -> Flow[None]:
         for meter in _limited_meters():
             _under_way.get(meter, {}).pop(submission.label, None)
         for name in self._waiting.pop(submission):

@@ -20,11 +20,9 @@ from .cache import CachedCall, reply_key
 from .call import FallbackChain
 from .map import read_options
 from .operation import CallState, Plan
-from .operations.batches import BatchMethods
+from .operations.batches import ROWS_BETWEEN_PAUSES, BatchMethods
 from .operations.counts import estimate
 from .rows import history_of, read_rows
-
-ROWS_BETWEEN_PAUSES = 200
 
 
 class Tally:

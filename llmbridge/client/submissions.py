@@ -1,22 +1,28 @@
-"""The life of one of `map`'s batches: submitted once, found again, read into the cache, and deleted."""
+"""The life of one of `map`'s batches: submitted once, found again, read into the cache, and deleted.
+
+Each stage is recorded in the response cache, and those entries are a stored format.
+"""
 
 from __future__ import annotations
 
+import json
 import logging
 import math
 import time
+import uuid
 from collections.abc import Iterable, Mapping
-from typing import Any
+from dataclasses import asdict, dataclass, field
+from typing import Literal, NamedTuple
 
 from ..adapters.batches import ListedBatch
-from ..runtime.cache.store import Store
+from ..runtime.cache.store import Store, make_key
 from ..runtime.flow import AsyncDriver, Driver, Flow, Wait, without_events
 from ..translation.batches import BatchInput, Outcome
 from ..translation.history.inputs import read_history
 from ..translation.request.prepare import RenderedRequest, RequestInputs
-from ..values.errors import APIConnectionError, LlmError, NotFoundError, ProtocolError, reword
+from ..values.adjustments import Adjustment
+from ..values.errors import APIConnectionError, ConfigurationError, LlmError, NotFoundError, ProtocolError, reword
 from ..values.replies import ChatResponse
-from .batch_log import BatchLog, Submission, SubmittedRow
 from .cache import pack_reply
 from .operations.batches import BatchMethods
 
@@ -24,14 +30,88 @@ logger = logging.getLogger("llmbridge")
 
 _SECONDS_TO_ARRIVE = 600  # of a submit whose sender was not seen to stop
 _SECONDS_TO_BE_LISTED = 60
-_CLOCK_ERROR = 3600  # between this machine and the provider
+_CLOCK_SKEW_SECONDS = 3600  # between this machine and the provider
 _MOST_FAILED_READS = 3  # of results that are broken or incomplete; their rows are then asked again
 _ENDINGS = ("batch_failed", "batch_expired", "batch_cancelled")
 _OR_ASK_LIVE = "To go on without that batch, make the call without batch=True: it asks only what the cache lacks."
 
 
+@dataclass(eq=False)
+class Submission:
+    """One batch, from before it is sent until nothing of it is left at the provider."""
+
+    total: int
+    cost: str  # by estimate
+    label: str = field(default_factory=lambda: f"llmbridge-{uuid.uuid4().hex}")
+    stage: Literal["sending", "running", "read", "closed"] = "sending"
+    sent_at: float = field(default_factory=time.time)
+    settled_at: float = 0.0  # from then on, a batch that the provider does not list was never created
+    file_id: str | None = None
+    id: str | None = None
+    is_guessed: bool = False  # the id is that of a batch of the same size and age, which only its results can confirm
+    wrong_ids: list[str] = field(default_factory=list)
+    failed_reads: int = 0
+    stored_urls: list[str] = field(default_factory=list)  # what is still to delete
+
+
+class SubmittedRow(NamedTuple):
+    """A row in a batch, which a later process can store the reply of without knowing its request."""
+
+    label: str
+    reply_key: str
+    adjustments: list[Adjustment]
+
+
+class BatchLog:
+    """The cache's record of submissions. Each row has an entry, so a later call may have other rows or order."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._submissions: dict[str, Submission | None] = {}
+
+    def row(self, name: str) -> Flow[SubmittedRow | None]:
+        if (value := (yield from self._store.get(_key("row", name), expires=False))) is None:
+            return None
+        label, reply_key, adjustments = json.loads(value)
+        return SubmittedRow(label, reply_key, [Adjustment(**each) for each in adjustments])
+
+    def submission_of(self, name: str) -> Flow[Submission | None]:
+        """The latest that the row was in."""
+        if (row := (yield from self.row(name))) is None:
+            return None
+        if row.label not in self._submissions:
+            value = yield from self._store.get(_key("submission", row.label), expires=False)
+            self._submissions[row.label] = None if value is None else Submission(**json.loads(value))
+        return self._submissions[row.label]
+
+    def begin(self, submission: Submission, rows: Mapping[str, SubmittedRow]) -> Flow[None]:
+        """Raises unless it is written, as a batch that is not on record could be paid for twice."""
+        values = {
+            _key("row", name): json.dumps([row.label, row.reply_key, list(map(asdict, row.adjustments))]).encode()
+            for name, row in rows.items()
+        }
+        if not ((yield from self._store.set_many(values)) and (yield from self.save(submission))):
+            message = f"the response cache {self._store.name} cannot be written, so no batch is submitted"
+            raise ConfigurationError(message, hint="The log has the cause. Mend it, and make the call again.")
+
+    def save(self, submission: Submission) -> Flow[bool]:
+        self._submissions[submission.label] = submission
+        values = {_key("submission", submission.label): json.dumps(asdict(submission)).encode()}
+        if submission.id and not submission.is_guessed:
+            values[_key("id", submission.id)] = submission.label.encode()
+        return self._store.set_many(values)
+
+    def knows(self, id: str) -> Flow[bool]:
+        """Whether the batch is surely that of some submission."""
+        return (yield from self._store.get(_key("id", id), expires=False)) is not None
+
+
+def _key(kind: str, name: str) -> str:
+    return make_key(f"batch-{kind}", name.encode(errors="replace"))
+
+
 class Submissions:
-    """Each step is on record before the next begins, so a process may be killed between any two."""
+    """The steps of a submission. Each is on record before the next, so a process may be killed between any two."""
 
     def __init__(self, methods: BatchMethods, store: Store) -> None:
         self._methods = methods
@@ -63,14 +143,14 @@ class Submissions:
         when = time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(submission.sent_at))
         lost = f"a batch of {submission.total:,} of these rows was submitted at {when}, and no answer came"
         try:
-            listed = yield from self._methods.list_since(submission.sent_at - _CLOCK_ERROR)
+            listed = yield from self._methods.list_since(submission.sent_at - _CLOCK_SKEW_SECONDS)
         except LlmError as error:
             hint = f"Make the same call again later. {_OR_ASK_LIVE}"
             reword(error, f"{lost}; the provider's batches cannot be listed: {error.message}", hint)
             raise
         listed.sort(key=lambda each: abs((each.created_at or 0) - submission.sent_at))
         for each in listed:
-            if (yield from self._may_be(submission, each)):
+            if (yield from self._may_match(submission, each)):
                 submission.id, submission.stage, submission.is_guessed = each.id, "running", each.label is None
                 yield from self.log.save(submission)
                 return
@@ -81,7 +161,7 @@ class Submissions:
             raise unsure
         yield from self.close(submission)
 
-    def _may_be(self, submission: Submission, listed: ListedBatch) -> Flow[bool]:
+    def _may_match(self, submission: Submission, listed: ListedBatch) -> Flow[bool]:
         if listed.label is not None:
             return listed.label in (submission.label, submission.file_id)
         if listed.total != submission.total or listed.id in submission.wrong_ids:
@@ -142,17 +222,12 @@ class Submissions:
                 unstored.append(name)
             elif isinstance(outcome, ChatResponse) and row:
                 outcome.adjustments = row.adjustments
-                if value := self._packed(outcome, stand_in):
-                    values[row.reply_key] = value
+                try:
+                    values[row.reply_key] = pack_reply(outcome, plan, stand_in, secrets=self._methods.secrets())
+                except ValueError as error:
+                    self._store.warn("cannot hold a reply", error)
         if values and not (yield from self._store.set_many(values)):
             unstored += values
-
-    def _packed(self, reply: ChatResponse[Any], rendered: RenderedRequest) -> bytes | None:
-        try:
-            return pack_reply(reply, self._methods.plan, rendered, secrets=self._methods.secrets())
-        except ValueError as error:
-            self._store.warn("cannot hold a reply", error)
-            return None
 
     def close(self, submission: Submission) -> Flow[None]:
         """Delete what the provider keeps of it. What cannot be deleted now is tried again by the next call."""

@@ -33,13 +33,13 @@ from ..operation import Operation, Plan, Revision, T, parse_or_raise
 from ..route import Route
 from ..rows import read_rows
 
-_ROWS_BETWEEN_PAUSES = 200
+ROWS_BETWEEN_PAUSES = 200
 
 _BEFORE_SENDING = ("connect", "dns", "tls", "certificate", "proxy", "descriptors", "threads")  # codes of network errors
 
 
 class BatchMethods:
-    """It serves one call of one method. Batches never fall back, so it knows one route."""
+    """The requests about batches, for one call of one method. Batches never fall back, so it knows one route."""
 
     _input_type: type[BatchInput] = BatchInput
 
@@ -67,7 +67,7 @@ class BatchMethods:
         plan, given = self.plan, self.new_input(providers)
         for number, (key, messages) in enumerate(read_rows(requests, template), 1):
             given.add(key, messages)
-            if number % _ROWS_BETWEEN_PAUSES == 0:
+            if number % ROWS_BETWEEN_PAUSES == 0:
                 yield sleep(0)  # lets the event loop's other tasks run
         if not given.items:
             raise InvalidRequestError("requests is empty")
@@ -189,6 +189,8 @@ def _missing_results(batch: Batch, found: int) -> LlmError:
 
 
 class _Posting(Operation[T]):
+    """A POST whose address and body the wire's format has made."""
+
     def __init__(self, plan: Plan, format: BatchFormat, post: PostRequest) -> None:
         super().__init__(plan)
         self._format = format
@@ -201,20 +203,22 @@ class _Posting(Operation[T]):
 
 
 class _Submitting(_Posting[T]):
+    """A POST that leads to paid work."""
+
     def estimate_bill(self) -> Bill:
         """So that a meter whose limit is reached refuses it."""
         return self.plan.target.bill(None, Usage(), {})
 
 
 class Upload(_Submitting[str]):
-    """A second copy of the file costs nothing, so this may be sent again."""
+    """The upload of a batch's file. A second copy costs nothing, so it may be sent again."""
 
     def result(self, reader: BodyReader) -> str:
         return parse_or_raise(lambda body: as_id(body["id"]), reader.json(), "a file")
 
 
 class Create(_Submitting[BatchState]):
-    """A second batch would be paid for too, so this is sent again only if it was surely not taken."""
+    """The creation of a batch. A second would be paid for too, so it is sent again only if surely not taken."""
 
     is_repeatable = False
     may_have_created = False
@@ -236,7 +240,7 @@ class Create(_Submitting[BatchState]):
 
 
 class Cancel(_Posting[BatchState | None]):
-    """Not every wire answers with the batch's state."""
+    """The request to stop a batch. Not every wire answers with the batch's state."""
 
     def result(self, reader: BodyReader) -> BatchState | None:
         body = reader.json()
@@ -244,6 +248,8 @@ class Cancel(_Posting[BatchState | None]):
 
 
 class ListPage(Operation[tuple[list[ListedBatch], str | None]]):
+    """One page of the account's batches, with the cursor of the next."""
+
     def __init__(self, plan: Plan, format: BatchFormat, cursor: str | None) -> None:
         super().__init__(plan)
         self._format = format
@@ -257,6 +263,8 @@ class ListPage(Operation[tuple[list[ListedBatch], str | None]]):
 
 
 class Delete(Operation[None]):
+    """The deletion of a batch or of a file."""
+
     def __init__(self, plan: Plan, url: str) -> None:
         super().__init__(plan)
         self._url = url
@@ -270,7 +278,7 @@ class Delete(Operation[None]):
 
 
 class _Reading(Operation[T]):
-    """Its events are the pairs that `results` has not given yet, so it can start again after a break."""
+    """A GET that may hold results. Its events are the pairs not given yet, so it can start again after a break."""
 
     def __init__(self, plan: Plan, url: str, results: BatchResultReader | None) -> None:
         super().__init__(plan)
@@ -294,6 +302,8 @@ class _Reading(Operation[T]):
 
 
 class Poll(_Reading[BatchState]):
+    """A batch's state, with its results on a wire that puts them there."""
+
     def __init__(self, plan: Plan, format: BatchFormat, id: str, results: BatchResultReader | None = None) -> None:
         super().__init__(plan, format.url(id), results)
         self._format = format
@@ -313,6 +323,8 @@ class Poll(_Reading[BatchState]):
 
 
 class Download(_Reading[None]):
+    """One file of a batch's results."""
+
     def reader(self) -> RecordReader:
         return RecordReader(Lines(), self._read)
 
@@ -322,7 +334,7 @@ class Download(_Reading[None]):
 
 
 class BatchResultReader:
-    """Gives each key once, however often its record arrives."""
+    """The reader of a batch's records. It gives each key once, however often its record arrives."""
 
     def __init__(self, plan: Plan, format: BatchFormat, batch_id: str) -> None:
         self.batch_id = batch_id
