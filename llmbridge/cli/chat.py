@@ -1,9 +1,8 @@
-"""`llmbridge chat`, with its history file and its MCP servers."""
+"""`llmbridge chat`: one prompt, or a conversation at the terminal."""
 
 from __future__ import annotations
 
 import argparse
-import contextlib
 import dataclasses
 import json
 import os
@@ -14,7 +13,7 @@ import signal
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -46,9 +45,9 @@ def chat(arguments: argparse.Namespace) -> int:
     if not prompt and (not is_terminal or arguments.dry_run):
         raise UsageError("there is no prompt: give one as an argument, or pipe it in")
     conversation = _Conversation(arguments)
-    with contextlib.ExitStack() as opened:
+    with ExitStack() as opened:
         opened.callback(lambda: conversation.client.close())
-        conversation.tools += start_servers(arguments.mcp, opened, asks=not arguments.yes)
+        conversation.tools += _start_servers(arguments.mcp, opened, asks=not arguments.yes)
         if prompt:
             conversation.ask(prompt)
         else:
@@ -57,10 +56,12 @@ def chat(arguments: argparse.Namespace) -> int:
 
 
 class _Conversation:
+    """The client, the tools and the history of one `llmbridge chat`."""
+
     def __init__(self, arguments: argparse.Namespace) -> None:
         self._arguments = arguments
         self._attachments: list[Part] = [File.from_path(name).as_its_type() for name in arguments.attach]
-        self._file = HistoryFile(arguments.history) if arguments.history else None
+        self._file = _HistoryFile(arguments.history) if arguments.history else None
         self._messages = self._file.load() if self._file else []
         self.client = client_for(arguments)
         self.tools: list[Tool | WebSearch] = [WebSearch()] if arguments.search else []
@@ -173,7 +174,7 @@ def _as_json(reply: ChatResponse[Any]) -> dict[str, Any]:
 
 
 def _interact(conversation: _Conversation) -> None:
-    with contextlib.suppress(ImportError):
+    with suppress(ImportError):
         import readline  # noqa: F401  (importing it gives input() line editing)
     note(f"Talking to {_name(conversation.client)}. {_COMMANDS}")
     while True:
@@ -185,14 +186,14 @@ def _interact(conversation: _Conversation) -> None:
         if line in ("/exit", "/quit"):
             return
         try:
-            _obey(conversation, line)
+            _handle_line(conversation, line)
         except LlmError as error:
             report(error)
         except KeyboardInterrupt:
             note("[stopped; the unfinished reply is not kept]")
 
 
-def _obey(conversation: _Conversation, line: str) -> None:
+def _handle_line(conversation: _Conversation, line: str) -> None:
     first, *rest = line.split() or [""]
     if first == "/switch" and len(rest) in (1, 2):
         conversation.switch(*rest)
@@ -207,7 +208,9 @@ def _name(client: Client) -> str:
     return f"{client.provider}/{client.model}" if client.model else client.provider
 
 
-class HistoryFile:
+class _HistoryFile:
+    """The file of `--history`, which several commands may add to."""
+
     def __init__(self, name: str) -> None:
         self._path = Path(os.path.realpath(os.path.expanduser(name)))  # so that a link stays a link
 
@@ -241,23 +244,23 @@ class HistoryFile:
             Path(draft).unlink(missing_ok=True)
 
 
-@contextlib.contextmanager
+@contextmanager
 def _locked(folder: Path) -> Iterator[None]:
     """The lock is on the folder, as saving replaces the file, and a lock file could be left behind."""
-    with contextlib.ExitStack() as held:
+    with ExitStack() as held:
         if sys.platform != "win32":
             import fcntl
 
-            with contextlib.suppress(OSError):  # some network file systems have no locks
+            with suppress(OSError):  # some network file systems have no locks
                 descriptor = os.open(folder, os.O_RDONLY)
                 held.callback(os.close, descriptor)
                 fcntl.flock(descriptor, fcntl.LOCK_EX)
         yield
 
 
-def start_servers(targets: list[str], opened: ExitStack, asks: bool) -> list[Tool]:
+def _start_servers(targets: list[str], opened: ExitStack, asks: bool) -> list[Tool]:
     """The tools of all. One whose name an earlier server has taken gets its server's place, as in `server2_search`."""
-    servers = [McpServer(_target(text), needs_approval=_may_write if asks else False) for text in targets]
+    servers = [McpServer(_server_target(text), needs_approval=_may_write if asks else False) for text in targets]
     if servers:  # by default the signal would end this process alone, and leave theirs running
         usual = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
         opened.callback(signal.signal, signal.SIGTERM, usual)
@@ -267,7 +270,7 @@ def start_servers(targets: list[str], opened: ExitStack, asks: bool) -> list[Too
             if tool.name in tools:
                 tool.name = f"server{position}_{tool.name}"
             if tool.needs_approval:
-                tool.needs_approval = partial(_ask, tool.name)
+                tool.needs_approval = partial(_ask_permission, tool.name)
             tools[tool.name] = tool
     return list(tools.values())
 
@@ -276,7 +279,7 @@ def _may_write(tool: Any) -> bool:
     return not (tool.annotations and tool.annotations.read_only_hint)
 
 
-def _ask(name: str, arguments: dict[str, Any]) -> bool:
+def _ask_permission(name: str, arguments: dict[str, Any]) -> bool:
     """Raises ToolError for a call that is refused. The run never has to pause, as the decision is made here."""
     if sys.stdin is None or not sys.stdin.isatty():
         note(f"warning: {name} is not marked read-only, and there is no terminal to ask on; --yes allows such tools")
@@ -290,7 +293,7 @@ def _ask(name: str, arguments: dict[str, Any]) -> bool:
     return False
 
 
-def _target(text: str) -> str | list[str]:
+def _server_target(text: str) -> str | list[str]:
     if re.match(r"\s*\w+://", text):
         return text
     try:

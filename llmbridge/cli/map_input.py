@@ -38,6 +38,8 @@ Record = tuple[int, dict[str, Any], Sequence[str]]  # its default id, its fields
 
 
 class Row(NamedTuple):
+    """One row of the input, with the line on which it begins."""
+
     line: int
     id: str | int
     messages: Any  # a prompt, a history, or the LlmError of a row that has neither

@@ -23,14 +23,14 @@ _held_for_fork = ExitStack()
 
 
 class SqliteFile:
-    """The file has a write-ahead log, so readers wait for no writer, and a killed process loses nothing."""
+    """A cache's file. With its write-ahead log, readers wait for no writer, and a killed process loses nothing."""
 
     def __init__(self, path: str, is_offline: bool) -> None:
         self.name = repr(path)
         self._path = path
         self._is_offline = is_offline
-        self._patient = _Connection(path, _LOCK_SECONDS)
-        self._quick = _Connection(path, 0)
+        self._blocking = _Connection(path, _LOCK_SECONDS)
+        self._nonblocking = _Connection(path, 0)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SqliteFile, (self._path, self._is_offline)
@@ -47,8 +47,8 @@ class SqliteFile:
         if not (os.access(path, os.W_OK) and os.access(os.path.dirname(path), os.W_OK)):
             if not self._is_offline:
                 raise PermissionError("the file or its folder cannot be written; offline=True only reads")
-            self._patient.mode = self._quick.mode = "ro" if os.path.exists(f"{path}-wal") else "ro&immutable=1"
-        with self._patient as database:
+            self._blocking.mode = self._nonblocking.mode = "ro" if os.path.exists(f"{path}-wal") else "ro&immutable=1"
+        with self._blocking as database:
             self._set_up(database)
 
     def _set_up(self, database: sqlite3.Connection) -> None:
@@ -74,25 +74,25 @@ class SqliteFile:
             database.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
 
     def read(self, keys: Sequence[str]) -> list[Any]:
-        with self._patient as database:
+        with self._blocking as database:
             return _select(database, keys)
 
     def read_at_once(self, keys: Sequence[str]) -> list[Any] | None:
         if len(keys) > _MOST_KEYS_AT_ONCE:
             return None
         try:
-            with self._quick as database:
+            with self._nonblocking as database:
                 return _select(database, keys)
         except (sqlite3.Error, TimeoutError):  # `read` waits for a lock, and reports any other fault
             return None
 
     def write(self, entries: Iterable[tuple[str, bytes]]) -> None:
-        with self._patient as database, database:
+        with self._blocking as database, database:
             database.execute("BEGIN IMMEDIATE")
             database.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?)", entries)
 
     def close(self) -> None:
-        for connection in (self._quick, self._patient):
+        for connection in (self._nonblocking, self._blocking):
             with connection.lock:
                 connection.close()
 

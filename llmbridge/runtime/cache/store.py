@@ -12,7 +12,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol
 
-from ...values.errors import ConfigurationError, short_repr
+from ...values.errors import ConfigurationError, importing, short_repr
 from ...values.json import from_numpy
 from ..concurrency import run_blocking
 from ..deadline import Deadline
@@ -27,6 +27,8 @@ _SECONDS_BETWEEN_WARNINGS = 10.0
 
 
 class KeyValueStore(Protocol):
+    """The shape of a store that the caller brings, such as a `redis.Redis`."""
+
     def get(self, key: str, /) -> Any: ...
 
     def set(self, key: str, value: bytes, /) -> object: ...
@@ -169,8 +171,7 @@ class Store:
 
     def set_many(self, values: Mapping[str, bytes], deadline: Deadline | None = None) -> Flow[bool]:
         """Whether they were written. A file takes all of them or none."""
-        if not self._is_open:
-            yield from self.open(deadline)
+        yield from self.open(deadline)
         now = time.time()
         entries = [(key, b"%d %.6f %b\n%b" % (VERSION, now, _checksum(key, v), v)) for key, v in values.items()]
         try:
@@ -208,7 +209,8 @@ def _refuse_awaitable(result: object) -> None:
 
 def _backend(where: Any, is_offline: bool) -> SqliteFile | _OwnStore:
     if isinstance(where, str | os.PathLike):
-        from .sqlite import SqliteFile
+        with importing():
+            from .sqlite import SqliteFile
 
         path = os.fsdecode(where)
         if not path.strip() or path == ":memory:" or "://" in path:
