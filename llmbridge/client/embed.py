@@ -65,6 +65,7 @@ class EmbedCall:
         self._progress: Progress | None = None
         self._bills_shown = 0
         self._hits: list[int] = []  # the texts that the cache served, until an answer has borne out their model
+        self._repeats: dict[int, list[int]] = {}  # for a text that is sent, the later positions of the same text
         self._caches: dict[int, VectorCache] = {}  # for each replica
         if route.store:
             from . import vector_cache
@@ -108,7 +109,14 @@ class EmbedCall:
             self._show(done=len(self._hits) - hits_before)
         if misses and store.is_offline:
             raise self._own(store.offline_error(f"texts[{misses[0]}]"))
-        self._queue.extend(misses)
+        firsts: dict[str, int] = {}
+        for position in misses:
+            if (first := firsts.setdefault(self._requests.texts[position], position)) != position:
+                self._repeats.setdefault(first, []).append(position)
+        self._queue.extend(list(firsts.values()))
+
+    def _with_repeats(self, *positions: int) -> list[int]:
+        return [each for position in positions for each in (position, *self._repeats.get(position, ()))]
 
     def _read(self, positions: Sequence[int]) -> Flow[list[StoredVector | None]]:
         """Each text's vector from the first replica that it is stored under."""
@@ -153,7 +161,7 @@ class EmbedCall:
         elif not (is_too_much(outcome) or isinstance(outcome, ContentFilterError)):
             self._failure = self._failure or outcome
             self._failures_in_a_row += 1
-            self._show(failed=len(part.positions))
+            self._show(failed=len(self._with_repeats(*part.positions)))
         elif len(part.positions) > 1:
             self._queue.split(part)
         elif isinstance(outcome, ContentFilterError):
@@ -184,10 +192,11 @@ class EmbedCall:
                 position, self._own(ContextLengthError("the server cut this text"))
             ):
                 vector = self._requests.finished(as_vector(answer.vectors[index]))
-                self._keep(position, vector, is_truncated or position in self._requests.cuts)
+                for each in self._with_repeats(position):
+                    self._keep(each, vector, is_truncated or position in self._requests.cuts)
                 if self._caches:
                     self._caches[replica].add(position, vector, self._model, is_cut=position in self._cuts)
-        self._show(done=sum(position not in self._refused for position in part.positions))
+        self._show(done=len(self._with_repeats(*(each for each in part.positions if each not in self._refused))))
 
     def _forget_hits(self) -> None:
         """The server now has another model under this name, so the stored vectors are asked for again."""
@@ -229,13 +238,13 @@ class EmbedCall:
                 apply_unsupported_policy([_cut_at(position)], "raise", set())
             except UnsupportedError as lossy:
                 self._refused[position] = self._own(lossy)
-                self._show(failed=1)
+                self._show(failed=len(self._with_repeats(position)))
         return position not in self._refused
 
     def _refuse(self, position: int, error: LlmError) -> None:
         reword(error, f"texts[{position}]: {error.message}")
         self._refused[position] = error
-        self._show(failed=1)
+        self._show(failed=len(self._with_repeats(position)))
 
     def _own(self, error: LlmError) -> LlmError:
         error.provider, error.model = self._plan.target.provider.name, self._plan.target.model

@@ -1,6 +1,7 @@
 """A text's vector in the response cache: its key, and its entry. Both are a stored format.
 
 An entry is a line of JSON, with the model and whether the text was cut, and then the values as little-endian float32.
+The line of a cut text also has the context window, if the request chose one.
 """
 
 from __future__ import annotations
@@ -33,6 +34,7 @@ class VectorCache:
         self.store = store
         self._deadline = plan.deadline
         self._texts = requests.texts
+        self._window = plan.target.adapter.asked_window
         asked = [address_of(plan), requests.format.dimensions, requests.used_purpose]
         self._key_start = json.dumps(asked, separators=(",", ":")).encode()
         self._unwritten: dict[str, bytes] = {}
@@ -48,13 +50,16 @@ class VectorCache:
         head, _, packed = value.partition(b"\n")
         try:
             record = json.loads(head)
+            if record["cut"] and record.get("window") != self._window:  # another window would cut it elsewhere
+                return None
             return StoredVector(_little_endian(array("f", packed)), record["model"], record["cut"])
         except (ValueError, LookupError, TypeError) as error:
             self.store.warn("has a vector that cannot be read", type(error).__name__)
             return None
 
     def add(self, position: int, vector: array[float], model: str | None, is_cut: bool) -> None:
-        head = json.dumps({"model": model, "cut": is_cut}, separators=(",", ":"))
+        window = {"window": self._window} if is_cut and self._window else {}
+        head = json.dumps({"model": model, "cut": is_cut, **window}, separators=(",", ":"))
         self._unwritten[self._key(position)] = b"%b\n%b" % (head.encode(), _little_endian(vector).tobytes())
 
     def write(self) -> Flow[None]:

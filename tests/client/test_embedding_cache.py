@@ -14,6 +14,7 @@ from llmbridge import (
     ConfigurationError,
     ContextLengthError,
     Meter,
+    ModelProfile,
     ResponseCache,
     UnsupportedError,
 )
@@ -139,3 +140,34 @@ def test_the_entries_of_the_first_version_still_serve():
     embeddings = client.embed(["Tea.", ESSAY], dimensions=2, too_long="cut")
     assert embeddings.vectors == [[0.5, -0.25]] * 2 and embeddings.model == "text-embedding-3-small"
     assert [each.path for each in embeddings.adjustments] == ["texts[1]"]
+
+
+async def test_a_text_that_stands_twice_in_a_call_is_sent_once(server, mode, capsys):
+    client = server.script(short_texts_only).client("openai", response_cache=ResponseCache(Entries()))
+    embeddings = await mode(client.embed, numbered(2) * 3)
+    assert positions(embeddings) == [0, 1] * 3 and sent(server) == numbered(2)
+    with pytest.raises(ContextLengthError) as raised:
+        await mode(client.embed, [ESSAY, "text 7"] * 2, progress=True)
+    assert [vector and vector[0] for vector in raised.value.vectors] == [None, 7, None, 7]
+    assert "2 of 4 done, 2 failed" in capsys.readouterr().err
+    with pytest.warns(AdjustmentWarning):
+        cut = await mode(client.embed, [ESSAY, ESSAY], too_long="cut")
+    assert [each.path for each in cut.adjustments] == ["texts[0]", "texts[1]"]
+
+
+def test_a_text_that_was_cut_for_one_window_is_embedded_again_for_another(server):
+    def answer(exchange):
+        body = exchange.received.body
+        fits = len(body["input"][0]) < body["options"]["num_ctx"]
+        exchange.answer({"embeddings": [[0.6, 0.8]]} if fits else refuse(400, message="Input is too long."))
+
+    def is_cut(window):
+        profile = ModelProfile(context_window=window)
+        client = server.client("ollama", model="minilm", profile=profile, response_cache=cache, on_unsupported="adjust")
+        return bool(client.embed(ESSAY, too_long="cut").adjustments)
+
+    cache = ResponseCache(Entries())
+    server.script(answer)
+    assert is_cut(500) and sent(server)
+    assert is_cut(500) and not sent(server)
+    assert not is_cut(5000)

@@ -8,11 +8,13 @@ import numpy
 import pytest
 
 from llmbridge import (
+    Adapter,
     AdjustmentWarning,
     AuthenticationError,
     ConfigurationError,
     ContentFilterError,
     ContextLengthError,
+    EmbeddingFormat,
     LlmError,
     ProtocolError,
     Provider,
@@ -244,3 +246,26 @@ def test_a_cut_that_vertex_makes_all_the_same_is_not_silent(server):
 def test_limits_that_are_not_a_pair_are_named_when_the_provider_is_made(field, limits):
     with pytest.raises(ConfigurationError, match=f"{field} must be two numbers"):
         TENS.replace(**{field: limits})
+
+
+def test_a_format_of_your_own_that_returns_bare_lists_is_named(server):
+    class Bare(EmbeddingFormat):
+        def url(self, base_url):
+            return f"{base_url}/encode"
+
+        def render(self, texts, purpose):
+            return {"sentences": texts}
+
+        def parse(self, body):
+            return body["encodings"]
+
+    class Own(Adapter):
+        protocol = "own"
+        url = render = parse = None
+
+        def embedding_format(self):
+            return Bare
+
+    client = server.script({"encodings": [[1.0]]}).client(Provider("own", Own()), model="small")
+    with pytest.raises(ConfigurationError, match=r"Bare\.parse must return Vectors"):
+        client.embed("a")

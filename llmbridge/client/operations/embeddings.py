@@ -60,7 +60,10 @@ class Embed(Operation[Vectors]):
         return self.replay(answer._replace(tokens=int(stated)) if re.fullmatch("[0-9]{1,12}", stated) else answer)
 
     def _parse(self, body: Json) -> Vectors:
-        answer = self.requests.format.parse(body)
+        answer: object = self.requests.format.parse(body)
+        if not isinstance(answer, Vectors):
+            name = type(self.requests.format).__name__
+            raise ConfigurationError(f"{name}.parse must return Vectors(...); got a {type(answer).__name__}")
         return answer._replace(vectors=[as_vector(vector) for vector in answer.vectors])
 
     def replay(self, body: Vectors) -> Vectors:
