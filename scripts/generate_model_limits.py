@@ -18,6 +18,7 @@ from zipfile import ZipFile
 from genai_prices.data import providers
 
 from llmbridge.catalog import model_limits
+from llmbridge.catalog.models import without_geography
 
 TABLE = Path(model_limits.__file__).with_suffix(".json")
 # litellm's name for a provider, and ours. A local server has no row, since its window is a setting.
@@ -67,7 +68,7 @@ def as_json(rows: list[Row]) -> str:
         lines = [
             f"{json.dumps(model)}: {json.dumps(limits)}"
             for model, limits in sorted(models.items())
-            if (bare := model_limits.GEOGRAPHY.sub("", model)) == model or models.get(bare) != limits
+            if (bare := without_geography(model)) == model or models.get(bare) != limits
         ]
         sections.append(f'"{vendor}": {{\n' + ",\n".join(lines) + "\n}")
     return "{\n" + ",\n".join(sections) + "\n}\n"

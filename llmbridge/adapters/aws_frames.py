@@ -25,7 +25,10 @@ _USUAL_HEADERS_SIZE = 256
 
 
 class FrameParser:
-    """Feed it a stream's bytes, cut anywhere. The events before a bad frame are given before its error is raised."""
+    """The framer of an AWS event stream.
+
+    Feed it a stream's bytes, cut anywhere. The events before a bad frame are given before its error is raised.
+    """
 
     def __init__(self) -> None:
         self._unread = bytearray()
@@ -70,7 +73,7 @@ class FrameParser:
 
 
 class ChunkParser(FrameParser):
-    """For invoke, where each `chunk` frame holds the base64 of one event of the model's own wire."""
+    """The framer for Invoke, where each `chunk` frame holds the base64 of one event of the model's own wire."""
 
     def _events(self) -> Iterator[RawEvent]:
         for name, payload in super()._events():

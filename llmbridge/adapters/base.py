@@ -112,7 +112,7 @@ class Adapter(ABC):
     # What it refuses
     rules: tuple[Rule, ...] = ()  # for every provider and model
     default_profile = ModelProfile()  # for what a model's profile does not say
-    model_rules: ModelProfile | None = None  # what it takes away from its model's profile, or adds
+    profile_changes: ModelProfile | None = None  # what it takes away from its model's profile, or adds
     call_ids: re.Pattern[str] = re.compile(r"(?s).+")
     tool_names: re.Pattern[str] = re.compile(r"(?s).+")
     argument_names: re.Pattern[str] | None = None
@@ -241,6 +241,36 @@ class Adapter(ABC):
         return bodies[-1]
 
 
+class SearchForm(NamedTuple):
+    """A wire's form of web search: one of the request's tools, or else fields of its body."""
+
+    takes: Collection[str] = ()  # the limits of WebSearch that it holds
+    tool: Json | None = None
+    fields: Json | None = None
+    obeys_choice: bool = False  # `tool_choice` can forbid and require it
+    forcing_choice: Json | None = None  # where that is not the choice that names a function
+    reserved_name: str | None = None  # no function beside it may be called so
+
+
+class VisionQuery(NamedTuple):
+    """A request for whether a model has vision. `read` gives None for an answer that does not say."""
+
+    url: str
+    body: Json
+    read: Callable[[Json], bool | None]
+
+
+class CountRequest(NamedTuple):
+    """A request for a token count, and the field of the answer that holds it."""
+
+    url: str
+    body: Json
+    answer_field: str
+
+
+Counter = Callable[[str, str, Json], CountRequest]  # of the base URL, the model and a chat's body
+
+
 def named_settings(adapter: Adapter, request: Request) -> Json:
     return {adapter.setting_fields[name]: value for name, value in request.settings.items()}
 
@@ -263,34 +293,6 @@ def is_image_or_pdf(media: Media) -> bool:
 def versioned(base_url: str, version: str) -> str:
     """The base URL ending in a version, its own if it has one."""
     return base_url if re.search(r"/v\d+(alpha|beta)?\d*$", base_url) else f"{base_url}/{version}"
-
-
-class SearchForm(NamedTuple):
-    """A search is one of the request's tools, or else fields of its body."""
-
-    takes: Collection[str] = ()  # the limits of WebSearch that it holds
-    tool: Json | None = None
-    fields: Json | None = None
-    obeys_choice: bool = False  # `tool_choice` can forbid and require it
-    forcing_choice: Json | None = None  # where that is not the choice that names a function
-    reserved_name: str | None = None  # no function beside it may be called so
-
-
-class VisionQuery(NamedTuple):
-    """A request for whether a model has vision. `read` gives None for an answer that does not say."""
-
-    url: str
-    body: Json
-    read: Callable[[Json], bool | None]
-
-
-class CountRequest(NamedTuple):
-    url: str
-    body: Json
-    answer_field: str
-
-
-Counter = Callable[[str, str, Json], CountRequest]  # of the base URL, the model and a chat's body
 
 
 def only(body: Json, fields: Collection[str]) -> Json:

@@ -13,12 +13,16 @@ from .streaming import SIZE_LIMIT, too_large
 
 
 class PostRequest(NamedTuple):
+    """The URL and the body of a POST."""
+
     url: str
     content: bytes = b"{}"
     content_type: str = "application/json"
 
 
 class BatchState(NamedTuple):
+    """A batch as its provider reports it, with where its results are."""
+
     batch: Batch
     protocol: str | None  # of its replies; None if they are not chat replies
     result_urls: Sequence[str] = ()  # of JSON Lines
@@ -28,6 +32,8 @@ class BatchState(NamedTuple):
 
 
 class ListedBatch(NamedTuple):
+    """One entry in an account's list of batches."""
+
     id: str
     label: str | None  # the one that it was given, or its input file's id; None if the wire has neither
     total: int = 0
@@ -46,7 +52,10 @@ class BatchResult(NamedTuple):
 
 
 class BatchFormat(ABC):
-    """A KeyError, TypeError or the like from a `parse` method is reported as a ProtocolError."""
+    """A wire's requests for batches.
+
+    A KeyError, TypeError or the like from a `parse` method is reported as a ProtocolError.
+    """
 
     def __init__(self, base_url: str, protocol: str) -> None:
         self.base_url = base_url
@@ -106,7 +115,7 @@ def path_segment(id: str) -> str:
 
 
 class Splitter(ABC):
-    """Feed it a body's bytes, cut anywhere."""
+    """What splits a body into its records. Feed it the bytes, cut anywhere."""
 
     def __init__(self) -> None:
         self.rest = bytearray()  # the body without its records
@@ -134,7 +143,7 @@ class Splitter(ABC):
 
 
 class Lines(Splitter):
-    """JSON Lines."""
+    """The splitter of JSON Lines."""
 
     def finish(self) -> list[bytes]:
         self._pending += b"\n"

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..values.json import Json
+from ..values.messages import SYSTEM_ROLES
 
 _MAX_MARKS = 4
-_SYSTEM_ROLES = ("system", "developer")
 _RESULTS = ("tool", "tool_result")
 _UNMARKABLE = ("thinking", "redacted_thinking")
 
@@ -33,7 +33,7 @@ def with_shared_marks(body: Json) -> Json:
     for name in ("tools", "system"):
         if marked := _with_last_marked(_as_blocks(body.get(name)), mark):
             body[name] = marked
-    system_count = next((index for index, turn in enumerate(turns) if turn.get("role") not in _SYSTEM_ROLES), 0)
+    system_count = next((index for index, turn in enumerate(turns) if turn.get("role") not in SYSTEM_ROLES), 0)
     if system_count:  # as in Chat
         _mark_turn(turns, system_count - 1, mark)
     if turns and not any(block.get("type", block.get("role")) in _RESULTS for block in _last_blocks(turns)):
@@ -41,6 +41,17 @@ def with_shared_marks(body: Json) -> Json:
         if not is_marked and len(turns) - 1 > system_count:
             _mark_turn(turns, len(turns) - 2, mark)
     return body
+
+
+def with_last_block_marked(turns: list[Json], mark: Json) -> list[Json]:
+    """The turns with the automatic mark written out, since a cloud refuses that for older models."""
+    for position in reversed(range(len(turns))):
+        content = turns[position]["content"]
+        blocks = list(_as_blocks(content) or content)
+        if markable := [index for index, block in enumerate(blocks) if block.get("type") not in _UNMARKABLE]:
+            blocks[markable[-1]] = {"cache_control": mark, **blocks[markable[-1]]}
+            return [*turns[:position], turns[position] | {"content": blocks}, *turns[position + 1 :]]
+    return turns
 
 
 def _mark_turn(turns: list[Json], index: int, mark: Json, skipped: int = 0) -> bool:

@@ -15,6 +15,8 @@ ROOT_COMBINATORS = ("oneOf", "anyOf", "allOf", "enum", "const", "not", "$ref")
 
 
 class OpenAIDialect(Dialect):
+    """The subset of JSON Schema that OpenAI enforces."""
+
     keywords = (
         *STRUCTURE,
         *("const", "pattern", "minLength", "maxLength", "minItems", "maxItems"),

@@ -27,7 +27,7 @@ def check_long_event(data: bytes | bytearray) -> None:
 
 
 class EventParser:
-    """Feed it a stream's bytes, cut anywhere."""
+    """The framer of server-sent events. Feed it a stream's bytes, cut anywhere."""
 
     def __init__(self) -> None:
         self._unfinished_line = bytearray()
@@ -97,6 +97,8 @@ class EventParser:
 
 
 class State(enum.Enum):
+    """How near a stream is to its end."""
+
     OPEN = enum.auto()  # if the body ends now, the stream was interrupted
     MAY_END = enum.auto()  # the stop reason has come; the stream is complete if the body ends cleanly
     DONE = enum.auto()  # the terminal event has come

@@ -33,14 +33,14 @@ def refusal(decision: bool | str | None) -> str:
 
 
 class Ask(Protocol):
-    """The function that sends one step to a model."""
+    """What the tool loop calls to get a step's reply."""
 
     def __call__(self, plan: StepPlan) -> Flow[ChatResponse[Any]]:
         """One step's reply, after the events of its stream."""
 
 
 class Agent:
-    """The loop of one run: it asks the model, answers the calls, and asks again."""
+    """The tool loop of one run: it asks the model, has the tools run, and asks again."""
 
     def __init__(self, state: RunState, planner: Planner, settings: RunSettings, ask: Ask) -> None:
         self._state = state
@@ -65,7 +65,7 @@ class Agent:
                 self._executor.cancel()
             raise
         except BaseException as error:
-            yield shielded(self._wind_up(error))
+            yield shielded(self._shut_down(error))
             if isinstance(error, LlmError):
                 error.history = self.messages()
                 error.add_bills(bills_of(state.replies))
@@ -74,7 +74,7 @@ class Agent:
         yield from state.emit(RunDone(self.result))
         return self.result
 
-    def _wind_up(self, cause: BaseException) -> Flow[None]:
+    def _shut_down(self, cause: BaseException) -> Flow[None]:
         """A caller who cancels or leaves wants no more done. After a failure or Ctrl-C, running tools may end."""
         is_interrupt = isinstance(cause, KeyboardInterrupt) and not self._settings.is_async
         if self._executor:

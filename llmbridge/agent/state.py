@@ -20,14 +20,14 @@ logger = logging.getLogger("llmbridge")
 
 
 class MessageAdded(NamedTuple):
-    """A new message, for listeners alone. `call` is the one that it answers, if its tool was given the turn."""
+    """A notification of a new message. `call` is the one that it answers, if its tool was given the turn."""
 
     message: ChatMessage
     call: ToolCall | None = None
 
 
 class ToolStarting(NamedTuple):
-    """A tool's start, for listeners alone. They may set variables in the context that it will run in."""
+    """A notification that a tool is about to run. A listener may set variables in its context."""
 
     call: ToolCall
     context: Context

@@ -31,7 +31,7 @@ _CONTAINERS = frozenset((dict, list, tuple))
 
 @dataclass
 class RunSettings:
-    """The keywords of `run` that steer the loop, and are no options of a call."""
+    """The options of a run that steer the loop and are never sent."""
 
     max_steps: int = 10
     approvals: Mapping[str, bool | str] = field(default_factory=dict)
@@ -103,7 +103,7 @@ class Step:
 
 @dataclass
 class StepPlan:
-    """One step's request, and the rules for the calls of its reply."""
+    """What one step of a run sends, and to which client."""
 
     number: int
     client: Any  # checked by the client's own layer
@@ -144,19 +144,21 @@ class _Tools:
 
 
 class Planner:
-    """The maker of each step's plan, from the run's options and the changes of `before_step`."""
+    """What makes each step's plan, from the run's options and `before_step`."""
 
-    def __init__(self, state: RunState, settings: RunSettings, client: Any, options: Options, settled: Options) -> None:
-        """`settled` is `options` with the client's defaults under them."""
+    def __init__(
+        self, state: RunState, settings: RunSettings, client: Any, options: Options, with_defaults: Options
+    ) -> None:
+        """`with_defaults` is `options` with the client's defaults under them."""
         self._state = state
         self._settings = settings
         self._client = client
         self._options = options
-        self._with_defaults = settled
-        self._deadline = Deadline(settled.get("deadline"))
+        self._with_defaults = with_defaults
+        self._deadline = Deadline(with_defaults.get("deadline"))
         self._tools: _Tools | None = None
         self._latest_tools: _Tools | None = None  # as `before_step` last left them
-        self._is_forcing = read_tool_choice(settled.get("tool_choice") or "auto").mode == "required"
+        self._is_forcing = read_tool_choice(with_defaults.get("tool_choice") or "auto").mode == "required"
 
     def stop_forcing(self) -> None:
         if self._is_forcing:
@@ -212,10 +214,10 @@ class Planner:
         return without_options(chosen, *left_behind)
 
     def _plan(self, number: int, client: Any, prompt: History, options: Options, tools: _Tools) -> StepPlan:
-        settled = self._with_defaults | options
-        one_at_a_time = settled.get("parallel_tool_calls") is False
+        with_defaults = self._with_defaults | options
+        one_at_a_time = with_defaults.get("parallel_tool_calls") is False
         forbids_calls, forced = False, None
-        if written := settled.get("tool_choice"):
+        if written := with_defaults.get("tool_choice"):
             choice = read_tool_choice(written)
             forbids_calls, forced = choice.mode == "none", choice.name
         offered: list[Any] = tools.deferred.offered(self._state.messages, forced) if tools.deferred else tools.listed

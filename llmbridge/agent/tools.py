@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
-from ..runtime.concurrency import Job, Mailbox, cancel_and_wait, run_blocking, wait_in_time
+from ..runtime.concurrency import Job, Mailbox, cancel_and_wait, run_blocking, wait_by_deadline
 from ..runtime.deadline import Deadline
 from ..runtime.flow import AsyncDriver, Driver, Flow, NeedsAsyncError, invoke
 from ..tools.context import ToolContext
@@ -35,7 +35,10 @@ logger = logging.getLogger("llmbridge")
 
 
 class ToolExecutor:
-    """Tool calls that run side by side. Events come as they happen, and results join the history in order."""
+    """What runs the calls of one turn.
+
+    Tool calls that run side by side. Events come as they happen, and results join the history in order.
+    """
 
     def __init__(self, runs: list[ToolRun], state: RunState, settings: RunSettings) -> None:
         self._state = state
@@ -128,7 +131,7 @@ class ToolExecutor:
 
 
 class ToolRun:
-    """One tool call, from its arguments to its result. With a `refusal`, that is its result and nothing runs."""
+    """One call of a tool, from the check of its arguments to its result."""
 
     def __init__(self, call: ToolCall, tools: Mapping[str, Tool], refusal: str | None = None) -> None:
         self.call = call
@@ -220,7 +223,7 @@ class ToolRun:
         try:
             pending = job() if self.is_async else (yield run_blocking(partial(_work, job, keep, fail), deadline))
             if pending is not None:
-                value = yield wait_in_time(pending, f"the tool {self.call.name}", deadline)
+                value = yield wait_by_deadline(pending, f"the tool {self.call.name}", deadline)
                 if isinstance(value, Iterator):
                     value = yield run_blocking(partial(list, value), deadline)
                 keep(value)

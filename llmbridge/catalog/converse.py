@@ -17,7 +17,10 @@ _SAMPLING = ("temperature", "top_p", "stop")
 
 
 class ConverseFamily(FrozenRecord):
-    """The defaults suit a model that we know nothing about. A path is dotted, below `additionalModelRequestFields`."""
+    """What one family of models takes through Converse.
+
+    The defaults suit a model that we know nothing about. A path is dotted, below `additionalModelRequestFields`.
+    """
 
     name: str = ""
     profile: ModelProfile = ModelProfile()  # laid over the model's own
@@ -36,7 +39,7 @@ class ConverseFamily(FrozenRecord):
     search_tool: str | None = None  # the name of its system tool for web search
 
 
-def _rules(**changes: Any) -> ModelProfile:
+def _profile(**changes: Any) -> ModelProfile:
     """Converse gives a model only what is named here."""
     least = ModelProfile(
         source=_SOURCE, efforts=(), forced_tool="never", schema_output="prompt", strict_tools=False, prefill=False
@@ -62,7 +65,7 @@ _CLAUDE = ConverseFamily(
 _CLAUDE_WITHOUT_SCHEMAS = _CLAUDE.replace(profile=ModelProfile(schema_output="prompt", strict_tools=False))
 _NOVA = ConverseFamily(
     name="nova",
-    profile=_rules(**_FORCED, prefill=True),
+    profile=_profile(**_FORCED, prefill=True),
     media=("image", "document", "video"),
     reads_s3=True,
     top_k_path="inferenceConfig.topK",
@@ -75,14 +78,14 @@ _NOVA_2 = _NOVA.replace(
     search_tool="nova_grounding",
 )
 _MISTRAL = ConverseFamily(
-    name="mistral", profile=_rules(), media_in_results=("document",), rules=_LONE_RESULTS, json_results=True
+    name="mistral", profile=_profile(), media_in_results=("document",), rules=_LONE_RESULTS, json_results=True
 )
-_NEWER_MISTRAL = _MISTRAL.replace(profile=_rules(**_SCHEMAS, **_NO_STOP))
+_NEWER_MISTRAL = _MISTRAL.replace(profile=_profile(**_SCHEMAS, **_NO_STOP))
 _QWEN = ConverseFamily(
-    name="qwen", profile=_rules(**_SCHEMAS, **_NO_STOP, reasons_by_default=False), media_in_results=()
+    name="qwen", profile=_profile(**_SCHEMAS, **_NO_STOP, reasons_by_default=False), media_in_results=()
 )
-_GLM = ConverseFamily(name="glm", profile=_rules(**_FORCED, **_SCHEMAS, **_NO_STOP, **_ON_OR_OFF))
-_WITH_SCHEMAS = _rules(**_SCHEMAS, **_NO_STOP)
+_GLM = ConverseFamily(name="glm", profile=_profile(**_FORCED, **_SCHEMAS, **_NO_STOP, **_ON_OR_OFF))
+_WITH_SCHEMAS = _profile(**_SCHEMAS, **_NO_STOP)
 
 # The first pattern that is found in an id decides.
 _FAMILIES = {
@@ -92,48 +95,48 @@ _FAMILIES = {
     r"nova-[2-9]": _NOVA_2,
     r"nova": _NOVA,
     r"deepseek.r1": ConverseFamily(
-        name="deepseek-r1", profile=_rules(reasons_by_default=True), media=_TEXT_ONLY, takes_back="any_reasoning"
+        name="deepseek-r1", profile=_profile(reasons_by_default=True), media=_TEXT_ONLY, takes_back="any_reasoning"
     ),
     r"deepseek": ConverseFamily(
-        name="deepseek", profile=_rules(**_NO_STOP, **_ON_OR_OFF, inline_refs=True), media=_TEXT_ONLY
+        name="deepseek", profile=_profile(**_NO_STOP, **_ON_OR_OFF, inline_refs=True), media=_TEXT_ONLY
     ),
     r"llama": ConverseFamily(
-        name="llama", profile=_rules(), media_in_results=("image", "document"), rules=_LONE_RESULTS
+        name="llama", profile=_profile(), media_in_results=("image", "document"), rules=_LONE_RESULTS
     ),
     r"mistral-large-3|ministral-3": _NEWER_MISTRAL.replace(rules=()),
     r"magistral|voxtral": _NEWER_MISTRAL,
-    r"devstral": _MISTRAL.replace(profile=_rules(**_NO_STOP)),
+    r"devstral": _MISTRAL.replace(profile=_profile(**_NO_STOP)),
     r"mistral|mixtral|pixtral": _MISTRAL,
     r"qwen3-coder": _QWEN,
     r"qwen": _QWEN.replace(profile=_QWEN.profile.replace(efforts=("none", *_TO_HIGH)), effort_path="reasoning_config"),
     r"glm-(4|5(?![.-][3-9]))": _GLM,
     r"glm": _GLM.replace(profile=_GLM.profile.replace(efforts=None, reasons_by_default=None)),
-    r"kimi": ConverseFamily(name="kimi", profile=_rules(**_FORCED, **_SCHEMAS, **_NO_STOP), media_in_results=()),
+    r"kimi": ConverseFamily(name="kimi", profile=_profile(**_FORCED, **_SCHEMAS, **_NO_STOP), media_in_results=()),
     r"gpt-oss": ConverseFamily(
         name="gpt-oss",
-        profile=_rules(**_NO_STOP, efforts=_TO_HIGH, reasons_by_default=True, inline_refs=True),
+        profile=_profile(**_NO_STOP, efforts=_TO_HIGH, reasons_by_default=True, inline_refs=True),
         media=_TEXT_ONLY,
     ),
     r"gpt-": ConverseFamily(
         name="gpt",
-        profile=_rules(**_FORCED, refuses=_SAMPLING, efforts=None),
+        profile=_profile(**_FORCED, refuses=_SAMPLING, efforts=None),
         media=("image",),
         media_in_results=(),
         effort_path="reasoning.effort",
     ),
     r"grok": ConverseFamily(
         name="grok",
-        profile=_rules(**_FORCED, refuses=_SAMPLING, efforts=(*_TO_HIGH, "xhigh"), reasons_by_default=True),
+        profile=_profile(**_FORCED, refuses=_SAMPLING, efforts=(*_TO_HIGH, "xhigh"), reasons_by_default=True),
         effort_path="reasoning.effort",
     ),
     r"gemma-3-(12|27)b": ConverseFamily(name="gemma", profile=_WITH_SCHEMAS),
-    r"gemma": ConverseFamily(name="gemma", profile=_rules(**_NO_STOP)),
+    r"gemma": ConverseFamily(name="gemma", profile=_profile(**_NO_STOP)),
     r"minimax": ConverseFamily(name="minimax", profile=_WITH_SCHEMAS),
     r"nemotron-nano": ConverseFamily(name="nemotron", profile=_WITH_SCHEMAS),
-    r"palmyra": ConverseFamily(name="palmyra", profile=_rules(), rules=_LONE_RESULTS, result_status=False),
+    r"palmyra": ConverseFamily(name="palmyra", profile=_profile(), rules=_LONE_RESULTS, result_status=False),
 }
 # Such as an ARN that hides its model. It may need its signed reasoning back, and may refuse a cache point.
-UNKNOWN = ConverseFamily(profile=_rules(refuses=("cache",)), takes_back="signed_reasoning")
+UNKNOWN = ConverseFamily(profile=_profile(refuses=("cache",)), takes_back="signed_reasoning")
 
 
 def family_of(model: str) -> ConverseFamily:

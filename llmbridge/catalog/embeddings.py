@@ -15,6 +15,8 @@ from .providers import Provider
 
 
 class EmbeddingRules(NamedTuple):
+    """What an embedding model asks of its input and its vectors."""
+
     prefixes: Mapping[str, str] | None = None  # for each purpose, where the model reads it in the text
     needs_scaling: bool = False  # a shortened vector is not of unit length
     has_one_size: bool = False  # it has no field for `dimensions`

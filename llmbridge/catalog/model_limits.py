@@ -6,15 +6,12 @@ A plain call never loads them. They may be wrong, so no request is clamped or re
 from __future__ import annotations
 
 import json
-import re
 from functools import cache
 from importlib.resources import files
 
+from .models import without_geography
 from .profiles import ModelProfile
 from .providers import Provider
-
-# Bedrock serves one model under an id for each geography.
-GEOGRAPHY = re.compile(r"^(us|us-gov|eu|apac|jp|au|ca|in|global)\.")
 
 
 @cache
@@ -27,9 +24,9 @@ def _table() -> dict[str, dict[str, list[int | None]]]:
 
 def listed_limits(provider: Provider, model: str) -> ModelProfile:
     """The model's limits at this provider, as far as the table has them."""
-    rows = _table().get(provider.vendor or provider.name, {})
+    rows = _table().get(provider.vendor_name, {})
     name = model.lower()
     last = name.rpartition("/")[2]  # of an ARN or a resource's path
-    spellings = name, last, GEOGRAPHY.sub("", last)
+    spellings = name, last, without_geography(last)
     window, output = next((rows[each] for each in spellings if each in rows), (None, None))
     return ModelProfile(context_window=window, max_output_tokens=output)

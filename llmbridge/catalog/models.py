@@ -14,7 +14,7 @@ from ..values.base import RESPONSES
 from .profiles import ModelProfile
 
 Version = tuple[int, int]
-Rules = dict[str, Any]
+Fields = dict[str, Any]  # of a ModelProfile
 
 _OPENAI = "openai 3.76.1, pydantic-ai 2.82.0, litellm 1.114.2; read 2026-12-25"
 _ANTHROPIC = "anthropic 2.25.0, Anthropic's docs, pydantic-ai 2.82.0, litellm 1.114.2; read 2026-12-25"
@@ -28,7 +28,7 @@ _TO_MAX = (*_TO_XHIGH, "max")
 _SAMPLING = ("temperature", "top_p", "top_k")
 _PENALTIES = ("presence_penalty", "frequency_penalty")
 
-_GPT_4: Rules = {
+_GPT_4: Fields = {
     "source": _OPENAI,
     "context_window": 128_000,
     "max_output_tokens": 16_384,
@@ -37,7 +37,7 @@ _GPT_4: Rules = {
     "refuses": ("top_k",),
     "efforts": (),
 }
-_GPT_5: Rules = _GPT_4 | {
+_GPT_5: Fields = _GPT_4 | {
     "context_window": 272_000,
     "max_output_tokens": 128_000,
     "refuses": ("top_k", "stop", "n"),
@@ -46,15 +46,15 @@ _GPT_5: Rules = _GPT_4 | {
     "top_effort_on_chat": "xhigh",
     "reasons_by_default": True,
 }
-_GPT_5_6: Rules = _GPT_5 | {
+_GPT_5_6: Fields = _GPT_5 | {
     "context_window": 922_000,
     "efforts": ("none", *_TO_MAX),
     "protocol": RESPONSES,
     "tools_on_chat": "without_reasoning",
 }
-_ALWAYS_REASONING: Rules = {"efforts": _TO_MAX, "tools_on_chat": "never"}
-_ON_RESPONSES: Rules = {"protocol": RESPONSES}
-_GPT: dict[Version, Rules] = {
+_ALWAYS_REASONING: Fields = {"efforts": _TO_MAX, "tools_on_chat": "never"}
+_ON_RESPONSES: Fields = {"protocol": RESPONSES}
+_GPT: dict[Version, Fields] = {
     (4, 0): _GPT_4,
     (4, 1): {"context_window": 1_047_576, "max_output_tokens": 32_768},
     (5, 0): _GPT_5,
@@ -65,9 +65,9 @@ _GPT: dict[Version, Rules] = {
     (5, 6): _GPT_5_6,
 }
 _SMALL_GPT = _GPT | {(5, 4): _GPT[5, 4] | {"context_window": 272_000}}
-_O_SERIES: Rules = _GPT_5 | {"context_window": 200_000, "max_output_tokens": 100_000}
+_O_SERIES: Fields = _GPT_5 | {"context_window": 200_000, "max_output_tokens": 100_000}
 
-_CLAUDE_4_5: Rules = {
+_CLAUDE_4_5: Fields = {
     "source": _ANTHROPIC,
     "context_window": 200_000,
     "max_output_tokens": 64_000,
@@ -83,7 +83,7 @@ _CLAUDE_4_5: Rules = {
     "prefill": True,
     "opt_in_cache": True,
 }
-_CLAUDE_4_6: Rules = _CLAUDE_4_5 | {
+_CLAUDE_4_6: Fields = _CLAUDE_4_5 | {
     "context_window": 1_000_000,
     "max_output_tokens": 128_000,
     "efforts": ("none", *_TO_HIGH, "max"),
@@ -91,13 +91,13 @@ _CLAUDE_4_6: Rules = _CLAUDE_4_5 | {
     "forced_tool": "always",
     "prefill": False,
 }
-_CLAUDE_4_7: Rules = _CLAUDE_4_6 | {"refuses": _SAMPLING, "efforts": ("none", *_TO_MAX)}
-_CLAUDE_5: Rules = _CLAUDE_4_7 | {"reasons_by_default": True, "thinking_off": "disabled", "system_role": True}
-_ALWAYS_THINKING: Rules = {"efforts": _TO_MAX, "thinking_off": None}
-_CLAUDE_5_6: Rules = _ALWAYS_THINKING | {"forced_tool": "never", "system_role": False}  # the role is unconfirmed
-_FABLE: dict[Version, Rules] = {(5, 0): _CLAUDE_5 | _ALWAYS_THINKING, (5, 1): {"forced_tool": "never"}}
+_CLAUDE_4_7: Fields = _CLAUDE_4_6 | {"refuses": _SAMPLING, "efforts": ("none", *_TO_MAX)}
+_CLAUDE_5: Fields = _CLAUDE_4_7 | {"reasons_by_default": True, "thinking_off": "disabled", "system_role": True}
+_ALWAYS_THINKING: Fields = {"efforts": _TO_MAX, "thinking_off": None}
+_CLAUDE_5_6: Fields = _ALWAYS_THINKING | {"forced_tool": "never", "system_role": False}  # the role is unconfirmed
+_FABLE: dict[Version, Fields] = {(5, 0): _CLAUDE_5 | _ALWAYS_THINKING, (5, 1): {"forced_tool": "never"}}
 
-_GEMINI_3: Rules = {
+_GEMINI_3: Fields = {
     "source": _GOOGLE,
     "context_window": 1_048_576,
     "max_output_tokens": 65_536,
@@ -107,10 +107,10 @@ _GEMINI_3: Rules = {
     "reasons_by_default": True,
     "prefill": True,
 }
-_GEMINI_3_6: Rules = _GEMINI_3 | {"refuses": _SAMPLING + _PENALTIES, "prefill": False}
-_GEMINI_4: Rules = _GEMINI_3_6 | {"max_output_tokens": 1_048_576}
-_LITE: Rules = {"efforts": ("none", *_TO_HIGH), "reasons_by_default": False}
-_DEEPSEEK: Rules = {
+_GEMINI_3_6: Fields = _GEMINI_3 | {"refuses": _SAMPLING + _PENALTIES, "prefill": False}
+_GEMINI_4: Fields = _GEMINI_3_6 | {"max_output_tokens": 1_048_576}
+_LITE: Fields = {"efforts": ("none", *_TO_HIGH), "reasons_by_default": False}
+_DEEPSEEK: Fields = {
     "source": _OTHERS,
     "context_window": 1_000_000,
     "max_output_tokens": 393_216,
@@ -118,7 +118,7 @@ _DEEPSEEK: Rules = {
     "reasons_by_default": True,
     "forced_tool": "without_reasoning",
 }
-_GROK: Rules = {
+_GROK: Fields = {
     "source": _OTHERS,
     "context_window": 1_000_000,
     "refuses": ("stop", *_PENALTIES),
@@ -126,7 +126,7 @@ _GROK: Rules = {
     "image_types": ("image/jpeg", "image/png", "image/webp"),
 }
 
-FAMILIES: dict[str, dict[Version, Rules]] = {
+FAMILIES: dict[str, dict[Version, Fields]] = {
     "gpt": _GPT,
     "gpt-mini": _SMALL_GPT,
     "gpt-nano": _SMALL_GPT,
@@ -235,14 +235,19 @@ def identify(model: str) -> tuple[str, Version, str] | None:
 
 
 def family_profile(family: str, version: Version) -> ModelProfile:
-    rules: Rules = {}
+    fields: Fields = {}
     for listed, changes in FAMILIES[family].items():
-        if listed <= version or not rules:
-            rules |= changes
-    return ModelProfile(**rules)
+        if listed <= version or not fields:
+            fields |= changes
+    return ModelProfile(**fields)
 
 
 @lru_cache(maxsize=256)
 def model_profile(model: str) -> ModelProfile:
     known = identify(model)
     return family_profile(*known[:2]) if known else ModelProfile()
+
+
+def without_geography(model: str) -> str:
+    """The model's own id. Bedrock serves one model under an id for each geography."""
+    return re.sub(r"^(us|us-gov|eu|apac|jp|au|ca|in|global)\.", "", model)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..values.base import ANTHROPIC, CHAT, GEMINI, OLLAMA, RESPONSES
+from ..values.base import ANTHROPIC, CHAT, CONVERSE, GEMINI, OLLAMA, RESPONSES
 from ..values.errors import ConfigurationError, did_you_mean
 from . import schema_rules
 from .models import identify
@@ -60,7 +60,7 @@ _LOCAL: dict[str, Any] = {
     "model_profiles": _GPT_OSS,
 }
 # A local server turns the schema into a grammar: the model never reads it, and can write no tool call under it.
-_LOCAL_RULES: dict[str, Any] = {"schema_output": "native_and_prompt", "schema_with_tools": False}
+_LOCAL_PROFILE: dict[str, Any] = {"schema_output": "native_and_prompt", "schema_with_tools": False}
 _GOOGLE_MODELS = {
     "gemma-3": _NO_REASONING.replace(refuses=("web_search",)),
     "gemma-4": _ON_OR_OFF.replace(context_window=262_144, max_output_tokens=32_768),
@@ -68,7 +68,6 @@ _GOOGLE_MODELS = {
     "nano-banana-3": ModelProfile(efforts=("none", "medium", "high")),
     "gemini-3-pro": ModelProfile(efforts=("low", "high")),
 }
-_CONVERSE = "bedrock-converse"
 _CLAUDE_ON_ITS_OWN_WIRE = {"claude": ModelProfile(protocol=ANTHROPIC)}
 _CLAUDE_SIGNS = {"claude": "anthropic"}
 _BEDROCK: dict[str, Any] = {
@@ -80,7 +79,7 @@ _BEDROCK: dict[str, Any] = {
     "vendor": "bedrock",
     "price_list": "aws",
     "otel_name": "aws.bedrock",
-    "profile": ModelProfile(protocol=_CONVERSE),
+    "profile": ModelProfile(protocol=CONVERSE),
     "cloud": "aws",
     "host": "bedrock",
     "region_env": ("AWS_REGION", "AWS_DEFAULT_REGION"),
@@ -168,7 +167,7 @@ _ROWS = (
     ),
     Provider(
         "bedrock",
-        _CONVERSE,
+        CONVERSE,
         other_protocols=(ANTHROPIC,),
         model_profiles={"claude": ModelProfile(protocol=ANTHROPIC, refuses=("web_search",))},
         wire_fields={
@@ -179,7 +178,7 @@ _ROWS = (
         },
         **_BEDROCK,
     ),
-    Provider("bedrock-converse", _CONVERSE, **_BEDROCK),
+    Provider("bedrock-converse", CONVERSE, **_BEDROCK),
     Provider(
         "vertex",
         GEMINI,
@@ -505,7 +504,7 @@ _ROWS = (
         "llamacpp",
         CHAT,
         "http://127.0.0.1:8080/v1",
-        profile=ModelProfile(tool_choice="unnamed", **_LOCAL_RULES),
+        profile=ModelProfile(tool_choice="unnamed", **_LOCAL_PROFILE),
         one_system_message=True,
         logprobs_in_tool_streams=False,
         rules=schema_rules.LLAMACPP,
@@ -517,7 +516,7 @@ _ROWS = (
         CHAT,
         "http://localhost:8000/v1",
         "VLLM_API_KEY",
-        profile=ModelProfile(**_LOCAL_RULES),
+        profile=ModelProfile(**_LOCAL_PROFILE),
         rules=schema_rules.VLLM,
         one_system_message=True,
         source=_CLIENTS,
@@ -528,7 +527,7 @@ _ROWS = (
         CHAT,
         "http://localhost:1234/v1",
         "LM_STUDIO_API_KEY",
-        profile=ModelProfile(tool_choice="unnamed", json_mode=False, **_LOCAL_RULES),
+        profile=ModelProfile(tool_choice="unnamed", json_mode=False, **_LOCAL_PROFILE),
         one_system_message=True,
         rules=schema_rules.LLAMACPP,
         source="lmstudio-bug-tracker#2219, algolocal#17",
@@ -565,7 +564,7 @@ def offers_model(provider: Provider, model: str) -> bool:
         return provider.routes_by_prefix
     known = identify(model)
     if known is not None:
-        return known[2] == (provider.vendor or provider.name)
+        return known[2] == provider.vendor_name
     line = provider.default_model.partition("-")[0]
     return model.startswith(f"{line}-") or any(key and key in model for key in provider.model_profiles or ())
 

@@ -162,6 +162,10 @@ class Provider(FrozenRecord):
             super().__init__(*values, **fields)
 
     @property
+    def vendor_name(self) -> str:
+        return self.vendor or self.name
+
+    @property
     def key_variables(self) -> tuple[str, ...]:
         return several(self.api_key_env)
 
@@ -177,9 +181,9 @@ class Provider(FrozenRecord):
         """The model's own rules, with this endpoint's laid over them."""
         profile = model_profile(model)
         particular = self._matching(self.model_profiles, model)
-        for rules in filter(None, (self.profile, *particular)):
-            refuses = (*(profile.refuses or ()), *(rules.refuses or ()))
-            profile = profile.overridden_by(rules.replace(refuses=refuses or None))
+        for stated in filter(None, (self.profile, *particular)):
+            refuses = (*(profile.refuses or ()), *(stated.refuses or ()))
+            profile = profile.overridden_by(stated.replace(refuses=refuses or None))
         return profile
 
     def window_for(self, model: str) -> int | None:
@@ -201,7 +205,7 @@ class Provider(FrozenRecord):
 
     def issuer_for(self, model: str) -> str:
         """Whose signatures and opaque blocks this model reads."""
-        vendor = self.vendor or self.name
+        vendor = self.vendor_name
         return f"{vendor}/{model.partition('/')[0].lstrip('~')}" if self.routes_by_prefix else vendor
 
     def can_fetch(self, url: str, protocol: str) -> bool:

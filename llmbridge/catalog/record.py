@@ -16,7 +16,10 @@ else:
 
 @dataclass_transform(frozen_default=True)
 class FrozenRecord:
-    """Fields are annotated class attributes, which hold the defaults. An instance stores only those that are given."""
+    """A record that cannot be changed.
+
+    Fields are annotated class attributes, which hold the defaults. An instance stores only those that are given.
+    """
 
     _positional: ClassVar[tuple[str, ...]] = ()
     _names: ClassVar[frozenset[str]] = frozenset()

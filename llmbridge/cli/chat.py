@@ -56,7 +56,7 @@ def chat(arguments: argparse.Namespace) -> int:
 
 
 class _Conversation:
-    """The client, the tools and the history of one `llmbridge chat`."""
+    """The state of one `llmbridge chat`: its client, tools, attachments and history."""
 
     def __init__(self, arguments: argparse.Namespace) -> None:
         self._arguments = arguments

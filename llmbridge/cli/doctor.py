@@ -16,7 +16,7 @@ _REPLY_SECONDS = 120  # a local server may have to load the model
 
 
 class _Failure(Exception):
-    """The first step that went wrong, and what to do about it."""
+    """A step of the check that failed, with what to do about it."""
 
     def __init__(self, step: str, problem: str, remedy: str) -> None:
         self.step, self.problem, self.remedy = step, problem, remedy

@@ -126,7 +126,7 @@ class Run:
 
 
 class _RunStream(Generic[T]):
-    """What the sync and the async stream of a run share."""
+    """What a run's sync and async iterators share."""
 
     _run: Run
 
@@ -153,7 +153,7 @@ class _RunStream(Generic[T]):
 
 
 class RunStream(Iteration[RunEvent], _RunStream[T]):
-    """Iterate over it for a run's events. Use it in a `with` block: leaving the block stops the run."""
+    """A run's events, to iterate over. Use it in a `with` block: leaving the block stops the run."""
 
     def __init__(self, run: Run) -> None:
         super().__init__(run.flow())

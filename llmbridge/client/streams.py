@@ -17,6 +17,8 @@ EVERY_KIND = (TextDelta, ReasoningDelta, ToolCallStart)
 
 
 class _Stream(Generic[T]):
+    """What the sync and async streams share."""
+
     _call: ChatCall
 
     @property
@@ -42,7 +44,7 @@ class _Stream(Generic[T]):
 
 
 class Stream(Iteration[Event], _Stream[T]):
-    """Iterate over it for events. Use it in a `with` block, which frees the connection however it is left."""
+    """A reply's events, to iterate over. Use it in a `with` block, which frees the connection however it is left."""
 
     def __init__(self, call: ChatCall) -> None:
         super().__init__(call.flow())
@@ -78,7 +80,7 @@ class AsyncStream(AsyncIteration[Event], _Stream[T]):
 
 
 class Callbacks:
-    """Called with events, it yields a wait for each callback that gave an awaitable."""
+    """A stream's callbacks as a listener. It yields a wait for each callback that gave an awaitable."""
 
     def __init__(self, options: Mapping[str, Any]) -> None:
         self._on_delta = options.get("on_delta")

@@ -111,7 +111,10 @@ def _key(kind: str, name: str) -> str:
 
 
 class Submissions:
-    """The steps of a submission. Each is on record before the next, so a process may be killed between any two."""
+    """The batches that a map submits and reads.
+
+    The steps of a submission. Each is on record before the next, so a process may be killed between any two.
+    """
 
     def __init__(self, methods: BatchMethods, store: Store) -> None:
         self._methods = methods

@@ -75,23 +75,23 @@ class Trace:
             for unfinished in self._tool_spans.values():
                 unfinished.end()
 
-    def _follow_tools(self, notice: RunNotification) -> Flow[None]:
-        if isinstance(notice, ToolStarting):
-            call = notice.call
+    def _follow_tools(self, notification: RunNotification) -> Flow[None]:
+        if isinstance(notification, ToolStarting):
+            call = notification.call
             attributes = {"gen_ai.tool.name": call.name, "gen_ai.tool.call.id": call.id, "gen_ai.tool.type": "function"}
             span = self._tool_spans[call.id] = self._start(
                 "execute_tool", call.name, trace.SpanKind.INTERNAL, attributes
             )
             if self._records_content(span):
                 span.set_attribute("gen_ai.tool.call.arguments", replace_lone_surrogates(call.raw_arguments or "{}"))
-            notice.context.run(context.attach, trace.set_span_in_context(span))  # for the tool's own spans
-        elif isinstance(notice, ToolRunEnd) and notice.call.id in self._tool_spans:
-            span = self._tool_spans.pop(notice.call.id)
+            notification.context.run(context.attach, trace.set_span_in_context(span))  # for the tool's own spans
+        elif isinstance(notification, ToolRunEnd) and notification.call.id in self._tool_spans:
+            span = self._tool_spans.pop(notification.call.id)
             if self._records_content(span):
-                response = _response(notice.result.result)
+                response = _response(notification.result.result)
                 text = replace_lone_surrogates(response) if isinstance(response, str) else dumps(response)
                 span.set_attribute("gen_ai.tool.call.result", text)
-            _end(span, _of_result(notice.result))
+            _end(span, _of_result(notification.result))
         return done()
 
     def _records_content(self, span: trace.Span) -> bool:
@@ -129,7 +129,7 @@ def _about(target: Target) -> Json:
 
 
 def _otel_name(provider: Provider) -> str:
-    return provider.otel_name or provider.vendor or provider.name
+    return provider.otel_name or provider.vendor_name
 
 
 def _of_usage(usage: Usage) -> Json:

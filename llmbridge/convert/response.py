@@ -98,6 +98,8 @@ def astream(
 
 
 class _Converter:
+    """What converts one stream from one format to another, for the sync and async iterators."""
+
     def __init__(self, source: str, to: str, request: object) -> None:
         source, to = read_protocol(source, "source"), read_protocol(to, "to", HELD_FORMATS)
         asked = None if request is None else read_body(request)

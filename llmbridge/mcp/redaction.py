@@ -73,10 +73,10 @@ class Secrets:
             name, equals, value = parameter.partition("=")
             self.add(name if equals else "", value if equals else name)
         segments = path.split("/")
-        for place, segment in enumerate(segments):
+        for index, segment in enumerate(segments):
             if not _PLAIN_SEGMENT.fullmatch(segment):
                 self.add("", segment)
-                segments[place] = MASK
+                segments[index] = MASK
         return scheme + host + "/".join(segments)
 
     def add_command(self, program: str, arguments: list[str]) -> str:
@@ -85,8 +85,8 @@ class Secrets:
         if more and not _PATH.match(program):  # a whole command was given as one word
             program, arguments = first, more + arguments
         shown = [self._add_word("", program) if "=" in program else program]
-        for place, (previous, word) in enumerate(zip(["", *arguments], arguments, strict=False)):
-            is_first = arguments[:place] in ([], ["-m"], ["-y"])
+        for index, (previous, word) in enumerate(zip(["", *arguments], arguments, strict=False)):
+            is_first = arguments[:index] in ([], ["-m"], ["-y"])
             if is_first and _LAUNCHER.fullmatch(program) and _PACKAGE.fullmatch(word):
                 shown.append(word)
             else:

@@ -95,7 +95,7 @@ class Session:
             self._stop = lambda: call_soon(loop, starting.cancel if self._listed is None else closing.set)
             if self._is_closing:
                 return
-            async with self._transport.open() as way, mcp.Client(way) as client:
+            async with self._transport.open() as connection, mcp.Client(connection) as client:
                 client.session.validate_tool_result = _accept_result  # type: ignore[method-assign]
                 listed = await _all_tools(client)
                 starting.deadline = math.inf

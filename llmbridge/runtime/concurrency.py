@@ -24,7 +24,7 @@ _waiting_threads: contextvars.ContextVar[tuple[int, ...]] = contextvars.ContextV
 
 T = TypeVar("T")
 _Work = tuple[Callable[[], object], Callable[[], object]]
-_TURNS_IN_A_LULL = 4
+_QUIET_TURNS = 4
 _LONGEST_WAIT = 86_400.0  # seconds; a longer one can overflow the clock
 
 
@@ -126,7 +126,7 @@ blocked_threads = Wait(_threads_that_wait, _no_threads)
 
 
 class Mailbox(Generic[T]):
-    """Any thread may put, and one flow takes."""
+    """A queue that a flow can wait on. Any thread may put, and one flow takes."""
 
     def __init__(self) -> None:
         self.items: deque[T] = deque()
@@ -143,13 +143,13 @@ class Mailbox(Generic[T]):
 
     def wait_until_quiet(self) -> Wait:
         """On an event loop, let other tasks run until a few of its turns have brought nothing more."""
-        return Wait(lambda: None, self._await_lull)
+        return Wait(lambda: None, self._await_quiet)
 
-    async def _await_lull(self) -> None:
+    async def _await_quiet(self) -> None:
         import anyio.lowlevel
 
         quiet_turns = 0
-        while quiet_turns < _TURNS_IN_A_LULL:
+        while quiet_turns < _QUIET_TURNS:
             count = len(self.items)
             await anyio.lowlevel.checkpoint()
             quiet_turns = quiet_turns + 1 if len(self.items) == count else 0
@@ -309,7 +309,7 @@ async def await_by_deadline(pending: Awaitable[T], deadline: Deadline) -> T:
     raise deadline_passed()
 
 
-def wait_in_time(awaitable: Awaitable[Any], source: str, deadline: Deadline) -> Wait:
+def wait_by_deadline(awaitable: Awaitable[Any], source: str, deadline: Deadline) -> Wait:
     """As `wait_for`, until the deadline."""
     return Wait(wait_for(awaitable, source).blocking, lambda: await_by_deadline(awaitable, deadline))
 

@@ -12,7 +12,7 @@ _SHORTEST_WAIT = 0.001  # a timeout of 0 would make a socket non-blocking
 
 
 class Deadline:
-    """`seconds` from now; with None, never."""
+    """The moment `seconds` from now, or with None one that never comes."""
 
     __slots__ = ("is_set", "moment")
 

@@ -1,7 +1,7 @@
 """Flows: generators that decide what to wait for, and the sync and async drivers and iterators that do the waiting.
 
-All logic that has to wait is written once, as a flow: a generator that yields a `Wait` and is sent its result, or
-yields events for the caller. The two drivers below run a flow, one by blocking and one by awaiting.
+All logic that has to wait is written once, as a flow. It yields a `Wait` and is sent its result, or yields events for
+the caller. Two drivers run a flow, one by blocking and one by awaiting.
 """
 
 from __future__ import annotations
@@ -49,7 +49,7 @@ class PendingEvents:
 
 Flow = Generator[Wait | Iterable[Event], Any, T]
 Listener = Callable[[Iterable[Event]], Iterable[Wait]]
-_NO_INFLOW = PendingEvents()
+_NONE_PENDING = PendingEvents()
 
 
 class Abandoned(BaseException):
@@ -68,11 +68,13 @@ def drain(events: Iterable[Event]) -> tuple[Wait, ...]:
 
 
 class _Driver(Generic[T]):
+    """What the two drivers share: a flow, and how far it has run."""
+
     result: T
 
     def __init__(self, flow: Flow[T]) -> None:
         self._flow = flow
-        self._inflow = _NO_INFLOW
+        self._pending = _NONE_PENDING
         self.is_started = False
         self.is_finished = False
         self._is_abandoned = False
@@ -98,6 +100,8 @@ class _Driver(Generic[T]):
 
 
 class Driver(_Driver[T]):
+    """What runs a flow by blocking at each wait."""
+
     def advance(self, error: BaseException | None = None) -> Iterator[Event] | None:
         """Run to the next events; None at the end."""
         value, was_abandoned = None, self._is_abandoned
@@ -130,9 +134,11 @@ class Driver(_Driver[T]):
 
 
 class AsyncDriver(_Driver[T]):
+    """What runs a flow by awaiting each wait."""
+
     def advance(self) -> Awaitable[Iterator[Event] | None]:
         """As the sync driver's. It is no coroutine itself, which spares one for each chunk of a stream."""
-        return self._inflow.read() if self._inflow.is_open else self._resume(None)
+        return self._pending.read() if self._pending.is_open else self._resume(None)
 
     async def _resume(self, error: BaseException | None) -> Iterator[Event] | None:
         value, was_abandoned = None, self._is_abandoned
@@ -146,13 +152,13 @@ class AsyncDriver(_Driver[T]):
             if self._is_abandoned is not was_abandoned:
                 return _left_meanwhile(error)
         if isinstance(step, PendingEvents):
-            self._inflow = step
+            self._pending = step
             return iter(())
         return None if step is None else iter(step)
 
     async def abandon(self) -> None:
         if not (self.is_finished or self._is_abandoned):
-            self._is_abandoned, self._inflow = True, _NO_INFLOW
+            self._is_abandoned, self._pending = True, _NONE_PENDING
             await self._resume(Abandoned())
 
     async def finish(self, listener: Listener | None = None) -> T:
@@ -168,7 +174,7 @@ class AsyncDriver(_Driver[T]):
 
 
 def _left_meanwhile(error: BaseException | None) -> Iterator[Event] | None:
-    """Another thread or task abandoned the flow during a wait, and winds it up. Only an interruption still counts."""
+    """Another thread or task abandoned the flow during a wait, and cleans it up. Only an interruption still counts."""
     if error is not None and not isinstance(error, Exception):
         raise error
     return None
@@ -221,6 +227,8 @@ def invoke(source: str, function: Callable[..., Any], *arguments: Any) -> Flow[A
 
 
 class Iteration(Generic[E]):
+    """A flow's events as an iterator, and as a `with` block that abandons the flow when it is left."""
+
     def __init__(self, flow: Flow[Any]) -> None:
         self._driver = Driver(flow)
         self._events: Iterator[E] = iter(())
@@ -269,6 +277,8 @@ class Iteration(Generic[E]):
 
 
 class AsyncIteration(Generic[E]):
+    """A flow's events as an async iterator, and as an `async with` block."""
+
     def __init__(self, flow: Flow[Any]) -> None:
         self._driver = AsyncDriver(flow)
         self._events: Iterator[E] = iter(())

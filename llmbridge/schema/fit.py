@@ -36,7 +36,7 @@ class InexpressibleError(Exception):
 
 
 class Fitted:
-    """`schema` in the dialect. `relaxed` has the place of each keyword that had to move into a description."""
+    """A schema in a vendor's dialect. `relaxed` has the path of each keyword that had to move into a description."""
 
     def __init__(self, schema: Json, dialect: Dialect, rules: SchemaRules) -> None:
         self._dialect, self._rules = dialect, rules
@@ -47,8 +47,8 @@ class Fitted:
         recursion = rules.recursion or dialect.recursion
         if recursion != "any" and is_recursive(schema, optional_too=recursion == "none"):
             raise InexpressibleError("it is recursive")
-        self._forms = SchemaVariants(rewritten(schema, self._respelt))
-        self.schema: Json = self._fit(self._respelt(followed(self._forms.root, self._forms.root)), "")
+        self._variants = SchemaVariants(rewritten(schema, self._respelt))
+        self.schema: Json = self._fit(self._respelt(followed(self._variants.root, self._variants.root)), "")
         if dialect.max_depth and _is_deeper(self.schema, dialect.max_depth):
             raise InexpressibleError(f"there are more than {dialect.max_depth} levels of objects")
         self.size = _size(self.schema)
@@ -106,23 +106,23 @@ class Fitted:
         """An optional property becomes a required one that may be null; `without_added_nulls` undoes that."""
         properties, required = dict(fitted["properties"]), set(written.get("required", ()))
         for name, child in written["properties"].items():
-            if name not in required and not self._forms.allows(child, None):
+            if name not in required and not self._variants.allows(child, None):
                 properties[name] = {"anyOf": [properties[name], {"type": "null"}]}
                 self.adds_nulls = True
         return {**fitted, "properties": properties, "required": list(properties)}
 
 
 def _closed(schema: Json, path: str) -> Json:
-    place = path[1:] or "the root"
+    where = path[1:] or "the root"
     types = types_of(schema) or (["object"] if "properties" in schema else [])
     if not (types or _TYPED_BY & schema.keys()) or "allOf" in schema or ("anyOf" in schema and "object" in types):
-        raise InexpressibleError(f"{place} has no single type")
+        raise InexpressibleError(f"{where} has no single type")
     if "$ref" in schema and not TOP_LEVEL.fullmatch(schema["$ref"]):
-        raise InexpressibleError(f"{place} refers into another schema")
+        raise InexpressibleError(f"{where} refers into another schema")
     if "$ref" in schema and ("anyOf" in schema or "properties" in schema):
-        raise InexpressibleError(f"{place} adds to the schema that it refers to")
+        raise InexpressibleError(f"{where} adds to the schema that it refers to")
     if "array" in types and ("prefixItems" in schema or not isinstance(schema.get("items"), dict)):
-        raise InexpressibleError(f"the items of {place} are not all of one type")
+        raise InexpressibleError(f"the items of {where} are not all of one type")
     if "$ref" in schema:
         return omit(schema, "type")
     if "object" not in types:
@@ -130,7 +130,7 @@ def _closed(schema: Json, path: str) -> Json:
     is_open = schema.get("additionalProperties", "properties" not in schema)
     has_unlisted = not schema.get("properties", {}).keys() >= set(schema.get("required", ()))
     if is_open is not False or "patternProperties" in schema or has_unlisted:
-        raise InexpressibleError(f"{place} is an object with free keys")
+        raise InexpressibleError(f"{where} is an object with free keys")
     return {"type": "object", "properties": {}, **schema, "additionalProperties": False}
 
 

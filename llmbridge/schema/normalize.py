@@ -66,10 +66,10 @@ _SNAKE_CASE = {re.sub("[A-Z]", r"_\g<0>", key).lower(): key for key in ("anyOf",
 
 
 class NormalizedSchema:
-    """`schema` is a sound copy of what was given. It shares nothing with that, and is not to be changed.
+    """A schema as it was given, copied and respelt as `schema`. No part of it is to be changed.
 
     Its references are hoisted. `plain` is the copy as it was written, and `hoisted` has only that done to it.
-    `unreadable` has the place of each keyword that made no sense, and that only a description now holds.
+    `unreadable` has the path of each keyword that made no sense, and that only a description now holds.
     """
 
     def __init__(self, given: Mapping[str, Any]) -> None:
@@ -108,7 +108,7 @@ class NormalizedSchema:
         if not isinstance(value, Mapping | list | tuple):
             return _as_json(value, path)
         if id(value) in self._holders:
-            raise SchemaError(f"contains itself at {_place(path)}; write that with a $ref")
+            raise SchemaError(f"contains itself at {_shown_path(path)}; write that with a $ref")
         if len(self._holders) >= MAX_SCHEMA_DEPTH:
             raise too_deep()
         self._holders.add(id(value))
@@ -135,7 +135,7 @@ class NormalizedSchema:
         return described(schema, told)
 
 
-def _place(path: str) -> str:
+def _shown_path(path: str) -> str:
     return path[1:] or "the root"
 
 
@@ -146,7 +146,7 @@ def _as_json(value: Any, path: str) -> Any:
     try:
         return loads(dumps(value))
     except ValueError:
-        raise SchemaError(f"has a value at {_place(path)} that JSON cannot hold: {type(value).__name__}") from None
+        raise SchemaError(f"has a value at {_shown_path(path)} that JSON cannot hold: {type(value).__name__}") from None
 
 
 def _as_key(key: Any, path: str) -> str:
@@ -158,7 +158,7 @@ def _check_structure(schema: Json, path: str) -> None:
     def need(value: Any, kinds: Any, step: str, expected: str) -> None:
         if not isinstance(value, kinds):
             found = dumps(value)[:60]
-            raise SchemaError(f"is not valid JSON Schema: {_place(path + step)} must be {expected}; got {found}")
+            raise SchemaError(f"is not valid JSON Schema: {_shown_path(path + step)} must be {expected}; got {found}")
 
     for key, value in schema.items():
         if key in NAMED or key == "dependencies":
@@ -235,7 +235,7 @@ def _take_non_finite(schema: Json, path: str) -> Json:
         elif key not in ("enum", "const", "multipleOf"):
             told[key] = value
             continue
-        raise SchemaError(f"has {json.dumps(value)} at {_place(f'{path}.{key}')}, which no JSON value can match")
+        raise SchemaError(f"has {json.dumps(value)} at {_shown_path(f'{path}.{key}')}, which no JSON value can match")
     return told
 
 

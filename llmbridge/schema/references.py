@@ -34,10 +34,10 @@ def resolve(reference: str, root: Json) -> Any:
 
 
 def _pointed_to(reference: str, root: Json) -> Json | bool | None:
-    place, *steps = reference.split("/")
+    document, *steps = reference.split("/")
     target: Any = {"#": root}
     try:
-        for step in map(unquote, (place, *steps)):
+        for step in map(unquote, (document, *steps)):
             target = target[int(step) if isinstance(target, list) else step.replace("~1", "/").replace("~0", "~")]
     except (LookupError, TypeError, ValueError):
         return None

@@ -23,17 +23,17 @@ def decoded(value: Any, root: Json) -> Any:
     """The value with JSON text read, wherever the schema allows no string. Some servers encode once too often."""
     if not _may_hold_json(value):
         return value
-    forms = SchemaVariants(root)
+    variants = SchemaVariants(root)
 
     def visit(value: Any, schemas: list[Any]) -> Any:
-        if isinstance(value, str) and not any(map(forms.allows_strings, schemas)):
+        if isinstance(value, str) and not any(map(variants.allows_strings, schemas)):
             with suppress(ValueError):
                 inner = inside_strings(value)
-                if any(forms.allows(schema, inner) for schema in schemas):
+                if any(variants.allows(schema, inner) for schema in schemas):
                     value = inner
         if not isinstance(value, dict | list):
             return value
-        candidates = {id(form): form for schema in schemas for form in forms.matching(schema, value)}.values()
+        candidates = {id(form): form for schema in schemas for form in variants.matching(schema, value)}.values()
         if not any(candidates):  # nothing is said of its members
             return value
         if isinstance(value, list):
@@ -72,15 +72,17 @@ def _holds_null(value: Any) -> bool:
 
 
 class _NullRemover:
+    """One walk through a value, which drops the nulls that a strict schema made the model write."""
+
     def __init__(self, root: Json) -> None:
-        self._forms = SchemaVariants(root)
+        self._variants = SchemaVariants(root)
         self._done: dict[tuple[int, int], Any] = {}
         self._check: Check | None = None
 
     def visit(self, value: Any, schema: Any) -> Any:
         if not isinstance(value, dict | list):
             return value
-        forms = self._forms.matching(schema, value)
+        forms = self._variants.matching(schema, value)
         if isinstance(value, dict):  # a strict model writes every property of the form that it means, and no other
             forms = [form for form in forms if value.keys() == form.get("properties", {}).keys()] or forms
         results = []
@@ -101,18 +103,21 @@ class _NullRemover:
         return {
             name: self.visit(member, member_schema(form, name))
             for name, member in value.items()
-            if member is not None or name in required or self._forms.allows(properties.get(name), None)
+            if member is not None or name in required or self._variants.allows(properties.get(name), None)
         }
 
     def _is_valid(self, value: Any, form: Json) -> bool:
         from .validate import Check, Checker
 
-        self._check = self._check or Check(Checker(self._forms.root).root)
+        self._check = self._check or Check(Checker(self._variants.root).root)
         return not self._check.problems(value, Checker(form).root)
 
 
 class SchemaVariants:
-    """It errs only by allowing too much. The schemas that it is asked about must be parts of `root`, or forms."""
+    """The forms that a value may take under each part of one schema, with unions and references expanded.
+
+    It errs only by allowing too much. The schemas that it is asked about must be parts of `root`, or forms.
+    """
 
     def __init__(self, root: Json) -> None:
         self.root = root

@@ -34,7 +34,6 @@ _KEYWORDS_OF = {
     "string": ("pattern", "minLength", "maxLength"),
     "number": ("minimum", "maximum"),
 }
-
 WRAPPER_KEY = "value"
 _UNIONS = ("anyOf", "oneOf")
 _OTHERS = ("enum", "const", "not")
@@ -53,28 +52,28 @@ def repaired(root: Json, rules: SchemaRules) -> Json:
         "typed_values": _with_typed_children,
         "open_objects": _opened,
     }
-    wanted = [step for name, step in steps.items() if name in rules.repairs]
+    chosen = [step for name, step in steps.items() if name in rules.repairs]
 
     def repair(schema: Json, path: str) -> Json:
-        for step in wanted:
+        for step in chosen:
             schema = step(schema)
         return schema
 
-    result = rewritten(root, repair) if wanted else root
+    result = rewritten(root, repair) if chosen else root
     return with_bare_refs(result) if "bare_refs" in rules.repairs and references_in(result) else result
 
 
 def without_refused(root: Json, rules: SchemaRules) -> tuple[Json, list[str]]:
-    """The schema with each keyword that the rules refuse moved into a description, and the places of those."""
-    places: list[str] = []
+    """The schema with each keyword that the rules refuse moved into a description, and the paths of those."""
+    paths: list[str] = []
 
     def relax(schema: Json, path: str) -> Json:
         moved = {key: value for key, value in schema.items() if _is_refused(key, value, rules)}
-        places.extend(f"{path}.{key}" for key in moved)
+        paths.extend(f"{path}.{key}" for key in moved)
         unread = {key: value for key, value in schema.items() if key in rules.unread and value is not None}
         return described(omit(schema, *moved), moved | unread)
 
-    return rewritten(root, relax), places
+    return rewritten(root, relax), paths
 
 
 def _is_refused(key: str, value: Any, rules: SchemaRules) -> bool:
@@ -202,6 +201,8 @@ def with_plain_root(root: Json) -> tuple[Json, list[str]]:
 
 
 class _Flattener:
+    """What merges the branches of a schema into one object, each branch once."""
+
     def __init__(self, root: Json) -> None:
         self._root = root
         self._done: dict[int, Json] = {}

@@ -37,12 +37,12 @@ class _Members:
     """One walk through a value, beside its schema and what it was validated as."""
 
     def __init__(self, root: Json, is_typed: bool) -> None:
-        self._forms = SchemaVariants(root)
+        self._variants = SchemaVariants(root)
         self._is_typed = is_typed
         self._checkable: dict[int, Json] = {}
 
     def problems(self, value: Any, validated: Any, schemas: list[Any], path: str) -> Iterator[str]:
-        forms = list({id(form): form for schema in schemas for form in self._forms.of(schema)}.values())
+        forms = list({id(form): form for schema in schemas for form in self._variants.of(schema)}.values())
         if getattr(validated, "__pydantic_root_model__", False):
             validated = validated.root
         if isinstance(value, dict):
@@ -85,10 +85,10 @@ class _Members:
     def _has_tags_of(self, form: Json, value: Json, kept: set[str]) -> bool:
         """A constant that the chosen member has read, and that this form does not allow, rules the form out."""
         rules = ((value[key], member_schema(form, key)) for key in kept)
-        return all(self._forms.allows(rule, member) for member, rule in rules if self._is_tag(rule))
+        return all(self._variants.allows(rule, member) for member, rule in rules if self._is_tag(rule))
 
     def _is_tag(self, rule: Any) -> bool:
-        return any("const" in form or "enum" in form for form in self._forms.of(rule))
+        return any("const" in form or "enum" in form for form in self._variants.of(rule))
 
     def _explained(self, value: Any, form: Json, path: str) -> str:
         found = [path + each.removeprefix("$") for each in self._broken_rules(value, form)]
@@ -107,7 +107,7 @@ class _Members:
     def _check(self) -> Check:
         from .validate import Check, Checker
 
-        return Check(Checker(self._forms.root).root)
+        return Check(Checker(self._variants.root).root)
 
 
 def _of_type(forms: list[Json], kind: str) -> list[Json]:

@@ -5,11 +5,14 @@ from __future__ import annotations
 import math
 import re
 import reprlib
+import sys
+import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from fractions import Fraction
-from itertools import islice
+from functools import cache, lru_cache
+from itertools import groupby, islice
 from types import SimpleNamespace
 from typing import Any
 
@@ -17,37 +20,27 @@ from jsonschema import Draft7Validator, Draft202012Validator, ValidationError, v
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
-from ..values.json import Json, dumps
-from .patterns import for_python, matches
+from ..values.json import Json, core, dumps
 from .references import resolve
 from .walk import MAX_VALUE_DEPTH, SchemaError, is_of, is_too_deep, omit, rewritten, types_of, without_nullable
 
 _MAX_PROBLEMS = 20
 _MAX_VISITS = 5000
+_PIECE = re.compile(r"\\[pP]\{[\w=]*\}|\\u\{[0-9a-fA-F]{1,6}\}|\\k<\w+>|\\.|\(\?<(?![=!])|\[\^\]|.", re.DOTALL)
+_CATEGORIES = {"Letter": "L", "Number": "N", "Mark": "M", "Punctuation": "P", "Symbol": "S", "Separator": "Z"}
 _Errors = Iterator[ValidationError]
 _Problem = tuple[tuple[str | int, ...], str]  # a path, and what is wrong there
 
 
 class Checker:
-    """Checks values against a standard schema, or its parts. Threads may share it."""
+    """A normalized schema, made ready to check values against it or its parts. Threads may share it."""
 
-    def __init__(self, standard: Json) -> None:
-        self.root = rewritten(standard, _for_jsonschema)
+    def __init__(self, normalized: Json) -> None:
+        self.root = rewritten(normalized, _for_jsonschema)
 
     def problems(self, value: Any) -> list[str]:
         """The first few ways in which the value breaks the schema, each with its path and its keyword."""
         return Check(self.root).problems(value, self.root)
-
-
-def _for_jsonschema(schema: Json, path: str) -> Json:
-    """Under `$schema`, jsonschema would change to a validator without our keywords."""
-    if "$dynamicRef" in schema:
-        raise SchemaError("has a $dynamicRef, which is not supported; use $ref")
-    schema = without_nullable(omit(schema, "$schema", "$id"))
-    if "patternProperties" in schema:  # `unevaluatedProperties` gives these to `re` by itself
-        with suppress(re.error):
-            schema["patternProperties"] = {for_python(key): rule for key, rule in schema["patternProperties"].items()}
-    return schema
 
 
 class Check:
@@ -86,6 +79,17 @@ class Check:
         if found is None:
             raise SchemaError(f"has the $ref {reference!r}, which leads back to itself with no value in between")
         return found
+
+
+def _for_jsonschema(schema: Json, path: str) -> Json:
+    """Under `$schema`, jsonschema would change to a validator without our keywords."""
+    if "$dynamicRef" in schema:
+        raise SchemaError("has a $dynamicRef, which is not supported; use $ref")
+    schema = without_nullable(omit(schema, "$schema", "$id"))
+    if "patternProperties" in schema:  # `unevaluatedProperties` gives these to `re` by itself
+        with suppress(re.error):
+            schema["patternProperties"] = {_for_python(key): rule for key, rule in schema["patternProperties"].items()}
+    return schema
 
 
 def _step(step: str | int) -> str:
@@ -135,21 +139,21 @@ def _enum(validator: Any, allowed: list[Any], value: Any, schema: Json) -> _Erro
 
 
 def _pattern(validator: Any, pattern: str, value: Any, schema: Json) -> _Errors:
-    if isinstance(value, str) and not matches(pattern, value):
+    if isinstance(value, str) and not _matches(pattern, value):
         yield ValidationError("does not match")
 
 
 def _pattern_properties(validator: Any, rules: Json, value: Any, schema: Json) -> _Errors:
     for name in value if isinstance(value, dict) else ():
         for pattern, rule in rules.items():
-            if matches(pattern, name):
+            if _matches(pattern, name):
                 yield from validator.descend(value[name], rule, path=name)
 
 
 def _additional_properties(validator: Any, rule: Any, value: Any, schema: Json) -> _Errors:
     listed, patterns = schema.get("properties", ()), schema.get("patternProperties", ())
     for name in value if isinstance(value, dict) else ():
-        if name in listed or any(matches(pattern, name) for pattern in patterns):
+        if name in listed or any(_matches(pattern, name) for pattern in patterns):
             continue
         if rule is False:
             yield ValidationError("is not allowed (additionalProperties)", path=[name])
@@ -174,6 +178,66 @@ def _identity(value: Any) -> object:
     if isinstance(value, dict):
         return frozenset((key, _identity(item)) for key, item in value.items())
     return tuple(map(_identity, value)) if isinstance(value, list) else (type(value) is bool, value)
+
+
+def _matches(pattern: str, text: str) -> bool:
+    return bool(_matcher(pattern)(text))
+
+
+@lru_cache(maxsize=256)
+def _matcher(pattern: str) -> Callable[[str], object]:
+    """pydantic's engine takes linear time and knows `\\p{L}`. Python's has lookaround and backreferences."""
+    try:
+        matcher: Callable[[str], bool] = core().SchemaValidator({"type": "str", "pattern": pattern}).isinstance_python
+    except (core().SchemaError, UnicodeError):
+        pass
+    else:
+        return matcher
+    try:
+        return re.compile(_for_python(pattern)).search
+    except (re.error, OverflowError, RecursionError):
+        raise SchemaError(f"has the pattern {pattern!r}, which is not a regular expression") from None
+
+
+def _for_python(pattern: str) -> str:
+    """A schema's pattern, which is written for JavaScript, in the spelling of `re`."""
+    pieces = []
+    is_in_class = False
+    for piece in _PIECE.findall(pattern):
+        if piece[:3] in (r"\p{", r"\P{"):
+            ranges = _ranges(piece[3:-1].rpartition("=")[2], is_negated=piece[1] == "P")
+            piece = ranges if is_in_class else f"[{ranges}]"
+        elif piece.startswith(r"\u{"):
+            piece = rf"\U{piece[3:-1]:0>8}"
+        elif piece.startswith(r"\k<"):
+            piece = f"(?P={piece[3:-1]})"
+        elif is_in_class:
+            is_in_class = not piece.endswith("]") or piece == r"\]"
+            piece = r"\[" if piece == "[" else piece
+        else:
+            is_in_class = piece == "["
+            piece = {"(?<": "(?P<", "[^]": r"[\s\S]"}.get(piece, piece)
+        pieces.append(piece)
+    return "".join(pieces)
+
+
+def _ranges(name: str, is_negated: bool) -> str:
+    """The inside of a character class for a Unicode category."""
+    prefix = _CATEGORIES.get(name, name)
+    runs = _category_runs()
+    if not any(category.startswith(prefix) for category, _ in runs):
+        raise re.error(f"unknown category {name}")
+    return "".join(span for category, span in runs if category.startswith(prefix) != is_negated)
+
+
+@cache
+def _category_runs() -> list[tuple[str, str]]:
+    runs, start = [], 0
+    for category, members in groupby(map(unicodedata.category, map(chr, range(sys.maxunicode + 1)))):
+        end = start + len(list(members))
+        runs.append((category, rf"\U{start:08x}-\U{end - 1:08x}"))
+        start = end
+    return runs
 
 
 _extend: Any = validators.extend

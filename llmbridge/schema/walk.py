@@ -27,10 +27,6 @@ MAX_VALUE_DEPTH = 100
 
 T = TypeVar("T")
 
-_MAX_BYTES = 2 << 20
-_results: dict[tuple[Any, ...], Any] = {}
-_held_bytes = 0
-
 
 def map_children(schema: Json, change: Callable[[Any, str], Any]) -> Json:
     """A copy with `change(child, step)` in place of each direct subschema."""
@@ -83,7 +79,7 @@ def has_union(root: Json) -> bool:
 
 
 def omit(schema: Json, *keywords: str) -> Json:
-    """Unlike `jsontext.without`, it keeps nulls, which `const` and `default` may hold."""
+    """Unlike `values.json.without`, it keeps nulls, which `const` and `default` may hold."""
     return {key: value for key, value in schema.items() if key not in keywords}
 
 
@@ -190,6 +186,11 @@ def _containers_in(containers: list[Any]) -> list[Any]:
     return [member for group in groups for member in group if isinstance(member, dict | list)]
 
 
+_MAX_MEMOIZED_BYTES = 2 << 20
+_results: dict[tuple[Any, ...], Any] = {}
+_held_bytes = 0
+
+
 def memoized(work: Callable[..., T], schema: Json, *settings: Hashable) -> T:
     """`work(schema, *settings)`. The key is the schema's content, so a dict that was changed is seen anew."""
     global _held_bytes
@@ -201,7 +202,7 @@ def memoized(work: Callable[..., T], schema: Json, *settings: Hashable) -> T:
     result: T | None = _results.get(key)
     if result is None:
         result = work(schema, *settings)
-        if _held_bytes > _MAX_BYTES:
+        if _held_bytes > _MAX_MEMOIZED_BYTES:
             _results.clear()
             _held_bytes = 0
         _results[key] = result

@@ -60,6 +60,8 @@ def with_ids(turn: ChatMessage, ids: Mapping[str, str]) -> ChatMessage:
 
 
 class _Entry(NamedTuple):
+    """One stored turn, with the provider's own ids of its calls."""
+
     turn: ChatMessage  # with its calls under their aliases
     own_ids: dict[str, str]  # the provider's, by alias
     size: int

@@ -119,7 +119,10 @@ class Relay(Decoder):
 
 
 class ChatRelay(Relay):
-    """Servers repeat, omit and reuse the indexes and ids of calls, so those are written as the decoder reads them."""
+    """The relay of Chat Completions.
+
+    Servers repeat, omit and reuse the indexes and ids of calls, so those are written as the decoder reads them.
+    """
 
     def _set_up(self) -> None:
         assert isinstance(self._writer, ChatWriter)
@@ -208,6 +211,8 @@ class ChatRelay(Relay):
 
 
 class AnthropicRelay(Relay):
+    """The relay of Anthropic Messages."""
+
     def _set_up(self) -> None:
         self._thinking: set[object] = set()  # the indexes of the blocks whose signature is to be a seal
 
@@ -259,7 +264,10 @@ class AnthropicRelay(Relay):
 
 
 class ResponsesRelay(Relay):
-    """Some servers leave out what the SDK needs to put an event in its place, so that is filled in."""
+    """The relay of Responses.
+
+    Some servers leave out what the SDK needs to put an event in its place, so that is filled in.
+    """
 
     def _set_up(self) -> None:
         self._numbers = itertools.count()

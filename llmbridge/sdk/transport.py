@@ -59,6 +59,8 @@ class _Transport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
 
 
 class _Body(httpx2.SyncByteStream):
+    """A stream's events as the body of an SDK's response."""
+
     def __init__(self, sdk_call: SdkCall, opening: bytes, events: Stream[Any]) -> None:
         self._sdk_call, self._opening, self._events = sdk_call, opening, events
 
@@ -76,6 +78,8 @@ class _Body(httpx2.SyncByteStream):
 
 
 class _AsyncBody(httpx2.AsyncByteStream):
+    """The same body, for an async SDK."""
+
     def __init__(self, sdk_call: SdkCall, opening: bytes, events: AsyncStream[Any]) -> None:
         self._sdk_call, self._opening, self._events = sdk_call, opening, events
 

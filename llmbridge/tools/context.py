@@ -9,7 +9,9 @@ from ..values.parts import ToolCall
 
 
 class ToolContext:
-    """Annotate a tool's parameter with it, and the run passes one. The model does not see that parameter.
+    """What a running tool may know of its run.
+
+    Annotate a tool's parameter with it, and the run passes one. The model does not see that parameter.
 
     Attributes:
         call: The call that the tool is answering.

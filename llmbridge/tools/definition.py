@@ -9,7 +9,6 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, overload
 
 from ..values.base import CHAT, Value, VendorData
-from ..values.errors import ToolError as ToolError  # programs import it from here
 from ..values.errors import malformed
 from ..values.json import Json, from_numpy
 from .unwrapping import SETTINGS, Unwrapped

@@ -44,7 +44,7 @@ class VendorTool:
         declared = [each for listed in lists for each in listed if isinstance(each, Mapping)]
         return [self.name, *(str(each.get("name")) for each in declared)]
 
-    def split(self, place: str) -> tuple[list[Tool], str | None]:
+    def split(self, path: str) -> tuple[list[Tool], str | None]:
         """The ordinary functions that it declares, which any wire takes, and the name of what else it holds."""
         key = next((key for key in _DECLARATIONS if self.fields.get(key)), None)
         if key is None:
@@ -52,7 +52,7 @@ class VendorTool:
         try:
             functions = [tool for tool in read_tools(need(self.fields, key, list)) if isinstance(tool, Tool)]
         except InvalidRequestError as error:
-            raise InvalidRequestError(f"{place}.{key}{error.message.removeprefix('tools')}") from None
+            raise InvalidRequestError(f"{path}.{key}{error.message.removeprefix('tools')}") from None
         return functions, ", ".join(without(self.fields, key)) or None
 
 
@@ -60,7 +60,10 @@ AnyTool = Tool | VendorTool | BuiltIn
 
 
 class ToolChoice:
-    """With a `name`, that tool is required. `written` is a form that only OpenAI's wires have."""
+    """Whether the model must call a tool.
+
+    With a `name`, that tool is required. `written` is a form that only OpenAI's wires have.
+    """
 
     def __init__(self, mode: Mode, name: str | None = None, written: Json | None = None) -> None:
         self.mode = mode

@@ -15,7 +15,7 @@ import pydantic
 from docstring_parser import DocstringStyle, ParseError, parse
 from pydantic.fields import FieldInfo
 
-from ..schema.outgoing import UNSUPPORTED_TYPE, explain, schema_of
+from ..schema.types import UNSUPPORTED_TYPE, explain, schema_of
 from ..schema.walk import has_union
 from ..values.errors import ConfigurationError, ToolError
 from ..values.json import Json, loads
@@ -36,7 +36,10 @@ _SIGNATURE_SECTIONS = re.compile(
 
 
 class Signature:
-    """It keeps no reference to the function, so that caching it keeps no closure alive."""
+    """A function's parameters as a schema and a validator.
+
+    It keeps no reference to the function, so that caching it keeps no closure alive.
+    """
 
     def __init__(self, inner: Unwrapped, tool_name: str) -> None:
         self._tool_name, function = tool_name, inner.function

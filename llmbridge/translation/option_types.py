@@ -16,13 +16,15 @@ from ..values.replies import ChatResponse
 
 
 class Meter(Protocol):
-    """`llmbridge.Meter` by its shape, since this layer cannot import it."""
+    """The shape of `llmbridge.Meter`, which this layer cannot import."""
 
     max_cost: Decimal | None
     max_tokens: int | None
 
 
 class CommonOptions(TypedDict, total=False):
+    """The options of a call, less `response_format`."""
+
     system: str | None
     """Instructions, which go before the history's own system messages."""
     max_tokens: int | None
@@ -86,6 +88,8 @@ class Options(CommonOptions, total=False):
 
 
 class SdkObject(Protocol):
+    """The shape of a message from a vendor's SDK."""
+
     def model_dump(self) -> Any: ...
 
 

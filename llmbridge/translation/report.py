@@ -18,6 +18,8 @@ _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 class AdjustmentLog:
+    """The adjustments of one request, each under the path of the caller's own message or option."""
+
     def __init__(self, history: History) -> None:
         self.adjustments: list[Adjustment] = []
         self._history = history

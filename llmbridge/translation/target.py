@@ -75,8 +75,8 @@ class Target:
         self.provider = provider = endpoint.provider
         self.host = endpoint.host.for_model(model or "")
         adapter = find_adapter(wire).for_model(model or "", known_as)
-        if adapter.model_rules:
-            self.profile = profile = profile.overridden_by(adapter.model_rules).overridden_by(own_profile)
+        if adapter.profile_changes:
+            self.profile = profile = profile.overridden_by(adapter.profile_changes).overridden_by(own_profile)
         if adapter.sets_window:  # never to the catalog's, for which the server may lack the memory
             window = (own_profile and own_profile.context_window) or provider.window_for(known_as)
             adapter = adapter.with_window(window) if window else adapter
@@ -180,7 +180,7 @@ class Target:
 
     def bill(self, model: str | None, usage: Usage, surcharges: Mapping[str, int]) -> Bill:
         """`model` is the one that the reply names."""
-        seller = self.provider.price_list or self.provider.vendor or self.provider.name
+        seller = self.provider.price_list or self.provider.vendor_name
         priced_as = self.base_model or self.host.priced_as(self.model, model)
         return Bill(seller, priced_as or "", usage, surcharges, self.profile.price)
 

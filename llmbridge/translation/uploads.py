@@ -8,8 +8,8 @@ from collections.abc import Collection
 from ..adapters.base import Request
 from ..adapters.uploads import StoredFile, UploadFormat
 from ..values.base import VendorData
-from ..values.forms.citations import at, objects, read_annotations
-from ..values.json import merged, without
+from ..values.forms.citations import read_annotations
+from ..values.json import at, merged, objects, without
 from ..values.media import Media
 from ..values.messages import ChatMessage
 from ..values.parts import Opaque, Text, with_native

@@ -44,7 +44,7 @@ def citation(url: object, title: object, quote: object = None, span: Span | None
     return Citation(_given(url), _given(title), _given(quote), start, end)
 
 
-def placed(cited: Citation, document: object, first_page: object, page_after: object) -> Citation:
+def in_document(cited: Citation, document: object, first_page: object, page_after: object) -> Citation:
     """The citation with its place in a document. Vendors give the page after the last."""
     if type(document) is int and document >= 0:
         cited = replace(cited, document=document)
@@ -75,11 +75,11 @@ class Logprob:
 Scored = tuple[object, object]  # a token and its log probability, as a vendor wrote them
 
 
-def read_logprobs(places: Iterable[tuple[Scored, Iterable[Scored]]]) -> list[Logprob]:
-    """Each place has the chosen token and the alternatives. What is odd is left out."""
+def read_logprobs(tokens: Iterable[tuple[Scored, Iterable[Scored]]]) -> list[Logprob]:
+    """Each item has the chosen token and the alternatives. What is odd is left out."""
     return [
         Logprob(token, logprob, _ranked(alternatives))
-        for chosen, alternatives in places
+        for chosen, alternatives in tokens
         for token, logprob in _sound([chosen])
     ]
 

@@ -16,7 +16,7 @@ SHARED = "chat-or-anthropic"  # a dict that fits both belongs to whichever it is
 
 
 class Value:
-    """Compares, hashes and prints by the fields in `__match_args__`."""
+    """The base of small values, which compare, hash and print by the fields in `__match_args__`."""
 
     __slots__ = ()
     __match_args__: ClassVar[tuple[str, ...]] = ()
@@ -36,7 +36,7 @@ class Value:
 
 
 class VendorData(Value):
-    """`fields` in the format of `protocol`. With an `issuer`, only that vendor may see them again."""
+    """A vendor's own `fields`, in the format of `protocol`. With an `issuer`, only that vendor may see them again."""
 
     __slots__ = __match_args__ = ("protocol", "fields", "issuer")
 

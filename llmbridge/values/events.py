@@ -10,6 +10,8 @@ from .replies import ChatResponse
 
 
 class BaseEvent(Value):
+    """The base of the events of streams and runs."""
+
     __slots__ = ()
 
     def to_dict(self) -> dict[str, Any]:

@@ -20,7 +20,7 @@ FEW_VALUES_SIZE = 2 * MAX_VALUES  # JSON of up to this length cannot pass that l
 TOO_MANY_VALUES = f"holds more than {MAX_VALUES:,} JSON values"
 _COUNTED_PIECE = 1 << 18
 
-_MAX_DEPTH = 100
+_MAX_WRITTEN_DEPTH = 100
 
 
 @cache
@@ -159,6 +159,18 @@ def without(fields: Json, *names: str) -> Json:
     return {key: value for key, value in fields.items() if value is not None and key not in names}
 
 
+def objects(value: object) -> list[Json]:
+    """The objects in a list, or none if it is no list."""
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+
+
+def at(value: Any, *path: str) -> Any:
+    """What is at this path of keys, or None."""
+    for name in path:
+        value = value.get(name) if isinstance(value, dict) else None
+    return value
+
+
 def type_name(value: object) -> str:
     return f"<{type(value).__name__}>"
 
@@ -172,7 +184,7 @@ def writable(value: Any, describe: Callable[[Any], Any] = type_name) -> Any:
             return replace_lone_surrogates(item)
         if type(item) is float:
             return item if math.isfinite(item) else None
-        if id(item) in ancestors or len(ancestors) > _MAX_DEPTH:
+        if id(item) in ancestors or len(ancestors) > _MAX_WRITTEN_DEPTH:
             return type_name(item)
         ancestors.append(id(item))
         written = write_other(item)

@@ -36,24 +36,28 @@ _STRICTER_VERSION = "2026-10-21"
 
 _SEARCH_VERSION = "web_search_20250305"  # later ones search from code and cite nothing, and Vertex lacks them
 
-FIELDS = (
+_COUNTED_FIELDS = (
     *("model", "messages", "system", "tools", "tool_choice", "thinking", "output_config", "cache_control"),
     *("context_management", "mcp_servers"),  # betas, which change the input
 )
 
 
 class AnthropicDialect(Dialect):
+    """The subset of JSON Schema that Anthropic enforces."""
+
     keywords = (*STRUCTURE, "const", "pattern", "default")
     formats = (*FORMATS, "uri")
     closed = object_root = True
     recursion = "none"
     max_min_items = 1
-    max_schemas = 20
-    max_optional = 24
-    max_unions = 16
+    max_schemas: int | None = 20
+    max_optional: int | None = 24
+    max_unions: int | None = 16
 
 
 class AnthropicAdapter(Adapter):
+    """The wire of Anthropic Messages."""
+
     protocol = ANTHROPIC
     setting_fields: ClassVar[Mapping[str, str]] = {
         **{name: name for name in ("max_tokens", "temperature", "top_p", "top_k")},
@@ -174,7 +178,10 @@ class AnthropicAdapter(Adapter):
 
 
 class StricterAnthropicAdapter(AnthropicAdapter):
-    """API version 2026-10-21 refuses sampling, documents in assistant turns, and citations on user text."""
+    """The wire under a later version of the API.
+
+    API version 2026-10-21 refuses sampling, documents in assistant turns, and citations on user text.
+    """
 
     rules = (*AnthropicAdapter.rules, DropOption("temperature"), DropOption("top_p"), DropOption("top_k"))
 
@@ -224,4 +231,4 @@ def search_form(search: WebSearch) -> SearchForm:
 
 
 def count_request(base_url: str, model: str, body: Json) -> CountRequest:
-    return CountRequest(f"{api_root(base_url)}/v1/messages/count_tokens", only(body, FIELDS), "input_tokens")
+    return CountRequest(f"{api_root(base_url)}/v1/messages/count_tokens", only(body, _COUNTED_FIELDS), "input_tokens")

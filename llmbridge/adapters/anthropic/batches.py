@@ -11,10 +11,12 @@ from ..batches import BatchFormat, BatchResult, BatchState, ListedBatch, PostReq
 from ..fields import count, mapping, string
 from . import api_root
 
-_FATES: dict[str, Status] = {"canceled": "cancelled", "expired": "expired"}
+_NOT_RUN: dict[str, Status] = {"canceled": "cancelled", "expired": "expired"}
 
 
 class AnthropicBatches(BatchFormat):
+    """The format of Anthropic's batches, whose requests go inline."""
+
     def item(self, key: bytes, request: bytes) -> bytes:
         return b'{"custom_id":"%b","params":%b}' % (key, request)
 
@@ -42,16 +44,16 @@ class AnthropicBatches(BatchFormat):
         id, counts = as_id(body["id"]), body.get("request_counts")
         status: Status = "running"
         if body["processing_status"] == "ended":
-            status = next((not_run_because for word, not_run_because in _FATES.items() if count(counts, word)), "done")
+            status = next((ending for word, ending in _NOT_RUN.items() if count(counts, word)), "done")
         succeeded = count(counts, "succeeded")
-        failed = sum(count(counts, word) for word in ("errored", *_FATES))
+        failed = sum(count(counts, word) for word in ("errored", *_NOT_RUN))
         batch = Batch(id, status, count(counts, "processing") + succeeded + failed, succeeded, failed)
         # `results_url` is not followed, so that the key goes nowhere but to the base URL.
         return BatchState(batch, self.protocol, [f"{self.url(id)}/results"], stored_urls=[self.url(id)])
 
     def parse_result(self, record: Json, position: int) -> BatchResult:
         key, result = as_id(record["custom_id"]), record["result"]
-        if result["type"] in _FATES:
-            return BatchResult(key, not_run_because=_FATES[result["type"]])
+        if result["type"] in _NOT_RUN:
+            return BatchResult(key, not_run_because=_NOT_RUN[result["type"]])
         body = mapping(result.get("message") or result.get("error"))
         return BatchResult(key, body, model=string(body.get("model")))

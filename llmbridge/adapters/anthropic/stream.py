@@ -13,6 +13,8 @@ _IMPLIED_BLOCKS = {"thinking_delta": "thinking", "signature_delta": "thinking", 
 
 
 class _Block:
+    """One content block, as far as its deltas have come."""
+
     def __init__(self, fields: Json, position: int | None) -> None:
         self.fields = dict(fields)
         self.position = position  # among the reply's calls, if it is one
@@ -43,6 +45,8 @@ class _Block:
 
 
 class AnthropicDecoder(Decoder):
+    """The decoder of a stream of Anthropic Messages."""
+
     def __init__(self, sink: Sink) -> None:
         super().__init__(sink)
         self._message: Json = {}

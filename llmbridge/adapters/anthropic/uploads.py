@@ -11,6 +11,8 @@ from . import api_root
 
 
 class AnthropicUploads(UploadFormat):
+    """The file routes of Anthropic."""
+
     def __init__(self, base_url: str, provider: Provider) -> None:
         self.url = f"{api_root(base_url)}/v1/files"
 

@@ -5,45 +5,48 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
+from urllib.parse import quote
 
 from ...catalog.converse import UNKNOWN, ConverseFamily, family_of
+from ...catalog.models import without_geography
 from ...catalog.profiles import ModelProfile
 from ...catalog.providers import Provider
 from ...catalog.rule_set import RuleSet
 from ...catalog.rules import DropOption, RequireHistory, Rule, SystemMessages
-from ...schema.dialect import FORMATS, STRUCTURE, Dialect
+from ...schema.dialect import Dialect
 from ...values.base import CONVERSE
+from ...values.errors import malformed
 from ...values.json import Json
 from ...values.media import Media
 from ...values.messages import ChatMessage
 from ...values.parts import Opaque, Part, Reasoning, Text
 from ...values.replies import ChatResponse
-from ..anthropic import AnthropicAdapter
+from ..anthropic import AnthropicAdapter, AnthropicDialect
 from ..anthropic.request import thinking_fields
 from ..aws_frames import FrameParser
-from ..base import Adapter, Request, named_settings
+from ..base import Adapter, CountRequest, Request, named_settings, only
 from ..streaming import Decoder, Sink
-from .request import effort_fields, format_of, render
+from .request import effort_fields, format_of, render, search_form
 from .response import parse
 from .stream import ConverseDecoder
-from .urls import model_url
 
 if TYPE_CHECKING:
     from ...tools.web_search import WebSearch
     from ..base import Counter, SearchForm
 
 _OWN_WIRE = AnthropicAdapter()
+_COUNTED_FIELDS = ("messages", "system", "toolConfig", "additionalModelRequestFields")
 
 
-class ConverseDialect(Dialect):
-    keywords = (*STRUCTURE, "const", "pattern", "default")
-    formats = (*FORMATS, "uri")
-    closed = object_root = True
-    recursion = "none"
-    max_min_items = 1
+class ConverseDialect(AnthropicDialect):
+    """The subset of JSON Schema that Converse enforces: Anthropic's, without its limits on size."""
+
+    max_schemas = max_optional = max_unions = None
 
 
 class ConverseAdapter(Adapter):
+    """The wire of Converse, for one model of one family."""
+
     protocol = CONVERSE
     setting_fields: ClassVar = {
         "max_tokens": "maxTokens",
@@ -74,7 +77,7 @@ class ConverseAdapter(Adapter):
 
     def __init__(self, model: str = "", family: ConverseFamily = UNKNOWN) -> None:
         self._model, self._family = model, family
-        self.model_rules = family.profile
+        self.profile_changes = family.profile
         self.rules = (*self.rules, *family.rules, *(() if family.top_k_path else (DropOption("top_k"),)))
 
     def url(self, base_url: str, model: str, stream: bool) -> str:
@@ -94,13 +97,9 @@ class ConverseAdapter(Adapter):
         return ConverseDecoder(sink)
 
     def count_request(self) -> Counter:
-        from .urls import count_request
-
         return count_request
 
     def search_form(self, search: WebSearch, provider: Provider, profile: ModelProfile) -> SearchForm | None:
-        from .request import search_form
-
         return search_form(self._family)
 
     def accepts_media(self, media: Media, role: str, rules: RuleSet) -> bool:
@@ -138,6 +137,8 @@ class ConverseAdapter(Adapter):
 
 
 class AnthropicConverseAdapter(ConverseAdapter):
+    """Converse for Claude, whose reasoning and tool choice go in Anthropic's own fields."""
+
     requires_max_tokens = has_choice_none = True  # a thinking budget is a share of the limit
     has_citations = True
     dialect = _OWN_WIRE.dialect
@@ -164,8 +165,27 @@ class AnthropicConverseAdapter(ConverseAdapter):
 
 
 class BedrockConverseAdapter(ConverseAdapter):
+    """Converse before the model is known. It gives the adapter for the model's family."""
+
     def for_model(self, model: str, base_model: str) -> Adapter:
         family = family_of(base_model)
         if family.is_anthropic:
             return AnthropicConverseAdapter(model, family)
         return ConverseAdapter(model, family)
+
+
+def model_url(base_url: str, model: str, method: str, safe: str = "") -> str:
+    """`safe` has the characters that the wire's own SDK leaves unescaped."""
+    if not model.strip("."):
+        raise malformed("model", "an id that a URL can hold", model)
+    return f"{base_url}/model/{quote(model, safe=safe)}/{method}"
+
+
+def count_request(base_url: str, model: str, body: Json) -> CountRequest:
+    return wrapped_count_request(base_url, model, {"converse": only(body, _COUNTED_FIELDS)})
+
+
+def wrapped_count_request(base_url: str, model: str, request: Json) -> CountRequest:
+    """The count of either wire. It takes a model's own id, and not that of an inference profile."""
+    own_id = without_geography(model.rpartition(":inference-profile/")[2])
+    return CountRequest(model_url(base_url, own_id, "count-tokens"), {"input": request}, "inputTokens")

@@ -8,7 +8,7 @@ from ...catalog.embeddings import embedding_rules
 from ...values.json import Json, without
 from ..embeddings import EmbeddingFormat, Vectors, as_vector
 from ..fields import count
-from .urls import model_url
+from . import model_url
 
 
 class _InvokeEmbeddings(EmbeddingFormat):
@@ -25,6 +25,8 @@ class _InvokeEmbeddings(EmbeddingFormat):
 
 
 class TitanEmbeddings(_InvokeEmbeddings):
+    """The body of Amazon's Titan, which holds one text."""
+
     def render(self, texts: Sequence[str], purpose: str | None) -> Json:
         return {"inputText": texts[0], **self._size("dimensions")}
 
@@ -33,6 +35,8 @@ class TitanEmbeddings(_InvokeEmbeddings):
 
 
 class CohereEmbeddings(_InvokeEmbeddings):
+    """The body of Cohere's models."""
+
     has_purpose = True
 
     def render(self, texts: Sequence[str], purpose: str | None) -> Json:
@@ -45,6 +49,8 @@ class CohereEmbeddings(_InvokeEmbeddings):
 
 
 class NovaEmbeddings(_InvokeEmbeddings):
+    """The body of Amazon's Nova, which holds one text."""
+
     has_purpose = True
 
     def render(self, texts: Sequence[str], purpose: str | None) -> Json:

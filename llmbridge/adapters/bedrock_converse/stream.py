@@ -13,7 +13,10 @@ from .response import is_callers
 
 
 class _Block:
-    """`kind` is its key in a plain body, and `fields` what its start event held."""
+    """One content block, as far as its deltas have come.
+
+    `kind` is its key in a plain body, and `fields` what its start event held.
+    """
 
     def __init__(self, kind: str, fields: Json) -> None:
         self.kind = kind
@@ -53,6 +56,8 @@ def _arguments(text: str) -> Json | str:
 
 
 class ConverseDecoder(Decoder):
+    """The decoder of a stream of Converse."""
+
     def __init__(self, sink: Sink) -> None:
         super().__init__(sink)
         self._fields: Json = {}

@@ -34,11 +34,15 @@ _IMAGES = (*_IN_RESULTS[:3], "image/gif", "image/heic", "image/heif", "image/avi
 
 
 class GeminiDialect(Dialect):
+    """The subset of JSON Schema that Gemini enforces."""
+
     keywords = (*STRUCTURE, "prefixItems", "minItems", "maxItems", "minimum", "maximum", "oneOf", "$anchor")
     recursion = "optional"
 
 
 class GeminiAdapter(Adapter):
+    """The wire of Gemini's generateContent."""
+
     protocol = GEMINI
     setting_fields: ClassVar[Mapping[str, str]] = {
         "max_tokens": "maxOutputTokens",

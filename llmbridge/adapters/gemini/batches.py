@@ -22,6 +22,8 @@ _BETWEEN_ITEMS = re.compile(r"[\s,]*")
 
 
 class GeminiBatches(BatchFormat):
+    """The format of Gemini's batches."""
+
     def item(self, key: bytes, request: bytes) -> bytes:
         return b'{"request":%b,"metadata":{"key":"%b"}}' % (request, key)
 

@@ -11,6 +11,8 @@ from . import api_root, model_path
 
 
 class GeminiEmbeddings(EmbeddingFormat):
+    """The embeddings of the Gemini API."""
+
     has_purpose = True
 
     def url(self, base_url: str) -> str:

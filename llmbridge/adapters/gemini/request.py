@@ -33,9 +33,7 @@ def render(request: Request, config: Json) -> Json:
     if request.output:
         config |= without({"responseMimeType": "application/json", "responseJsonSchema": request.output.schema})
     if request.logprobs is not None:
-        from .response import logprob_fields
-
-        config |= logprob_fields(request.logprobs)
+        config |= _logprob_fields(request.logprobs)
     if config:
         body["generationConfig"] = config
     return body
@@ -129,3 +127,7 @@ def _thinking(request: Request) -> Json:
     if request.reasoning == "none":
         return {"thinkingLevel": "MINIMAL"}
     return {"thinkingLevel": str(request.reasoning).upper(), "includeThoughts": True}
+
+
+def _logprob_fields(alternatives: int) -> Json:
+    return {"responseLogprobs": True, "logprobs": alternatives} if alternatives else {"responseLogprobs": True}

@@ -213,10 +213,10 @@ def _span(segment: Json, texts: list[str]) -> Span | None:
     start, end = (base + _characters(content, count(segment, name)) for name in ("startIndex", "endIndex"))
     if not words or not isinstance(words, str) or text[start:end] == words:
         return start, end
-    places = [place for place in (text.rfind(words, 0, start + len(words)), text.find(words, start)) if place >= 0]
-    if not places:
+    offsets = [offset for offset in (text.rfind(words, 0, start + len(words)), text.find(words, start)) if offset >= 0]
+    if not offsets:
         return start, end
-    nearest = min(places, key=lambda place: abs(place - start))
+    nearest = min(offsets, key=lambda offset: abs(offset - start))
     return nearest, nearest + len(words)
 
 
@@ -224,14 +224,10 @@ def _characters(content: bytes, size: int) -> int:
     return len(content[:size].decode(errors="ignore"))
 
 
-def logprob_fields(alternatives: int) -> Json:
-    return {"responseLogprobs": True, "logprobs": alternatives} if alternatives else {"responseLogprobs": True}
-
-
 def read_candidate_logprobs(candidate: Json) -> list[Logprob]:
     result = inner(candidate, "logprobsResult")
     chosen = map(_scored, listed(result, "chosenCandidates"))
-    tops = [map(_scored, listed(place, "candidates")) for place in listed(result, "topCandidates")]
+    tops = [map(_scored, listed(top, "candidates")) for top in listed(result, "topCandidates")]
     return read_logprobs(zip(chosen, chain(tops, repeat(())), strict=False))
 
 
@@ -248,6 +244,7 @@ def _scored(fields: Json) -> tuple[object, object]:
 
 
 def read_turn(content: Json) -> list[ChatMessage]:
+    """A Content from a caller's history. Each function response in it is a message of its own."""
     if (role := _ROLES.get(content.get("role"))) is None:
         raise malformed("role", '"user" or "model" in a Gemini content', content["role"])
     results, parts = [], []

@@ -52,6 +52,8 @@ class _StreamedCall:
 
 
 class GeminiDecoder(Decoder):
+    """The decoder of a stream of generateContent."""
+
     def __init__(self, sink: Sink) -> None:
         super().__init__(sink)
         self._envelope: Json = {}

@@ -16,6 +16,8 @@ _PIECE = 8 << 20  # as in Google's SDK
 
 
 class GeminiUploads(UploadFormat):
+    """The file routes of the Gemini API."""
+
     def __init__(self, base_url: str, provider: Provider) -> None:
         root, _, version = api_root(base_url).rpartition("/")
         self.url = f"{root}/{version}/files"
@@ -40,8 +42,10 @@ class GeminiUploads(UploadFormat):
         url = str(httpx.URL(self.url).copy_with(raw_path=path))
         for offset in range(0, len(data), _PIECE):
             command = "upload" if offset + _PIECE < len(data) else "upload, finalize"
-            place = headers | {"x-goog-upload-command": command, "x-goog-upload-offset": str(offset)}
-            response = yield FileRequest("POST", url, [data[offset : offset + _PIECE]], place, "x-goog-upload-status")
+            piece_headers = headers | {"x-goog-upload-command": command, "x-goog-upload-offset": str(offset)}
+            response = yield FileRequest(
+                "POST", url, [data[offset : offset + _PIECE]], piece_headers, "x-goog-upload-status"
+            )
         return self.parse_file(response.body["file"])
 
     def parse_file(self, body: Json) -> StoredFile:

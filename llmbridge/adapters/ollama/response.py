@@ -33,8 +33,6 @@ def parse(body: Json) -> ChatResponse[Any]:
     calls = [_call(entry) for entry in mappings(fields.get("tool_calls"))]
     raw = string(body.get("done_reason"))
     stop_reason = _STOP_REASONS.get(raw, "other")
-    if calls and stop_reason == "stop":
-        stop_reason = "tool_calls"
     choice = Choice(build_message("assistant", [*parts, *calls]), stop_reason, raw or None)
     if entries := listed(body, "logprobs"):
         choice.logprobs = read_entries(entries)

@@ -29,6 +29,8 @@ _DOMAINS = ("allowed_domains", "blocked_domains")
 
 
 class OpenAIChatAdapter(Adapter):
+    """The wire of Chat Completions."""
+
     protocol = CHAT
     default_profile = ModelProfile(max_temperature=2)
     has_json_mode = has_logprobs = has_typed_tool_choice = True

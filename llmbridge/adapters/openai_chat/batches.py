@@ -21,11 +21,13 @@ _STATUSES: dict[str, Status] = {
     "expired": "expired",
     "cancelled": "cancelled",
 }
-_FATES: dict[str, Status] = {"batch_expired": "expired", "batch_cancelled": "cancelled"}
+_NOT_RUN: dict[str, Status] = {"batch_expired": "expired", "batch_cancelled": "cancelled"}
 _PROBLEMS_SHOWN = 5
 
 
 class OpenAIBatches(BatchFormat):
+    """The format of OpenAI's batches."""
+
     def __init__(self, base_url: str, protocol: str) -> None:
         super().__init__(resource_root(base_url), protocol)
         self._endpoint = f"/v1{_PATHS[protocol]}"
@@ -76,7 +78,7 @@ class OpenAIBatches(BatchFormat):
     def parse_result(self, record: Json, position: int) -> BatchResult:
         key, response, error = as_id(record["custom_id"]), mapping(record.get("response")), record.get("error")
         status, request_id = count(response, "status_code") or 200, string(response.get("request_id")) or None
-        if not_run_because := _FATES.get(string(mapping(error).get("code"))):
+        if not_run_because := _NOT_RUN.get(string(mapping(error).get("code"))):
             return BatchResult(key, not_run_because=not_run_because)
         if body := mapping(response.get("body")):
             return BatchResult(key, body, status, string(body.get("model")), request_id)
@@ -90,5 +92,5 @@ class OpenAIBatches(BatchFormat):
 
 
 def _problem(fields: Json) -> str:
-    place = f"line {fields['line']}: " if fields.get("line") is not None else ""
-    return f"{place}{fields.get('message') or fields.get('code')}"
+    line = f"line {fields['line']}: " if fields.get("line") is not None else ""
+    return f"{line}{fields.get('message') or fields.get('code')}"

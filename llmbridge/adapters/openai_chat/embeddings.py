@@ -11,6 +11,8 @@ from ..openai import api_root
 
 
 class OpenAIEmbeddings(EmbeddingFormat):
+    """The format of OpenAI's embeddings."""
+
     def url(self, base_url: str) -> str:
         return f"{api_root(base_url).removesuffix('/embeddings')}/embeddings"
 

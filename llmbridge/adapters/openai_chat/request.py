@@ -28,9 +28,7 @@ def render(request: Request) -> Json:
         by_schema = {"type": "json_schema", "json_schema": schema_format(output)}
         body["response_format"] = {"type": "json_object"} if output.schema is None else by_schema
     if request.logprobs is not None:
-        from .response import logprob_fields
-
-        body |= logprob_fields(request)
+        body |= _logprob_fields(request)
     if request.cache and request.profile.opt_in_cache and takes_automatic_mark(body):
         body |= provider.cache_fields or {}
     if request.stream:
@@ -97,3 +95,9 @@ def _reasoning(request: Request) -> Json:
     effort = (request.profile.effort_names or {}).get(request.reasoning or "", request.reasoning)
     switch = provider.reasoning_on_fields if request.reasons else provider.reasoning_off_fields
     return dict(switch) if switch else {"reasoning_effort": effort}
+
+
+def _logprob_fields(request: Request) -> Json:
+    if request.provider.logprobs_as_count:
+        return {"logprobs": request.logprobs or 1}  # its 0 asks for none
+    return {"logprobs": True, "top_logprobs": request.logprobs} if request.logprobs else {"logprobs": True}

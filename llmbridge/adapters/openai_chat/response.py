@@ -13,7 +13,6 @@ from ...values.messages import ChatMessage, build_message, plain_message
 from ...values.parts import Reasoning, Text
 from ...values.replies import ChatResponse, Choice, StopReason
 from ...values.usage import Usage
-from ..base import Request
 from ..errors import error_from_body
 from ..fields import count, counts, inner, listed, mapping, mappings, string
 from ..openai import note_tier, read_entries
@@ -131,12 +130,6 @@ def _of_executed_tools(message: Json) -> tuple[Citation, ...]:
     searches = [inner(tool, "search_results") for tool in listed(message, "executed_tools")]
     results = [result for search in searches for result in listed(search, "results")]
     return tuple(dict.fromkeys(citation(result.get("url"), result.get("title")) for result in results))
-
-
-def logprob_fields(request: Request) -> Json:
-    if request.provider.logprobs_as_count:
-        return {"logprobs": request.logprobs or 1}  # its 0 asks for none
-    return {"logprobs": True, "top_logprobs": request.logprobs} if request.logprobs else {"logprobs": True}
 
 
 def read_choice_logprobs(fields: Any) -> list[Logprob]:

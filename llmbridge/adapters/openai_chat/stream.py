@@ -17,6 +17,8 @@ _CALL_FIELDS = {"index", "id", "type", "function"}
 
 
 class ChatDecoder(Decoder):
+    """The decoder of a stream of Chat Completions."""
+
     def __init__(self, sink: Sink) -> None:
         super().__init__(sink)
         self._envelope: Json = {}
@@ -189,6 +191,8 @@ class ChatDecoder(Decoder):
 
 
 class PartialToolCall:
+    """One tool call, as far as its fragments have come."""
+
     def __init__(self, position: int) -> None:
         self.position = position
         self.id = ""

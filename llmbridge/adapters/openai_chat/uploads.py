@@ -11,6 +11,8 @@ from ..uploads import LIFETIME, StoredFile, UploadFormat, UploadSteps
 
 
 class _OpenAIUploads(UploadFormat):
+    """OpenAI's file routes, without either wire's way to refer to a file."""
+
     def __init__(self, base_url: str, provider: Provider) -> None:
         self.url = f"{resource_root(base_url)}/files"
         self._purpose = provider.upload_purpose
@@ -21,6 +23,8 @@ class _OpenAIUploads(UploadFormat):
 
 
 class ChatUploads(_OpenAIUploads):
+    """OpenAI's files as Chat Completions refers to them."""
+
     def takes(self, media: Media, role: str) -> bool:
         """Only a `file` part has a form with an id."""
         is_another_part = isinstance(media, Image) or (media.native and "type" in media.native.fields)
@@ -31,6 +35,8 @@ class ChatUploads(_OpenAIUploads):
 
 
 class ResponsesUploads(_OpenAIUploads):
+    """OpenAI's files as Responses refers to them."""
+
     def takes(self, media: Media, role: str) -> bool:
         return role in ("user", "tool") and is_image_or_pdf(media)
 

@@ -29,13 +29,15 @@ if TYPE_CHECKING:
     from ..embeddings import EmbeddingFormat
     from ..uploads import UploadFormat
 
-_FIELDS = (
+_COUNTED_FIELDS = (
     *("model", "input", "instructions", "tools", "tool_choice", "parallel_tool_calls", "reasoning", "text"),
     *("conversation", "previous_response_id", "personality", "truncation"),
 )
 
 
 class OpenAIResponsesAdapter(Adapter):
+    """The wire of Responses."""
+
     protocol = RESPONSES
     setting_fields: ClassVar[Mapping[str, str]] = {
         "max_tokens": "max_output_tokens",
@@ -133,4 +135,6 @@ def search_form(search: WebSearch) -> SearchForm:
 
 
 def count_request(base_url: str, model: str, body: Json) -> CountRequest:
-    return CountRequest(f"{resource_root(base_url)}/responses/input_tokens", only(body, _FIELDS), "input_tokens")
+    return CountRequest(
+        f"{resource_root(base_url)}/responses/input_tokens", only(body, _COUNTED_FIELDS), "input_tokens"
+    )

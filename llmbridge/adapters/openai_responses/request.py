@@ -11,6 +11,7 @@ from ...values.messages import ChatMessage
 from ...values.parts import Part, Text, ToolCall, ToolResult
 from ..base import Request
 from ..openai import schema_format
+from .response import INCLUDED
 
 
 def render(request: Request, settings: Json) -> Json:
@@ -27,9 +28,9 @@ def render(request: Request, settings: Json) -> Json:
     if request.reasons:
         body["include"] = ["reasoning.encrypted_content"]
     if request.logprobs is not None:
-        from .response import ask_for_logprobs
-
-        ask_for_logprobs(body, request.logprobs)
+        body.setdefault("include", []).append(INCLUDED)
+        if request.logprobs:
+            body["top_logprobs"] = request.logprobs
     if output := request.output:
         by_schema = {"type": "json_schema", **schema_format(output)}
         body["text"] = {"format": {"type": "json_object"} if output.schema is None else by_schema}

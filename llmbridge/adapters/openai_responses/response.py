@@ -27,7 +27,7 @@ _STOP_REASONS: dict[str, StopReason] = {
     "content_filter": "content_filter",
 }
 
-INCLUDED = "message.output_text.logprobs"
+INCLUDED = "message.output_text.logprobs"  # the entry of `include` that asks for log probabilities
 
 _TEXTS = (None, "output_text", "input_text", "text", "refusal")
 
@@ -39,7 +39,7 @@ def parse(body: Json) -> ChatResponse[Any]:
     if body.get("output") is None and status != "incomplete":
         raise ValueError("it has no output")
     items = mappings(body.get("output"))
-    parts = [part for item in items for part in _read_item(item)]
+    parts = [part for item in items for part in _parts_of(item)]
     raw = string(mapping(body.get("incomplete_details")).get("reason")) or status
     stop_reason = "content_filter" if any(map(_is_refusal, parts)) else _STOP_REASONS.get(raw, "other")
     usage = body.get("usage")
@@ -59,7 +59,7 @@ def parse(body: Json) -> ChatResponse[Any]:
         if unit := _billed_as(item):
             reply.surcharges[unit] = reply.surcharges.get(unit, 0) + 1
         elif any(piece.get("logprobs") for piece in listed(item, "content")):
-            reply.choices[0].logprobs += read_item_logprobs(item)
+            reply.choices[0].logprobs += _logprobs_of(item)
     if "tool_usage" in body and (billed := inner(body["tool_usage"], "web_search")):
         reply.surcharges["web_searches"] = count(billed, "num_requests")
     note_tier(reply, body)
@@ -74,16 +74,7 @@ def _billed_as(item: Json) -> str | None:
     return "storage_searches" if kind == "file_search_call" else None
 
 
-def read_turn(item: Json) -> ChatMessage:
-    """An item from a caller's history."""
-    if item.get("type") in ("function_call_output", "custom_tool_call_output"):
-        output = item.get("output")
-        result = ToolResult(string(item.get("call_id")), output if isinstance(output, str) else read_content(output)[0])
-        return build_message("tool", [result])
-    return build_message("assistant", _read_item(item))
-
-
-def _read_item(item: Json) -> list[Part]:
+def _parts_of(item: Json) -> list[Part]:
     kind = item.get("type") or ("message" if "content" in item else None)
     if kind == "message":
         content, rest = item.get("content"), without(item, "type", "role", "content")
@@ -120,23 +111,18 @@ def _is_refusal(part: Part) -> bool:
     return type(part) is Text and part.native is not None and part.native.fields.get("content") == {"type": "refusal"}
 
 
-def ask_for_logprobs(body: Json, alternatives: int) -> None:
-    body.setdefault("include", []).append(INCLUDED)
-    if alternatives:
-        body["top_logprobs"] = alternatives
-
-
-def read_item_logprobs(item: Json) -> list[Logprob]:
+def _logprobs_of(item: Json) -> list[Logprob]:
     return read_entries([entry for piece in listed(item, "content") for entry in listed(piece, "logprobs")])
 
 
 def read_item(item: Json) -> ChatMessage:
+    """An item from a caller's history."""
     content = item.get("content")
     if item.get("type", "message") == "message" and isinstance(content, list):
         for index, piece in enumerate(content):
             if isinstance(piece, dict) and (piece.get("type") not in _TEXTS or not piece.keys() & {"text", "refusal"}):
                 raise malformed(f"content[{index}]", "text or a refusal, in an assistant's item of Responses", piece)
-    message = read_turn(item)
+    message = _message_of(item)
     check_parts(message.role, message.parts)
     if message.role != "tool":
         return message
@@ -144,3 +130,11 @@ def read_item(item: Json) -> ChatMessage:
     result = message.result
     result.native = native_of(RESPONSES, without(item, "type", "call_id", "output", "id", "status", "created_by"))
     return message.with_parts([result])
+
+
+def _message_of(item: Json) -> ChatMessage:
+    if item.get("type") in ("function_call_output", "custom_tool_call_output"):
+        output = item.get("output")
+        result = ToolResult(string(item.get("call_id")), output if isinstance(output, str) else read_content(output)[0])
+        return build_message("tool", [result])
+    return build_message("assistant", _parts_of(item))

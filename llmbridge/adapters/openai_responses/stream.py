@@ -15,6 +15,8 @@ _OPENING = ("response.created", "response.queued", "response.in_progress")
 
 
 class _Item:
+    """One output item, as far as its events have come."""
+
     def __init__(self, fields: Json, position: int) -> None:
         self.type = fields.get("type")
         self.fields = without(fields, "encrypted_content")  # only the finished item's is whole
@@ -56,6 +58,8 @@ def _is_empty(arguments: Any) -> bool:
 
 
 class ResponsesDecoder(Decoder):
+    """The decoder of a stream of Responses."""
+
     def __init__(self, sink: Sink) -> None:
         super().__init__(sink)
         self._response: Json = {}

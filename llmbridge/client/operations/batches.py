@@ -39,7 +39,7 @@ _BEFORE_SENDING = ("connect", "dns", "tls", "certificate", "proxy", "descriptors
 
 
 class BatchMethods:
-    """The requests about batches, for one call of one method. Batches never fall back, so it knows one route."""
+    """The flows of the batch methods, for one call of one of them. Batches never fall back, so it has one route."""
 
     _input_type: type[BatchInput] = BatchInput
 
@@ -189,7 +189,7 @@ def _missing_results(batch: Batch, found: int) -> LlmError:
 
 
 class _Posting(Operation[T]):
-    """A POST whose address and body the wire's format has made."""
+    """An operation that is one POST about a batch."""
 
     def __init__(self, plan: Plan, format: BatchFormat, post: PostRequest) -> None:
         super().__init__(plan)
@@ -203,7 +203,7 @@ class _Posting(Operation[T]):
 
 
 class _Submitting(_Posting[T]):
-    """A POST that leads to paid work."""
+    """A POST that leads to a charge."""
 
     def estimate_bill(self) -> Bill:
         """So that a meter whose limit is reached refuses it."""
@@ -240,7 +240,10 @@ class Create(_Submitting[BatchState]):
 
 
 class Cancel(_Posting[BatchState | None]):
-    """The request to stop a batch. Not every wire answers with the batch's state."""
+    """The operation that cancels a batch.
+
+    The request to stop a batch. Not every wire answers with the batch's state.
+    """
 
     def result(self, reader: BodyReader) -> BatchState | None:
         body = reader.json()
@@ -248,7 +251,7 @@ class Cancel(_Posting[BatchState | None]):
 
 
 class ListPage(Operation[tuple[list[ListedBatch], str | None]]):
-    """One page of the account's batches, with the cursor of the next."""
+    """The operation that gets one page of the account's batches."""
 
     def __init__(self, plan: Plan, format: BatchFormat, cursor: str | None) -> None:
         super().__init__(plan)
@@ -263,7 +266,7 @@ class ListPage(Operation[tuple[list[ListedBatch], str | None]]):
 
 
 class Delete(Operation[None]):
-    """The deletion of a batch or of a file."""
+    """The operation that deletes a batch or one of its files."""
 
     def __init__(self, plan: Plan, url: str) -> None:
         super().__init__(plan)
@@ -278,7 +281,10 @@ class Delete(Operation[None]):
 
 
 class _Reading(Operation[T]):
-    """A GET that may hold results. Its events are the pairs not given yet, so it can start again after a break."""
+    """An operation that reads results.
+
+    A GET that may hold results. Its events are the pairs not given yet, so it can start again after a break.
+    """
 
     def __init__(self, plan: Plan, url: str, results: BatchResultReader | None) -> None:
         super().__init__(plan)
@@ -302,7 +308,7 @@ class _Reading(Operation[T]):
 
 
 class Poll(_Reading[BatchState]):
-    """A batch's state, with its results on a wire that puts them there."""
+    """The operation that gets a batch's state, and any results inside it."""
 
     def __init__(self, plan: Plan, format: BatchFormat, id: str, results: BatchResultReader | None = None) -> None:
         super().__init__(plan, format.url(id), results)
@@ -323,7 +329,7 @@ class Poll(_Reading[BatchState]):
 
 
 class Download(_Reading[None]):
-    """One file of a batch's results."""
+    """The operation that reads one file of results."""
 
     def reader(self) -> RecordReader:
         return RecordReader(Lines(), self._read)

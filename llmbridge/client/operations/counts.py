@@ -28,6 +28,8 @@ _CANNOT_COUNT = re.compile(r"(not|n't) support.*count|server tools are not suppo
 
 
 class Count(Operation[TokenCount]):
+    """The operation that asks a provider to count a request's tokens."""
+
     kind = "count"
 
     def __init__(self, plan: Plan, inputs: RequestInputs, counter: Counter) -> None:

@@ -18,11 +18,15 @@ _MAX_PAGES = 1000
 
 
 class Page(NamedTuple):
+    """One page of model ids, and the query that asks for the next."""
+
     ids: list[str]
     next_query: dict[str, str] | None
 
 
 class ModelsPage(Operation[Page]):
+    """The operation that gets one page of a list of models."""
+
     kind = "models"
 
     def __init__(self, plan: Plan, listing: Listing, query: dict[str, str]) -> None:

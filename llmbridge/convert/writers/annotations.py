@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from ...values.annotations import Citation, Logprob
 from ...values.base import RESPONSES
-from ...values.forms.citations import at, objects, placed_texts
-from ...values.json import Json
+from ...values.forms.citations import texts_with_offsets
+from ...values.json import Json, at, objects
 from ...values.messages import ChatMessage
 
 _OFFSETS = ("start_index", "end_index", "index")
@@ -33,7 +33,7 @@ def _of_files(turn: ChatMessage) -> list[Json]:
     """Only Responses has these, so they go as it wrote them."""
     return [
         _shifted(annotation, offset)
-        for part, offset in placed_texts(turn)
+        for part, offset in texts_with_offsets(turn)
         if part.native and part.native.protocol == RESPONSES
         for annotation in objects(at(part.native.fields, "content", "annotations"))
         if annotation.get("type") != "url_citation"

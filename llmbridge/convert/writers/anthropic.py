@@ -11,9 +11,8 @@ from ...values.annotations import Citation
 from ...values.base import ANTHROPIC
 from ...values.errors import LlmError
 from ...values.events import Event, ReasoningDelta
-from ...values.forms.citations import objects
 from ...values.forms.dicts import KEY
-from ...values.json import Json, without
+from ...values.json import Json, objects, without
 from ...values.messages import ChatMessage
 from ...values.parts import Opaque, Part, Reasoning, Summary, Text, ToolCall, with_native
 from ...values.usage import Usage
@@ -27,7 +26,7 @@ SEALED_FIELDS = {"thinking": "signature", "redacted_thinking": "data"}
 
 
 class AnthropicWriter(BlockWriter):
-    """It seals only where the history comes back through llmbridge, since Anthropic refuses a seal.
+    """The writer of Anthropic Messages. It packs a turn only where the history comes back through llmbridge.
 
     Code that asked for no thinking takes the first block for the answer. So it is shown no other wire's reasoning.
     """

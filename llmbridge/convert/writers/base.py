@@ -137,7 +137,7 @@ def filled(written: Any, required: Json) -> Json:
 
 
 class BlockWriter(Writer):
-    """Calls may be interleaved, so whatever follows the first one waits for the end.
+    """A writer for a wire of blocks. Calls may be interleaved, so whatever follows the first one waits for the end.
 
     A seal goes on the reasoning that has just ended, or else in a block of its own before the next one. So a reply
     ends in its text or its last call, as it does at the vendor. Where code may take the first block for the answer, a
@@ -264,6 +264,8 @@ class BlockWriter(Writer):
 
 
 class _Words(NamedTuple):
+    """One type of error as the vendors spell it."""
+
     status: int
     anthropic_type: str
     openai_type: str

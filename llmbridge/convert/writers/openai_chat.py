@@ -21,6 +21,8 @@ from .base import Reply, Writer, ending_of, is_refusal, sse
 
 
 class ChatWriter(Writer):
+    """The writer of Chat Completions."""
+
     protocol = CHAT
 
     def _translated_body(self, reply: Reply) -> Json:

@@ -44,6 +44,8 @@ _CUSTOM_CALL = CUSTOM_CALLS[RESPONSES]  # its input is free text, and comes whol
 
 
 class ResponsesWriter(BlockWriter):
+    """The writer of Responses."""
+
     protocol = RESPONSES
 
     def __init__(self, asked: Json | None = None, created: int = 0, gets_history_back: bool = False) -> None:

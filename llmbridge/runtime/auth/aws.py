@@ -21,7 +21,9 @@ _SETTINGS = ("region", "use_fips_endpoint", "use_dualstack_endpoint", "ignore_co
 _FILES = {"AWS_CONFIG_FILE": "~/.aws/config", "AWS_SHARED_CREDENTIALS_FILE": "~/.aws/credentials"}
 
 
-class AwsGrant(Credential):
+class AwsCredential(Credential):
+    """AWS's keys as they were at one moment."""
+
     def __init__(self, credentials: Any) -> None:
         from botocore.auth import SigV4Auth
 
@@ -40,8 +42,8 @@ class AwsGrant(Credential):
         super().__init__([secret for secret in vars(keys).values() if secret], is_fresh)
 
 
-class AwsAuth(RefreshingAuth[AwsGrant]):
-    """Takes a boto3 or botocore session, or the credentials of one."""
+class AwsAuth(RefreshingAuth[AwsCredential]):
+    """The auth that signs with AWS's keys. It takes a boto3 or botocore session, or the credentials of one."""
 
     remedy = "set AWS_BEARER_TOKEN_BEDROCK, AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
 
@@ -87,7 +89,7 @@ class AwsAuth(RefreshingAuth[AwsGrant]):
                 profile[f"{name}.endpoint_url"] = services.get(name, {}).get("endpoint_url")
         return profile
 
-    def _fetch(self, is_rejected: bool) -> AwsGrant:
+    def _fetch(self, is_rejected: bool) -> AwsCredential:
         source = self._given
         if source is None:
             source = _new_session() if is_rejected or self._default_session is None else self._default_session
@@ -96,12 +98,12 @@ class AwsAuth(RefreshingAuth[AwsGrant]):
             raise no_credentials(self.remedy, "botocore found none")
         if self._given is None:
             self._default_session = source
-        return AwsGrant(credentials)
+        return AwsCredential(credentials)
 
-    def _read(self, fetched: AwsGrant) -> AwsGrant:
+    def _read(self, fetched: AwsCredential) -> AwsCredential:
         return fetched
 
-    def _put(self, credential: AwsGrant, request: HttpRequest) -> None:
+    def _put(self, credential: AwsCredential, request: HttpRequest) -> None:
         """These are the steps of botocore's `add_auth`, which would also log the session token and the signature."""
         keys, now = credential.keys, time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
         own = {"x-amz-date": now, "x-amz-security-token": keys.token} if keys.token else {"x-amz-date": now}
@@ -117,10 +119,10 @@ class AwsAuth(RefreshingAuth[AwsGrant]):
         signer = credential.signer_class(keys, _SERVICE, request.location.require_region())
         signature = signer.signature(signer.string_to_sign(unsigned, signer.canonical_request(unsigned)), unsigned)
         names = ";".join(sorted({*signed, "host"}))
-        auth_kind = (
+        authorization = (
             f"AWS4-HMAC-SHA256 Credential={signer.scope(unsigned)}, SignedHeaders={names}, Signature={signature}"
         )
-        request.authorize({**own, "authorization": auth_kind}, *credential.secrets, signature)
+        request.authorize({**own, "authorization": authorization}, *credential.secrets, signature)
 
 
 def chosen_region(given: object) -> str | None:

@@ -25,7 +25,7 @@ class Auth:
         return self
 
     def locate(self, location: CloudLocation, deadline: Deadline) -> Flow[None]:
-        """Tell the place the region or the project that goes with the credentials."""
+        """Tell the location the region or the project that goes with the credentials."""
         return done()
 
     def locate_offline(self, location: CloudLocation) -> Flow[None]:

@@ -19,7 +19,9 @@ from .refreshing import Credential, RefreshingAuth, missing_extra
 _SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 
 
-class GoogleGrant(Credential):
+class GoogleCredential(Credential):
+    """A Google access token, with the credentials and the project that it came with."""
+
     def __init__(self, credentials: Any, project: str | None) -> None:
         token = credentials.token
         super().__init__([clean_key(token, "the token")], lambda: credentials.valid and credentials.token == token)
@@ -27,7 +29,9 @@ class GoogleGrant(Credential):
         self.project = project
 
 
-class GoogleAuth(RefreshingAuth[GoogleGrant]):
+class GoogleAuth(RefreshingAuth[GoogleCredential]):
+    """The auth that sends a token from google-auth."""
+
     remedy = "run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS"
 
     def locate(self, location: CloudLocation, deadline: Deadline) -> Flow[None]:
@@ -44,13 +48,13 @@ class GoogleAuth(RefreshingAuth[GoogleGrant]):
         location.learn(project=_project_in_file() if self._given is None else getattr(self._given, "project_id", None))
         return done()
 
-    def _fetch(self, is_rejected: bool) -> GoogleGrant:
+    def _fetch(self, is_rejected: bool) -> GoogleCredential:
         try:
             import google.auth.credentials
             import google.auth.transport.requests
         except ImportError:
             raise missing_extra("vertex", "pass an express key or a token function") from None
-        held, project = self._grants.latest, None
+        held, project = self._fetches.latest, None
         if held and not (is_rejected and self._given is None):
             credentials, project = held.credentials, held.project
         elif self._given is None:
@@ -61,12 +65,12 @@ class GoogleAuth(RefreshingAuth[GoogleGrant]):
             transport = google.auth.transport.requests.Request()
             with contextlib.closing(transport.session):
                 credentials.refresh(transport)  # `before_request` would start a further lookup at Google
-        return GoogleGrant(credentials, project)
+        return GoogleCredential(credentials, project)
 
-    def _read(self, fetched: GoogleGrant) -> GoogleGrant:
+    def _read(self, fetched: GoogleCredential) -> GoogleCredential:
         return fetched
 
-    def _put(self, credential: GoogleGrant, request: HttpRequest) -> None:
+    def _put(self, credential: GoogleCredential, request: HttpRequest) -> None:
         super()._put(credential, request)
         if payer := getattr(credential.credentials, "quota_project_id", None):
             request.authorize({"x-goog-user-project": clean_key(payer, "the quota project")})

@@ -16,7 +16,7 @@ import httpx
 
 from ...values.errors import APIConnectionError, APITimeoutError, AuthenticationError, ConfigurationError, LlmError
 from ...values.headers import clean_key, scrub
-from ..concurrency import Mailbox, after_fork, start_thread, wait_in_time
+from ..concurrency import Mailbox, after_fork, start_thread, wait_by_deadline
 from ..deadline import Deadline, deadline_passed
 from ..flow import Flow, Wait
 from ..http.request import HttpRequest
@@ -35,7 +35,7 @@ Waiters = list[Mailbox[Any]]  # the calls that wait for one fetch
 
 
 class Credential:
-    """What one fetch gave. Two grants are the same if their secrets are."""
+    """What one fetch gave. Two are the same if their secrets are."""
 
     def __init__(self, secrets: Sequence[str], is_fresh: Callable[[], bool]) -> None:
         self.secrets = secrets
@@ -45,18 +45,18 @@ class Credential:
         return set(self.secrets) <= set(request.secrets)
 
 
-G = TypeVar("G", bound=Credential)
+C = TypeVar("C", bound=Credential)
 T = TypeVar("T")
 
 
-class RefreshingAuth(Auth, ABC, Generic[G]):
+class RefreshingAuth(Auth, ABC, Generic[C]):
     """A cloud's credentials, fetched once for all calls. `given` is the caller's, or None for the default chain."""
 
     remedy: str  # what to do when no credentials can be had
 
     def __init__(self, given: Any) -> None:
         self._given = given
-        self._grants = SingleFlight(self._read, self._explain)
+        self._fetches = SingleFlight(self._read, self._explain)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._given,)  # what was fetched is in no pickle
@@ -66,38 +66,38 @@ class RefreshingAuth(Auth, ABC, Generic[G]):
         """Ask the source. It may block, or give an awaitable."""
 
     @abstractmethod
-    def _read(self, fetched: Any) -> G: ...
+    def _read(self, fetched: Any) -> C: ...
 
-    def _put(self, credential: G, request: HttpRequest) -> None:
+    def _put(self, credential: C, request: HttpRequest) -> None:
         request.authorize({"authorization": f"Bearer {credential.secrets[0]}"}, *credential.secrets)
 
     def sign(self, request: HttpRequest, deadline: Deadline) -> Flow[None]:
         if "authorization" not in request.headers:  # the caller's own wins
-            credential = self._grants.latest
+            credential = self._fetches.latest
             if credential is None or not credential.is_fresh():
                 credential = yield from fetch_in_time(self._credential, request.timeout, deadline)
             self._put(credential, request)
 
     def renew(self, rejected: HttpRequest, deadline: Deadline) -> Flow[Auth | None]:
-        credential = self._grants.latest
+        credential = self._fetches.latest
         if credential is None or not rejected.secrets:
             return None
         if credential.is_on(rejected):
-            replace = partial(self._grants.replace, credential, partial(self._fetch, True))
+            replace = partial(self._fetches.replace, credential, partial(self._fetch, True))
             if (credential := (yield from fetch_again(replace, rejected, deadline))) is None:
                 return None
         return None if credential.is_on(rejected) else self
 
-    def _credential(self, deadline: Deadline) -> Flow[G]:
-        credential = self._grants.latest
+    def _credential(self, deadline: Deadline) -> Flow[C]:
+        credential = self._fetches.latest
         if credential is not None and credential.is_fresh():
             return credential
-        return (yield from self._grants.replace(credential, partial(self._fetch, False), deadline))
+        return (yield from self._fetches.replace(credential, partial(self._fetch, False), deadline))
 
     def _explain(self, error: Exception) -> Exception:
         if isinstance(error, LlmError):
             return error
-        held = self._grants.latest
+        held = self._fetches.latest
         return library_error(error, self.remedy, held.secrets if held else ())
 
 
@@ -154,7 +154,9 @@ def missing_extra(extra: str, alternative: str) -> ConfigurationError:
 
 
 class SingleFlight(Generic[T]):
-    """Each call waits under its own deadline, and one that leaves does not stop a blocking fetch for the others.
+    """A value that is fetched once for all the calls that need it.
+
+    Each call waits under its own deadline, and one that leaves does not stop a blocking fetch for the others.
 
     `read` turns what was fetched into the value, and `explain` turns a failure into the exception to raise.
     """
@@ -168,7 +170,7 @@ class SingleFlight(Generic[T]):
 
     def _reset(self) -> None:
         self._lock = threading.Lock()
-        self._flight: Waiters | None = None
+        self._waiters: Waiters | None = None
 
     def replace(self, stale: T | None, fetch: Callable[[], Any], deadline: Deadline) -> Flow[T]:
         """A value newer than `stale`. `fetch` may block, or give an awaitable."""
@@ -177,75 +179,75 @@ class SingleFlight(Generic[T]):
             with self._lock:
                 if self.latest is not None and self.latest is not stale:
                     return self.latest
-                flight = self._flight = self._flight or []
-                flight.append(mailbox)
-                is_first = len(flight) == 1
+                waiters = self._waiters = self._waiters or []
+                waiters.append(mailbox)
+                is_first = len(waiters) == 1
             try:
                 if is_first:
                     try:
-                        yield _launch(partial(self._work, flight, fetch), deadline)
+                        yield _launch(partial(self._work, waiters, fetch), deadline)
                     except LlmError as error:  # no thread can start, and the calls that have joined must not wait
-                        self._publish(flight, failure=error)
-                failure = yield from self._outcome(flight, mailbox, deadline)
+                        self._publish(waiters, failure=error)
+                failure = yield from self._outcome(waiters, mailbox, deadline)
             finally:
-                self._leave(flight, mailbox)
+                self._leave(waiters, mailbox)
             if failure is not None:
                 raise copy.copy(failure) if isinstance(failure, LlmError) else failure  # each call completes its own
 
-    def _outcome(self, flight: Waiters, mailbox: Mailbox[Any], deadline: Deadline) -> Flow[Exception | None]:
+    def _outcome(self, waiters: Waiters, mailbox: Mailbox[Any], deadline: Deadline) -> Flow[Exception | None]:
         while not mailbox.items:
             if deadline.has_passed:
                 raise deadline_passed("the call's deadline passed while it waited for credentials")
             yield mailbox.arrival(deadline.limit())
         if inspect.isawaitable(pending := mailbox.items[0]):
-            guarded = self._await(flight, pending)
-            yield wait_in_time(guarded, "the source of credentials", deadline)
+            guarded = self._await(waiters, pending)
+            yield wait_by_deadline(guarded, "the source of credentials", deadline)
         failure: Exception | None = mailbox.items[-1]
         return failure
 
-    def _work(self, flight: Waiters, fetch: Callable[[], Any]) -> None:
+    def _work(self, waiters: Waiters, fetch: Callable[[], Any]) -> None:
         try:
             fetched = fetch()
             if inspect.isawaitable(fetched):
-                self._hand_over(flight, fetched)
+                self._hand_over(waiters, fetched)
             else:
-                self._publish(flight, self._read(fetched))
+                self._publish(waiters, self._read(fetched))
         except Exception as error:
-            self._publish(flight, failure=self._explain(error))
+            self._publish(waiters, failure=self._explain(error))
         except BaseException:
-            self._publish(flight)
+            self._publish(waiters)
             raise
 
-    async def _await(self, flight: Waiters, pending: Awaitable[Any]) -> None:
+    async def _await(self, waiters: Waiters, pending: Awaitable[Any]) -> None:
         try:
-            self._publish(flight, self._read(await pending))
+            self._publish(waiters, self._read(await pending))
         except Exception as error:
-            self._publish(flight, failure=self._explain(error))
+            self._publish(waiters, failure=self._explain(error))
 
-    def _hand_over(self, flight: Waiters, pending: Awaitable[Any]) -> None:
+    def _hand_over(self, waiters: Waiters, pending: Awaitable[Any]) -> None:
         """Only a call can await it, on that call's own event loop."""
         with self._lock:
-            if flight:
-                flight[0].put(pending)
+            if waiters:
+                waiters[0].put(pending)
             else:
                 _discard(pending)
 
-    def _publish(self, flight: Waiters, value: T | None = None, failure: Exception | None = None) -> None:
+    def _publish(self, waiters: Waiters, value: T | None = None, failure: Exception | None = None) -> None:
         """With neither a value nor a failure, the calls that wait start another fetch."""
         with self._lock:
             if value is not None:
                 self.latest = value
-            if self._flight is flight:
-                self._flight = None
-            for mailbox in flight:
+            if self._waiters is waiters:
+                self._waiters = None
+            for mailbox in waiters:
                 mailbox.put(failure)
 
-    def _leave(self, flight: Waiters, mailbox: Mailbox[Any]) -> None:
+    def _leave(self, waiters: Waiters, mailbox: Mailbox[Any]) -> None:
         with self._lock:
-            flight.remove(mailbox)  # once all have left, a fetch that hangs holds up no later call
+            waiters.remove(mailbox)  # once all have left, a fetch that hangs holds up no later call
         if mailbox.items and inspect.isawaitable(pending := mailbox.items[-1]):
             _discard(pending)
-            self._publish(flight)
+            self._publish(waiters)
 
 
 def _launch(work: Callable[[], None], deadline: Deadline) -> Wait:

@@ -14,13 +14,14 @@ from ..flow import Flow
 from ..http.request import HttpRequest
 from .aws import AwsAuth, chosen_region
 from .base import ApiKey, Auth, KeyAuth, variable_with_key
-from .functions import FunctionAuth
 from .google import GoogleAuth
 from .refreshing import RefreshingAuth
-from .tokens import EntraAuth
+from .tokens import EntraAuth, FunctionAuth
 
 
 class Cloud(NamedTuple):
+    """One cloud's auth, and the objects that it takes as credentials."""
+
     auth: type[RefreshingAuth[Any]]
     objects: str  # what it takes as `credentials`
     methods: tuple[str, ...]  # each of those has one of these

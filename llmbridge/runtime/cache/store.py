@@ -27,7 +27,7 @@ _SECONDS_BETWEEN_WARNINGS = 10.0
 
 
 class KeyValueStore(Protocol):
-    """The shape of a store that the caller brings, such as a `redis.Redis`."""
+    """The shape of a store of the caller's own, such as a Redis client."""
 
     def get(self, key: str, /) -> Any: ...
 

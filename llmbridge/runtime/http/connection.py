@@ -17,6 +17,8 @@ from .pool import IdleConnections, Pool, aclose_all
 
 
 class Connection:
+    """The connection of one exchange, from taking a transport to giving it back."""
+
     chunks: Iterator[bytes]
     async_chunks: AsyncIterator[bytes]
 
@@ -24,7 +26,7 @@ class Connection:
         self._pool = pool
         self._request = request
         self._deadline = deadline
-        self._lanes: IdleConnections | None = None
+        self._idle_connections: IdleConnections | None = None
         self._transport: Any = None
         self._response: httpx.Response | None = None
         self._socket: Any = None  # while its reads are limited
@@ -39,8 +41,8 @@ class Connection:
 
     def open(self) -> httpx.Response:
         DESCRIPTORS.holders.add(self)
-        self._lanes = None if self._pool.user_client else self._pool.lanes(self._request.url)
-        self._transport = self._lanes.take() if self._lanes else self._pool.user_client
+        self._idle_connections = None if self._pool.user_client else self._pool.idle_to(self._request.url)
+        self._transport = self._idle_connections.take() if self._idle_connections else self._pool.user_client
         send = partial(self._transport.handle_request, self._request)
         # A socket's timeout holds for each of its waits, and a name lookup has none, so only a thread keeps a deadline.
         response = call_by_deadline(send, self._deadline, httpx.Response.close) if self._deadline.is_set else send()
@@ -56,8 +58,10 @@ class Connection:
     async def aopen(self) -> httpx.Response:
         DESCRIPTORS.holders.add(self)
         self._is_async = True
-        self._lanes = None if self._pool.callers_async else await self._pool.async_lanes(self._request.url)
-        self._transport = self._lanes.take() if self._lanes else self._pool.callers_async
+        self._idle_connections = (
+            None if self._pool.user_async_client else await self._pool.async_idle_to(self._request.url)
+        )
+        self._transport = self._idle_connections.take() if self._idle_connections else self._pool.user_async_client
         response = self._response = await await_by_deadline(
             self._transport.handle_async_request(self._request), self._deadline
         )
@@ -118,14 +122,17 @@ class Connection:
     def _release(self) -> list[Any]:
         """The transports to close: this one, unless it can serve again and no call waits for its descriptor."""
         transport, self._transport = self._transport, None
-        if self._lanes is None or transport is None:
+        if self._idle_connections is None or transport is None:
             return []
         is_worth_keeping = self.has_ended and not DESCRIPTORS.waiters
-        return self._lanes.give_back(transport) if is_worth_keeping else [transport]
+        return self._idle_connections.give_back(transport) if is_worth_keeping else [transport]
 
 
 class Descriptors:
-    """It needs no lock: a waiter joins the queue before it looks, and a holder lets go before it wakes anyone."""
+    """The process's queue for file descriptors.
+
+    It needs no lock: a waiter joins the queue before it looks, and a holder lets go before it wakes anyone.
+    """
 
     def __init__(self) -> None:
         self.reset()

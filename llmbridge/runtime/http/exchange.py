@@ -112,7 +112,7 @@ def _open(connection: Connection) -> Flow[httpx.Response]:
                 raise no_thread() from None
             raise
         except (httpx.ConnectError, OSError) as error:
-            if not lacks_descriptor(error):
+            if not _lacks_descriptor(error):
                 raise
             wait_limit = wait_limit or Deadline(connection.pool_timeout)
             has_closed_some = yield Wait(_close_idle, _aclose_idle)
@@ -137,8 +137,8 @@ def _as_llm_error(failure: Exception, url: httpx.URL, reader: Reader, deadline: 
     if deadline.has_passed:
         return deadline_passed()
     if reader.status is None:
-        return explain(failure, url)
-    return explain_broken_reply(failure, url, reader.is_streaming)
+        return _explain_no_response(failure, url)
+    return _explain_broken_reply(failure, url, reader.is_streaming)
 
 
 class _Inflater:
@@ -216,7 +216,7 @@ class _Body(PendingEvents):
         try:
             if not self._reader.is_done:
                 pending = self._next_piece(self._inflater) if self._inflater else anext(self._connection.async_chunks)
-                chunk = await (self._in_time(pending) if self._deadline.is_set else pending)
+                chunk = await (self._by_deadline(pending) if self._deadline.is_set else pending)
                 return self._reader.feed(chunk)
         except StopAsyncIteration:
             self._connection.has_ended = True
@@ -225,7 +225,7 @@ class _Body(PendingEvents):
         self.is_open = False
         return iter(())
 
-    async def _in_time(self, pending: Awaitable[bytes]) -> bytes:
+    async def _by_deadline(self, pending: Awaitable[bytes]) -> bytes:
         chunk = await await_by_deadline(pending, self._deadline)
         if self._deadline.seconds_left <= 0:  # chunks that are always ready would never be cancelled
             raise TimeoutError
@@ -252,11 +252,11 @@ class _Body(PendingEvents):
                     return
 
 
-def explain(error: Exception, url: httpx.URL) -> LlmError:
+def _explain_no_response(error: Exception, url: httpx.URL) -> LlmError:
     """A failure before any response."""
     host, causes = url.netloc.decode(), _Causes(error)
     if isinstance(error, httpx.DecodingError):  # a hook on the caller's client read the body
-        return explain_broken_reply(error, url, is_streaming=False)
+        return _explain_broken_reply(error, url, is_streaming=False)
     if causes.show_no_descriptor():
         message = f"no file descriptor is free to connect to {host}"
         return APIConnectionError(message, code="descriptors", hint=DESCRIPTORS_HINT)
@@ -281,7 +281,7 @@ def explain(error: Exception, url: httpx.URL) -> LlmError:
     return APIConnectionError(f"the connection to {host} broke before any reply: {causes.detail}")
 
 
-def explain_broken_reply(error: Exception, url: httpx.URL, is_streaming: bool) -> LlmError:
+def _explain_broken_reply(error: Exception, url: httpx.URL, is_streaming: bool) -> LlmError:
     """A failure while the body was being read."""
     host, detail = url.netloc.decode(), _Causes(error).detail
     if isinstance(error, httpx.DecodingError):
@@ -292,7 +292,7 @@ def explain_broken_reply(error: Exception, url: httpx.URL, is_streaming: bool) -
     return kind(f"the connection to {host} broke in the middle of the reply: {detail}")
 
 
-def lacks_descriptor(error: Exception) -> bool:
+def _lacks_descriptor(error: Exception) -> bool:
     """Whether a connection failed because no file can be opened. A name lookup does not say so, hence the probe."""
     if _Causes(error).show_no_descriptor():
         return True

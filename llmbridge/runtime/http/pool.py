@@ -30,7 +30,7 @@ _MAX_IDLE = 100
 _LIMITS = httpx.Limits(keepalive_expiry=_KEEP_SECONDS)
 
 
-_all_lanes: WeakSet[IdleConnections] = WeakSet()
+_all_idle: WeakSet[IdleConnections] = WeakSet()
 
 
 @lru_cache(maxsize=8)
@@ -59,7 +59,7 @@ class IdleConnections:
         self._may_use_proxy = proxy is not None
         needs_certificates = url.scheme == "https" or (proxy or "").startswith("https")
         self._tls = _tls_context(needs_certificates, os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
-        _all_lanes.add(self)
+        _all_idle.add(self)
 
     def take(self) -> Any:
         try:
@@ -109,12 +109,12 @@ def idle_transports(loop: object) -> list[Any]:
     """Take every client's idle transports of this event loop, or with None those of sync calls."""
     everywhere: list[IdleConnections] = []
     with contextlib.suppress(RuntimeError):  # another thread added some meanwhile; the next shortage will see them
-        everywhere += _all_lanes
-    return [transport for lanes in everywhere if lanes.loop is loop for transport in lanes.take_all()]
+        everywhere += _all_idle
+    return [transport for idle in everywhere if idle.loop is loop for transport in idle.take_all()]
 
 
-class _LoopLanes:
-    """One event loop's lanes. A loop finalises async generators as it ends, and that closes them."""
+class _LoopConnections:
+    """One event loop's idle connections. A loop finalises async generators as it ends, and that closes them."""
 
     def __init__(self) -> None:
         self.by_origin: dict[object, IdleConnections] = {}
@@ -129,7 +129,7 @@ async def _close_at_the_end(by_origin: dict[object, IdleConnections]) -> AsyncGe
     try:
         yield
     finally:
-        await aclose_all([transport for lanes in by_origin.values() for transport in lanes.empty()])
+        await aclose_all([transport for idle in by_origin.values() for transport in idle.empty()])
 
 
 async def aclose_all(closables: list[Any]) -> None:
@@ -155,40 +155,40 @@ class Pool:
                     f"{name} must be an httpx.{kind.__name__}, from the package httpx; got {given}"
                 )
         self.user_client = ClientTransport(http_client) if http_client else None
-        self.callers_async = ClientTransport(async_http_client) if async_http_client else None
+        self.user_async_client = ClientTransport(async_http_client) if async_http_client else None
         self._sync: dict[object, IdleConnections] = {}
-        self._async: dict[tuple[int, Any], _LoopLanes] = {}
+        self._async: dict[tuple[int, Any], _LoopConnections] = {}
 
-    def lanes(self, url: httpx.URL) -> IdleConnections:
+    def idle_to(self, url: httpx.URL) -> IdleConnections:
         key = os.getpid(), url.scheme, url.netloc
         return self._sync.get(key) or self._sync.setdefault(key, IdleConnections(url))
 
-    async def async_lanes(self, url: httpx.URL) -> IdleConnections:
+    async def async_idle_to(self, url: httpx.URL) -> IdleConnections:
         loop = running_loop()
         key = os.getpid(), loop
-        loop_lanes = self._async.get(key)
-        if loop_lanes is None:
+        of_loop = self._async.get(key)
+        if of_loop is None:
             for old, ended in list(self._async.items()):
                 if ended.is_closed or getattr(old[1], "is_closed", bool)():
                     self._async.pop(old, None)
-            loop_lanes = self._async[key] = _LoopLanes()
-            await anext(loop_lanes.closer)
-        origin, by_origin = (url.scheme, url.netloc), loop_lanes.by_origin
+            of_loop = self._async[key] = _LoopConnections()
+            await anext(of_loop.closer)
+        origin, by_origin = (url.scheme, url.netloc), of_loop.by_origin
         return by_origin.get(origin) or by_origin.setdefault(origin, IdleConnections(url, loop))
 
     def close(self) -> None:
         closing, self._sync = self._sync, {}
-        for lanes in list(closing.values()):
-            for transport in lanes.empty():
+        for idle in list(closing.values()):
+            for transport in idle.empty():
                 transport.close()
 
     async def aclose(self) -> None:
         self.close()
-        if loop_lanes := self._async.pop((os.getpid(), running_loop()), None):
-            await loop_lanes.closer.aclose()
+        if of_loop := self._async.pop((os.getpid(), running_loop()), None):
+            await of_loop.closer.aclose()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if self.user_client or self.callers_async:
+        if self.user_client or self.user_async_client:
             raise TypeError("a Client with http_client or async_http_client cannot be pickled")
         return Pool, ()
 

@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 
 class HttpRequest:
-    """It is made anew for each attempt. A header that is None was removed by the caller, and is never sent."""
+    """One attempt's method, URL, headers and body. A header that is None was removed, and is never sent."""
 
     __slots__ = ("content", "headers", "key_headers", "location", "method", "refusal_hint", "secrets", "timeout", "url")
 
@@ -89,6 +89,8 @@ class LargeRequest(HttpRequest):
 
 
 class _Pieces(httpx.SyncByteStream, httpx.AsyncByteStream):
+    """A large body as a stream of small pieces."""
+
     def __init__(self, body: Sequence[bytes | memoryview], deadline: Deadline) -> None:
         self._body = body
         self._deadline = deadline
@@ -115,16 +117,18 @@ class GateAttempt:
     ) -> None:
         self.notes: dict[Gate, Any] = previous.notes if previous else {}  # what gates keep from one retry to the next
         self.request = request
-        self.quote = quote  # see Operation.quote
+        self.quote = quote  # see Operation.estimate_bill
         self.deadline = deadline
         self.status: int | None = None  # None if no response came
         self.headers: Mapping[str, str] = {}
         self.error: LlmError | None = None
         self.bill: Bill | None = None
-        self.is_free_retry = False  # a gate's verdict as it is left: the failure is its own, and uses up no retry
+        self.is_free_retry = False  # set by a limiter that caused the failure, which then uses up no retry
 
 
 class Gate:
+    """A check or a count around every attempt, such as a limiter or a meter. It may delay or refuse the attempt."""
+
     def enter(self, attempt: GateAttempt) -> Flow[None]:
         """Wait until the attempt may go, or raise an LlmError."""
         raise NotImplementedError

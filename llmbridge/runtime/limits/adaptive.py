@@ -1,7 +1,7 @@
 """Finds a limit that nobody states.
 
 A bare 429 does not say whether too many requests ran at once, too many came in a second, or the provider had a bad
-moment. So there are two estimates, a `Window` and a `Pace`, and each creeps up while it holds requests back.
+moment. So there are two estimates, the window and the pace, and each creeps up while it holds requests back.
 `AdaptiveLimit` decides which of them a 429 is about. It is in one of four phases:
 
 - Opening: both estimates grow quickly, and 429s change nothing until they are frequent.
@@ -98,7 +98,7 @@ class LimitEstimate:
         self.value, self._uses = value, 0
 
 
-class Window(LimitEstimate):
+class ConcurrencyEstimate(LimitEstimate):
     """An estimate of the requests that a provider runs at once."""
 
     def __init__(self) -> None:
@@ -150,7 +150,7 @@ class _CutSeries(NamedTuple):
     admitted: int = 0  # before it, in all
 
 
-class Pace(LimitEstimate):
+class RateEstimate(LimitEstimate):
     """An estimate of the requests that a provider admits in a second."""
 
     def __init__(self, value: float) -> None:
@@ -159,7 +159,7 @@ class Pace(LimitEstimate):
         self._series = _CutSeries()
 
     @classmethod
-    def per_minute(cls, allowance: float) -> Pace:
+    def per_minute(cls, allowance: float) -> RateEstimate:
         """A pace that is hardly in doubt, and so gains a tenth in two minutes at most."""
         pace = cls(allowance / MINUTE)
         pace._cut(pace.value)
@@ -209,8 +209,8 @@ class AdaptiveLimit:
     def __init__(self) -> None:
         self.sent = 0
         self._admitted = 0  # all that were sent and are not known to be refused
-        self._window = Window()
-        self._pace = Pace(_OPENING_PACE)
+        self._window = ConcurrencyEstimate()
+        self._pace = RateEstimate(_OPENING_PACE)
         self._spacing = Spacing()
 
         # The recent 429s.
@@ -333,7 +333,7 @@ class AdaptiveLimit:
         admitted = self._admitted - 1  # before the pause
         allowance, was_long = self._allowance.spent(admitted), self._paused_seconds > _LONGEST_PAUSE
         if allowance and was_long:  # only a limit for the minute stays spent for so long
-            self._pace = Pace.per_minute(min(allowance, self._pace.value * MINUTE))
+            self._pace = RateEstimate.per_minute(min(allowance, self._pace.value * MINUTE))
             self._run_seconds = 0
         if allowance or was_long:  # between two long pauses, even a short run is no luck
             self._allowance = Allowance(admitted, 2 if was_long else self._allowance.least)

@@ -34,7 +34,7 @@ _DAMAGED = "Restore the history from a copy, or correct the place that the messa
 
 
 class History:
-    """Messages, and the place in the caller's list that each came from."""
+    """Messages, and the index in the caller's list that each came from."""
 
     def __init__(self, messages: list[ChatMessage], indexes: Sequence[int] = ()) -> None:
         self.messages = messages
@@ -64,7 +64,7 @@ def _read_mixed(given: list[Any], common: list[ChatMessage | None]) -> History:
     """`common` has the items that are read already."""
     messages: list[ChatMessage] = []
     indexes: list[int] = []
-    items: dict[int, list[Part]] = {}  # Responses writes one turn as several items; their parts, by the turn's place
+    items: dict[int, list[Part]] = {}  # Responses writes one turn as several items; their parts, by the turn's index
     for index, message in enumerate(common):
         if message:
             messages.append(message)

@@ -13,7 +13,7 @@ from .trim import (
     cuts_in,
     first_cut,
     head_of,
-    latest_coverage,
+    latest_summary_span,
     part_tokens,
     text_tokens,
     tokens_in,
@@ -34,7 +34,7 @@ class ShortenedHistory:
         self.start = 0
         self._task = task
         self._history: list[ChatMessage] = []
-        self._coverage: SummarySpan | None = None
+        self._span: SummarySpan | None = None
         self._first_kept: ChatMessage | None = None  # by a trim
         self._head: list[ChatMessage] = []
         self._head_was_made_of: object = None
@@ -43,8 +43,8 @@ class ShortenedHistory:
     def follow(self, history: list[ChatMessage], new_summary: Summary | None) -> None:
         """`new_summary` is one that the next reply will carry."""
         self._history = history
-        self._coverage = SummarySpan(history, new_summary, len(history)) if new_summary else latest_coverage(history)
-        self._start_at(max(self._covered, self._place_of_trim()))
+        self._span = SummarySpan(history, new_summary, len(history)) if new_summary else latest_summary_span(history)
+        self._start_at(max(self._covered, self._index_of_trim()))
 
     def messages(self) -> list[ChatMessage]:
         return self._head + self._between(self.start)
@@ -58,7 +58,7 @@ class ShortenedHistory:
         return sum(id(message) not in kept for message in self._history[self._covered : self.start])
 
     def shortened_results(self) -> list[int]:
-        """Their places in the history."""
+        """Their indexes in the history."""
         indexes = range(self.start, len(self._history)) if self._excerpts else ()
         return [index for index in indexes if id(self._history[index]) in self._excerpts]
 
@@ -108,7 +108,7 @@ class ShortenedHistory:
 
     @property
     def _covered(self) -> int:
-        return self._coverage.end if self._coverage else 0
+        return self._span.end if self._span else 0
 
     def _cuts(self) -> list[int]:
         return cuts_in(self._history, self.start)
@@ -120,15 +120,15 @@ class ShortenedHistory:
         return messages
 
     def _head_at(self, cut: int) -> list[ChatMessage]:
-        return self._head if cut == self.start else head_of(self._history, cut, self._coverage, self._task)
+        return self._head if cut == self.start else head_of(self._history, cut, self._span, self._task)
 
     def _start_at(self, start: int) -> None:
-        sources = self._history[:start], self._coverage and self._coverage.summary
+        sources = self._history[:start], self._span and self._span.summary
         if sources != self._head_was_made_of:  # lists compare by identity first, so a late step stays cheap
-            self._head = head_of(self._history, start, self._coverage, self._task)
+            self._head = head_of(self._history, start, self._span, self._task)
         self.start, self._head_was_made_of = start, sources
 
-    def _place_of_trim(self) -> int:
+    def _index_of_trim(self) -> int:
         """`before_step` may have moved the message, or taken it away."""
         history, first_kept = self._history, self._first_kept
         if first_kept is None:

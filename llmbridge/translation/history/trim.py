@@ -67,7 +67,7 @@ def first_cut(cuts: list[int], fits: Callable[[int], bool]) -> int:
 
 
 def user_turn_at(history: list[ChatMessage], position: int) -> list[int]:
-    """The places of the user turn in force at `position`, and of the user's last words if those came later.
+    """The indexes of the user turn in force at `position`, and of the user's last words if those came later.
 
     A list after a result is the rest of that result's turn at Anthropic, but may be a turn of its own in Chat.
     """
@@ -145,7 +145,7 @@ class SummarySpan:
         self.summary, self.index, self.end = summary, index, end
 
 
-def latest_coverage(history: list[ChatMessage]) -> SummarySpan | None:
+def latest_summary_span(history: list[ChatMessage]) -> SummarySpan | None:
     for index in reversed(range(len(history))):
         if not history[index].plain and (summary := _summary_of(history[index])):
             return SummarySpan(history, summary, index)
@@ -159,27 +159,27 @@ def spared_from(history: list[ChatMessage], cut: int) -> int:
 
 def as_sent(history: list[ChatMessage]) -> list[ChatMessage]:
     """The history with its latest summary in place of what that covers."""
-    if (coverage := latest_coverage(history)) is None:
+    if (span := latest_summary_span(history)) is None:
         return history
-    return head_of(history, coverage.end, coverage) + without_summaries(history[coverage.end :])
+    return head_of(history, span.end, span) + without_summaries(history[span.end :])
 
 
 def head_of(
-    history: list[ChatMessage], cut: int, coverage: SummarySpan | None = None, task: Collection[ChatMessage] = ()
+    history: list[ChatMessage], cut: int, span: SummarySpan | None = None, task: Collection[ChatMessage] = ()
 ) -> list[ChatMessage]:
     """What stands for the messages before `cut`. `task` has more user turns to keep."""
-    needed = set(user_turn_at(history, max(cut, coverage.index) if coverage else cut))
+    needed = set(user_turn_at(history, max(cut, span.index) if span else cut))
     for turn in task:
         needed.update([index for index, message in enumerate(history[:cut]) if message is turn][-1:])
-    if coverage:
+    if span:
         needed.add(next((index for index, message in enumerate(history) if message.role == "user"), 0))
     head = [
         message
         for index, message in enumerate(history[:cut])
         if message.role in SYSTEM_ROLES or (index in needed and message.role == "user")
     ]
-    if coverage:
-        head.append(build_message("user", [Text(_framed(coverage.summary))]))
+    if span:
+        head.append(build_message("user", [Text(_framed(span.summary))]))
     return head
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import httpx
 
 from ...adapters.base import Adapter
+from ...adapters.cache_marks import with_last_block_marked
 from ...catalog.location import CloudLocation
 from ...catalog.providers import Provider
 from ...values.errors import ConfigurationError
@@ -19,8 +20,6 @@ if TYPE_CHECKING:
 
 Action = Literal["chat", "stream"]
 Headers = dict[str, str | None]
-
-_UNMARKABLE = ("thinking", "redacted_thinking")
 
 
 class Account(NamedTuple):
@@ -42,7 +41,10 @@ class Listing:
 
 
 class Host:
-    """It serves one wire of one endpoint. `base_url` is the one that was given or set, if any was."""
+    """Where one wire of one endpoint is served, and in what envelope. This base changes nothing.
+
+    It serves one wire of one endpoint. `base_url` is the one that was given or set, if any was.
+    """
 
     def __init__(self, provider: Provider, base_url: str | None, account: Account) -> None:
         self.provider = provider
@@ -117,16 +119,5 @@ def hosted_body(body: Json, headers: Headers, first_version: str) -> Json:
     body = {"anthropic_version": first_version if asked <= "2023-06-01" else asked, **body}
     body.pop("model", None)
     if mark := body.pop("cache_control", None):
-        body["messages"] = _with_last_block_marked(body["messages"], mark)
+        body["messages"] = with_last_block_marked(body["messages"], mark)
     return body
-
-
-def _with_last_block_marked(turns: list[Json], mark: Json) -> list[Json]:
-    """That is what the automatic mark means, which a cloud refuses for older models."""
-    for position in reversed(range(len(turns))):
-        content = turns[position]["content"]
-        blocks = [{"type": "text", "text": content}] if isinstance(content, str) else list(content)
-        if markable := [index for index, block in enumerate(blocks) if block.get("type") not in _UNMARKABLE]:
-            blocks[markable[-1]] = {"cache_control": mark, **blocks[markable[-1]]}
-            return [*turns[:position], turns[position] | {"content": blocks}, *turns[position + 1 :]]
-    return turns

@@ -14,6 +14,8 @@ _RESOURCE = "ANTHROPIC_FOUNDRY_RESOURCE"
 
 
 class FoundryHost(Host):
+    """Foundry as the host of Anthropic Messages."""
+
     def __init__(self, provider: Provider, base_url: str | None, account: Account) -> None:
         if base_url is None and (resource := first_value([_RESOURCE])):
             if not re.fullmatch(r"[A-Za-z0-9-]+", resource):

@@ -25,7 +25,7 @@ _COUNTED_FIELDS = ("contents", "systemInstruction", "tools", "generationConfig")
 
 
 class VertexHost(Host):
-    """For Gemini's wire."""
+    """Vertex as the host of Gemini's wire."""
 
     _version = "v1beta1"  # v1 refuses the ids of tool calls
     _publisher = "google"
@@ -100,7 +100,7 @@ class VertexHost(Host):
 
 
 class RawPredictHost(VertexHost):
-    """For Anthropic Messages."""
+    """Vertex as the host of Anthropic Messages."""
 
     _version = "v1"
     _publisher = "anthropic"

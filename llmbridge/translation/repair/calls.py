@@ -1,4 +1,4 @@
-"""Repairs of tool calls: each is paired with one result, under ids and names that the target takes, and declared."""
+"""Repairs of calls and names: each call is paired with one result and declared, under ids and names that are taken."""
 
 from __future__ import annotations
 

@@ -17,7 +17,7 @@ def without_stored_files(
 ) -> list[ChatMessage]:
     """The history with a note for each file id or URI that the caller wrote, unless `target` is where `owner` is."""
     address = owner.endpoint.base_url
-    if (_vendor(owner), address) == (_vendor(target), target.endpoint.base_url):
+    if (owner.provider.vendor_name, address) == (target.provider.vendor_name, target.endpoint.base_url):
         return history
 
     def fitted(part: Part, message: ChatMessage) -> Part:
@@ -36,10 +36,6 @@ def without_stored_files(
                 message = report.note_source(changed, message)
         repaired.append(message)
     return repaired
-
-
-def _vendor(target: Target) -> str:
-    return target.provider.vendor or target.provider.name
 
 
 def _is_stored(part: Media | Opaque, address: str | None) -> bool:

@@ -6,11 +6,9 @@ were written, since the gateway needs them back that way.
 
 from __future__ import annotations
 
-from typing import Any
-
 from ...adapters.base import is_image_or_pdf
 from ...values.base import ANTHROPIC, CHAT, GEMINI, RESPONSES, VendorData
-from ...values.json import Json, without
+from ...values.json import Json, at, objects, without
 from ...values.media import Media
 from ...values.messages import ChatMessage, build_message
 from ...values.parts import Opaque, Part, Reasoning, Text, ToolCall, with_native
@@ -39,12 +37,12 @@ def in_vendors_form(message: ChatMessage, protocol: str, omitted: list[str]) -> 
         used = ("cache_control",)
         # litellm writes Gemini's thoughts as thinking blocks too, and Anthropic refuses their signatures.
         if is_turn and not _turn_signatures(fields) and not any(map(_call_signature, message.calls)):
-            blocks = _dicts(fields.get("thinking_blocks") or _at(fields, _EXTRAS, "thinking_blocks"))
+            blocks = _dicts(fields.get("thinking_blocks") or at(fields, _EXTRAS, "thinking_blocks"))
             parts = _with_reasoning(parts, blocks, ANTHROPIC)
             used += ("thinking_blocks",)
     if fields:
         omitted += without(fields, *used)
-        container = _at(fields, _EXTRAS, "container", "id")
+        container = at(fields, _EXTRAS, "container", "id")
         native = VendorData(ANTHROPIC, {"container": container}) if container and protocol == ANTHROPIC else None
     return build_message(message.role, parts, message.name, None, native, message.shape, message.paused)
 
@@ -54,14 +52,8 @@ def _chat_fields(owner: ChatMessage | Part) -> Json:
     return native.fields if native is not None and native.protocol == CHAT and native.issuer is None else {}
 
 
-def _at(value: Any, *path: str) -> Any:
-    for name in path:
-        value = value.get(name) if isinstance(value, dict) else None
-    return value
-
-
 def _dicts(listed: object) -> list[Json]:
-    return [without(each) for each in listed if isinstance(each, dict)] if isinstance(listed, list) else []
+    return [without(each) for each in objects(listed)]
 
 
 def _with_reasoning(parts: list[Part], blocks: list[Json], protocol: str) -> list[Part]:
@@ -95,13 +87,13 @@ def _takes_mark(part: Part, role: str) -> bool:
 
 
 def _call_signature(call: ToolCall) -> str | None:
-    found = (_at(_chat_fields(call), *path) for path in _CALL_SIGNATURES)
+    found = (at(_chat_fields(call), *path) for path in _CALL_SIGNATURES)
     return next((each for each in found if each and isinstance(each, str)), None)
 
 
 def _turn_signatures(fields: Json) -> list[str]:
-    listed = _at(fields, _EXTRAS, "thought_signatures")
-    found = [*(listed if isinstance(listed, list) else ()), _at(fields, "extra_content", "google", "thought_signature")]
+    listed = at(fields, _EXTRAS, "thought_signatures")
+    found = [*(listed if isinstance(listed, list) else ()), at(fields, "extra_content", "google", "thought_signature")]
     return [each for each in found if each and isinstance(each, str)]
 
 

@@ -12,7 +12,7 @@ from ...values.parts import Opaque, Part, Text, ToolResult
 from ..report import AdjustmentLog
 from ..target import Target
 
-_PLACES_OF_SYSTEM = frozenset(("before_reply", "leading", "single", "none"))
+_POSITION_MODES = frozenset(("before_reply", "leading", "single", "none"))
 _OPENING = "Hello."
 _GO_ON = "Continue from exactly where your last message stopped."
 
@@ -22,7 +22,7 @@ _EMPTY_TURN = "(empty)"
 def fit_system_messages(history: list[ChatMessage], target: Target, report: AdjustmentLog) -> list[ChatMessage]:
     """A later system message stays in place: lifting it would change the prefix that caches and thinking rest on."""
     modes = target.rules.system
-    if modes.isdisjoint(_PLACES_OF_SYSTEM):
+    if modes.isdisjoint(_POSITION_MODES):
         return history
     system, rest = ([], list(history)) if "none" in modes else split_system(history)
     if "single" in modes and len(system) > 1:

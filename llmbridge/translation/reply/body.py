@@ -41,9 +41,9 @@ class BodyReader:
     def start(self, status: int, headers: Mapping[str, str]) -> None:
         self.status, self.headers = status, headers
         if 300 <= status < 400:
-            place = headers.get("location", "nowhere").partition("?")[0]
+            address = headers.get("location", "nowhere").partition("?")[0]
             raise ProtocolError(
-                f"the server redirects to {place}, and redirects are not followed, as they would carry the key",
+                f"the server redirects to {address}, and redirects are not followed, as they would carry the key",
                 hint="If you trust that address, use it as base_url.",
             )
 

@@ -17,7 +17,10 @@ _DIGEST_BYTES = 8
 
 
 class ReplyFinalizer:
-    """A run gives `taken_ids`, those of its history, and a call that comes with one of them gets another."""
+    """What gives a parsed reply its origin, and its calls their ids and names.
+
+    A run gives `taken_ids`, those of its history, and a call that comes with one of them gets another.
+    """
 
     upload_ids: Sequence[str] = ()  # of the request's files, which no history may keep
 

@@ -69,7 +69,7 @@ def _read_type(kind: Any, spelling: str) -> OutputSpec:
     """`spelling` keeps `A | B` and `B | A` apart in the cache."""
     import pydantic
 
-    from ...schema.outgoing import UNSUPPORTED_TYPE, schema_of
+    from ...schema.types import UNSUPPORTED_TYPE, schema_of
 
     try:
         validator: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(kind)
@@ -102,8 +102,8 @@ class OutputPlan:
             native = self._native(schema, dialect, target, report) if dialect and is_native else None
         except UNUSABLE as error:
             raise refusal("response_format", error) from None
-        for place in schema.normalized.unreadable:
-            report.add("schema_relaxed", f"response_format{place}", "it is not valid, so it is in the description")
+        for location in schema.normalized.unreadable:
+            report.add("schema_relaxed", f"response_format{location}", "it is not valid, so it is in the description")
         self._schema, self.is_wrapped = schema, schema.is_wrapped
         self.format = native or self.format
         told = native.schema if native else schema.told
@@ -134,9 +134,9 @@ class OutputPlan:
             if not dialect.has_lenient_mode:
                 return None
             is_enforced = False
-        for place in relaxed:
+        for location in relaxed:
             why_moved = f"{target.name} refuses it, so it is in the description"
-            report.add("schema_relaxed", f"response_format{place}", why_moved)
+            report.add("schema_relaxed", f"response_format{location}", why_moved)
         return OutputFormat(sent, spec.name, is_enforced, spec.description)
 
     def read(self, message: ChatMessage) -> Any:
@@ -150,30 +150,30 @@ class OutputPlan:
             raise refusal("response_format", error) from None
 
     def _read(self, blocks: list[str], schema: OutputSchema) -> Any:
-        standard, validator = schema.normalized, self._spec.validator
-        forms = SchemaVariants(standard.schema)
-        written, text = find_answer(blocks, lambda value: forms.allows(standard.schema, self._unwrapped(value)))
+        normalized, validator = schema.normalized, self._spec.validator
+        variants = SchemaVariants(normalized.schema)
+        written, text = find_answer(blocks, lambda value: variants.allows(normalized.schema, self._unwrapped(value)))
         value = self._unwrapped(written)
         if self._adds_nulls:
             if is_too_deep(value):
                 raise ValueError(f"the answer is nested more than {MAX_VALUE_DEPTH} levels deep, which is the limit")
-            value = without_added_nulls(value, standard.schema)
+            value = without_added_nulls(value, normalized.schema)
         if validator is None:
-            if found := standard.problems(value):
+            if found := normalized.problems(value):
                 raise ValueError("; ".join(found))
             return value
         from pydantic import ValidationError
 
-        from ...schema.outgoing import explain
+        from ...schema.types import explain
 
         try:
             validated = validator.validate_json(text if value == written and text.isascii() else dumps(value))
         except ValidationError as error:
             raise ValueError(explain(error)) from None
-        if standard.has_union:
+        if normalized.has_union:
             from ...schema.unions import union_problems
 
-            if found := union_problems(value, standard.schema, validated):
+            if found := union_problems(value, normalized.schema, validated):
                 raise ValueError(found[0])
         return validated
 

@@ -62,47 +62,50 @@ def fitter_for(target: Target) -> Fitter:
 
 
 class ToolSchema:
-    """`sent` is None where the schema goes as it was written. A change is a code, a place, and what the target does."""
+    """One tool's schema, fitted to a target.
 
-    def __init__(self, given: Json, needs: Fitter) -> None:
-        standard = NormalizedSchema(given)
-        self.given, self._written = standard.plain, standard.schema
+    `sent` is None where the schema goes as it was written. A change is a code, a path, and what the target does.
+    """
+
+    def __init__(self, given: Json, fitter: Fitter) -> None:
+        normalized = NormalizedSchema(given)
+        self.given, self._written = normalized.plain, normalized.schema
         self.changes: list[tuple[str, str, str]] = []
         self.argument_names: dict[str, str] = {}
-        self._note_relaxed(standard.unreadable)
-        if standard.schema != standard.hoisted and not standard.unreadable:
+        self._note_relaxed(normalized.unreadable)
+        if normalized.schema != normalized.hoisted and not normalized.unreadable:
             self.changes.append(("schema_reshaped", "", "gets the schema in the spelling of draft 2020-12"))
-        schema = self._with_object_root(standard.schema, needs)
-        schema = self._with_arguments_renamed(schema, needs.argument_names)
-        if needs.inlines:
+        schema = self._with_object_root(normalized.schema, fitter)
+        schema = self._with_arguments_renamed(schema, fitter.argument_names)
+        if fitter.inlines:
             schema = self._reshaped(schema, inlined(schema), "needs each $ref written out")
-        schema, places = without_refused(schema, needs.rules)
-        self._note_relaxed(places)
-        self._enforceable = Enforceable({"properties": {}, **schema}, needs.rules)
-        schema = self._reshaped(schema, repaired(schema, needs.rules), "refuses the schema as it is written")
-        if schema == standard.hoisted and not {"bare_refs", "no_identifiers"}.isdisjoint(needs.rules.repairs):
+        schema, paths = without_refused(schema, fitter.rules)
+        self._note_relaxed(paths)
+        self._enforceable = Enforceable({"properties": {}, **schema}, fitter.rules)
+        schema = self._reshaped(schema, repaired(schema, fitter.rules), "refuses the schema as it is written")
+        if schema == normalized.hoisted and not {"bare_refs", "no_identifiers"}.isdisjoint(fitter.rules.repairs):
             # Hoisting alone made these repairs, so the schema as it was written still needs them.
-            self._reshaped(standard.plain, schema, "needs each $ref to point into $defs")
-            self.sent = None if schema == standard.plain else schema
+            self._reshaped(normalized.plain, schema, "needs each $ref to point into $defs")
+            self.sent = None if schema == normalized.plain else schema
         else:
-            self.sent = None if schema == standard.hoisted else schema
+            self.sent = None if schema == normalized.hoisted else schema
 
-    def _note_relaxed(self, places: list[str]) -> None:
-        self.changes += [("schema_relaxed", place, "refuses it, so it is in the description") for place in places]
+    def _note_relaxed(self, paths: list[str]) -> None:
+        self.changes += [("schema_relaxed", path, "refuses it, so it is in the description") for path in paths]
 
     def _reshaped(self, before: Json, after: Json, why: str) -> Json:
         if after != before:
             self.changes.append(("schema_reshaped", "", why))
         return after
 
-    def _with_object_root(self, schema: Json, needs: Fitter) -> Json:
-        if refused := [key for key in needs.refused_at_root if key in schema]:
+    def _with_object_root(self, schema: Json, fitter: Fitter) -> Json:
+        if refused := [key for key in fitter.refused_at_root if key in schema]:
             schema, moved = with_plain_root(schema)
             why = f"refuses {', '.join(refused)} at the root of a schema"
             self.changes.append(("schema_relaxed" if moved else "schema_reshaped", "", why))
         elif schema.get("type") != "object" and "$ref" not in schema:
             schema = {"properties": {}, **schema, "type": "object"}
-        elif "root_properties" in needs.rules.repairs and "$ref" not in schema:
+        elif "root_properties" in fitter.rules.repairs and "$ref" not in schema:
             schema = {**schema, "properties": schema.get("properties", {})}
         return schema
 

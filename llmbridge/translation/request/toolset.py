@@ -26,6 +26,8 @@ _COMMON_FIELDS = {"type", "function", "name", "description", "strict", *SCHEMA_K
 
 
 class Toolset:
+    """A call's tools as one target is sent them, with what undoes the changes in its reply."""
+
     def __init__(self, given: Sequence[Any], target: Target, report: AdjustmentLog) -> None:
         self._target, self._report = target, report
         self._vendor_names: list[str] = []
@@ -132,8 +134,8 @@ class Toolset:
         fitted_schema = self._schemas[tool.name] = self._fitter.fit(tool, index)
         if fitted_schema.sent is not None and (schema or not self._takes_empty_schema(native)):
             schema = fitted_schema.sent
-            for code, place, why in fitted_schema.changes:
-                self._report.add(code, f"tools[{index}]{place}", f"{target.name} {why}")
+            for code, location, why in fitted_schema.changes:
+                self._report.add(code, f"tools[{index}]{location}", f"{target.name} {why}")
             if fitted_schema.argument_names:
                 self.argument_names[tool.name] = fitted_schema.argument_names
         if strict:
@@ -182,8 +184,10 @@ class Toolset:
         except InexpressibleError as why:
             self._report.add("option_dropped", f"{path}.strict", f"{target.name} cannot enforce this schema: {why}")
             return schema, None
-        for place in fitted.relaxed:
-            self._report.add("schema_relaxed", path + place, f"{target.name} refuses it, so it is in the description")
+        for location in fitted.relaxed:
+            self._report.add(
+                "schema_relaxed", path + location, f"{target.name} refuses it, so it is in the description"
+            )
         if fitted.adds_nulls:
             self._with_added_nulls.add(tool_name)
         return fitted.schema, True

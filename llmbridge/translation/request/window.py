@@ -21,7 +21,7 @@ _WORST_ESTIMATE = 8  # times the true count of a text
 
 
 class TokenLimits(NamedTuple):
-    """In the provider's tokens."""
+    """The limits on one request's size, in the provider's tokens."""
 
     hard_limit: float  # no longer request is taken
     input_limit: float  # for a request that leaves room for its reply
@@ -34,15 +34,15 @@ class ContextBudget:
     def __init__(self) -> None:
         self.limit = inf
         self.is_stated = True  # or else the limit is only the size of a request that was refused
-        self._room = inf
+        self._input_limit = inf
         self._measure: tuple[float, float] | None = None  # what was reported and what we estimated, for one text
 
     def limits(self, rendered: RenderedRequest, compacts: bool) -> TokenLimits:
         given = rendered.options.get("max_context_tokens") or inf
         known = (compacts and rendered.target.profile_with_limits.context_window) or inf
         hard_limit = min(given, self.limit, known)
-        input_limit = min(given, self._room, _less_reply(known, rendered))
-        shorten_at = min(given, _SAFE_SHARE * self._room)
+        input_limit = min(given, self._input_limit, _less_reply(known, rendered))
+        shorten_at = min(given, _SAFE_SHARE * self._input_limit)
         if compacts:
             shorten_at = min(shorten_at, _COMPACTING_SHARE * min(known, self.limit))
         return TokenLimits(hard_limit, max(input_limit, shorten_at), shorten_at)
@@ -76,12 +76,12 @@ class ContextBudget:
         self.is_stated = 0 < limit < used
         if self.is_stated:
             self._measure = used, estimate
-            self.limit, self._room = limit, _less_reply(limit, rendered)
+            self.limit, self._input_limit = limit, _less_reply(limit, rendered)
             if size < limit:  # the server may have counted the longest reply too
-                self._room = min(self._room, size)
+                self._input_limit = min(self._input_limit, size)
         else:
             self.limit = min(self.limit, size - 1)
-            self._room = min(self._room, _SAFE_SHARE * self.limit)
+            self._input_limit = min(self._input_limit, _SAFE_SHARE * self.limit)
 
 
 def tokens_beside_messages(rendered: RenderedRequest) -> float:
@@ -96,8 +96,8 @@ def tokens_beside_messages(rendered: RenderedRequest) -> float:
 
 def _is_credible(reported: int, rendered: RenderedRequest, estimate: float) -> bool:
     """Some servers report nothing, or only what they had not cached. Our estimate of media may be far too high."""
-    hard_limit = reported * _WORST_ESTIMATE
-    return estimate < hard_limit or tokens_in(each for each in rendered.messages if each.plain) < hard_limit
+    ceiling = reported * _WORST_ESTIMATE
+    return estimate < ceiling or tokens_in(each for each in rendered.messages if each.plain) < ceiling
 
 
 def _less_reply(window: float, rendered: RenderedRequest) -> float:

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import Any
 
-from ..annotations import Citation, Span, citation, placed
+from ..annotations import Citation, Span, citation, in_document
 from ..base import ANTHROPIC, CONVERSE, RESPONSES
-from ..json import Json
+from ..json import Json, at, objects
 from ..messages import ChatMessage
 from ..parts import Text, text_of
 
 
 def citations_of(message: ChatMessage) -> list[Citation]:
     found: list[Citation] = []
-    for part, offset in placed_texts(message):
+    for part, offset in texts_with_offsets(message):
         if part.native and (read := _READERS.get(part.native.protocol)):
             found += read(part.native.fields, part.text, offset)
     if message.native:  # of a Chat dict
@@ -22,23 +21,13 @@ def citations_of(message: ChatMessage) -> list[Citation]:
     return [*found, *(message.cited or ())]
 
 
-def placed_texts(message: ChatMessage) -> Iterator[tuple[Text, int]]:
+def texts_with_offsets(message: ChatMessage) -> Iterator[tuple[Text, int]]:
     """Each text part, with its offset in the message's text."""
     offset = 0
     for part in message.parts:
         if type(part) is Text:
             yield part, offset
             offset += len(part.text)
-
-
-def objects(value: object) -> list[Json]:
-    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
-
-
-def at(value: Any, *path: str) -> Any:
-    for name in path:
-        value = value.get(name) if isinstance(value, dict) else None
-    return value
 
 
 def read_annotations(annotations: object, text: str, offset: int = 0) -> Iterator[Citation]:
@@ -84,7 +73,7 @@ def _of_anthropic(fields: Json, text: str, offset: int) -> Iterator[Citation]:
     for each in objects(fields.get("citations")):
         url, title = each.get("url") or each.get("source"), each.get("title") or each.get("document_title")
         cited = citation(url, title, each.get("cited_text"), (offset, offset + len(text)))
-        yield placed(cited, *map(each.get, ("document_index", "start_page_number", "end_page_number")))
+        yield in_document(cited, *map(each.get, ("document_index", "start_page_number", "end_page_number")))
 
 
 def _of_converse(fields: Json, text: str, offset: int) -> Iterator[Citation]:
@@ -93,9 +82,9 @@ def _of_converse(fields: Json, text: str, offset: int) -> Iterator[Citation]:
         url, title = at(web, "url") or each.get("source"), each.get("title") or at(web, "domain")
         quote = "".join(str(piece.get("text") or "") for piece in objects(each.get("sourceContent")))
         page = at(each, "location", "documentPage")
-        place = page or at(each, "location", "documentChar") or at(each, "location", "documentChunk")
+        location = page or at(each, "location", "documentChar") or at(each, "location", "documentChunk")
         cited = citation(url, title, quote, (offset, offset + len(text)))
-        yield placed(cited, at(place, "documentIndex"), at(page, "start"), at(page, "end"))
+        yield in_document(cited, at(location, "documentIndex"), at(page, "start"), at(page, "end"))
 
 
 _READERS: dict[str, Callable[[Json, str, int], Iterator[Citation]]] = {
