@@ -10,6 +10,7 @@ from typing import Any
 
 from ..adapters.fields import inner, listed
 from ..adapters.openai_responses.response import INCLUDED
+from ..catalog.models import identify
 from ..catalog.rules import EFFORTS
 from ..translation.request.prepare import RenderedRequest
 from ..translation.target import Target
@@ -28,7 +29,14 @@ class SameWire:
     def __init__(self, fields: Json, options: Any, model: object, target: Target) -> None:
         self._fields, self._options, self._target = fields, options, target
         self._wire = target.protocol
-        self._is_named = model == target.model  # the caller chose the fields for this very model
+        self._model = model
+
+    @property
+    def _is_named(self) -> bool:
+        """Whether the caller chose the fields for this very model, which a cloud or a dated id may spell otherwise."""
+        own = self._target.base_model or self._target.require_model()
+        known = identify(own)
+        return self._model == own or (known is not None and known == identify(str(self._model)))
 
     def needless_options(self) -> list[str]:
         """The options that would change a field which the target takes as it is."""

@@ -97,6 +97,14 @@ async def test_what_the_catalog_refuses_is_still_repaired_on_the_same_wire(serve
     assert body["thinking"] == {"type": "adaptive", "display": "omitted"} and "temperature" not in body
 
 
+async def test_a_clouds_id_for_the_named_model_gets_its_thinking_as_written(server):
+    client = server.client("bedrock", model="us.anthropic.claude-sonnet-4-6", region="us-east-1")
+    thinking = {"type": "enabled", "budget_tokens": 3000}
+    server.script(Reply("High.").body(ANTHROPIC))
+    await MessagesApp(client).ask("Tide?", model="claude-sonnet-4-6", thinking=thinking)
+    assert server.requests[0].body["thinking"] == thinking
+
+
 async def test_a_field_that_the_server_refuses_is_left_out_from_then_on(server, api, app_on):
     def answer(exchange):
         is_refused = "next_year" in exchange.received.body

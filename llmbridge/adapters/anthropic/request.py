@@ -21,7 +21,7 @@ def render(request: Request, settings: Json) -> Json:
     body: Json = {"model": request.model, **settings}
     if system:
         blocks = [write_block(part) for message in system for part in message.parts]
-        is_one_text = len(blocks) == 1 and len(blocks[0]) == 2 and system[0].shape is None
+        is_one_text = len(blocks) == 1 and len(blocks[0]) == 2 and "text" in blocks[0] and system[0].shape is None
         body["system"] = blocks[0]["text"] if is_one_text else blocks
     body["messages"] = _turns(history)
     if request.tools:
