@@ -28,6 +28,7 @@ from .tools import (
     read_written_tools,
     report_untranslated,
     with_portable_search,
+    with_unknown_search_as_written,
 )
 
 if TYPE_CHECKING:
@@ -127,6 +128,8 @@ class ParsedRequest:
         if target.protocol == self.source:
             needless = () if self._is_simple else SameWire(self.fields, own, self._model, target).needless_options()
             options = without_options(options, *needless) if needless else options
+            if "tools" in own:
+                changes["tools"] = [with_unknown_search_as_written(tool, target) for tool in own["tools"]]
         elif tools := own.get("tools"):
             report_untranslated(tools, target, report)
             if isinstance(choice := own.get("tool_choice"), dict):

@@ -12,7 +12,7 @@ from ..adapters.fields import inner, listed
 from ..tools.definition import Tool
 from ..tools.inputs import VendorTool
 from ..translation.report import AdjustmentLog
-from ..translation.request.web_search import VendorWebSearch
+from ..translation.request.web_search import VendorWebSearch, search_form
 from ..translation.target import Target
 from ..values.base import ANTHROPIC, CHAT, RESPONSES, VendorData
 from ..values.errors import InvalidRequestError
@@ -238,6 +238,13 @@ def with_portable_search(tools: Sequence[Any], chat_options: Json | None, source
     if chat_options is None:
         return list(tools)
     return [*tools, _read_search(chat_options, SearchForm(fields={SEARCH_FIELD: chat_options}), source, SEARCH_FIELD)]
+
+
+def with_unknown_search_as_written(tool: Any, target: Target) -> Any:
+    """On its own wire, a search tool of which the catalog knows nothing is the server's to judge, as at a gateway."""
+    if not isinstance(tool, VendorWebSearch) or not tool.written.tool or tool.name in target.rules.refused_options:
+        return tool
+    return tool if search_form(tool, target) else WrittenTool(tool.written.tool, tool.protocol, FunctionNames(None))
 
 
 def _read_search(fields: Json, written: SearchForm, source: str, path: str) -> VendorWebSearch:

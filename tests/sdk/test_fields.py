@@ -26,6 +26,7 @@ NAMESPACES = [
     {"type": "namespace", "name": name, "description": f"The {name}.", "tools": [TIDE]} for name in ("sea", "bay")
 ]
 WRITTEN = [
+    (CHAT, "gpt-4.1", {"messages": [ASK], "tools": [{"type": "gateway:web_search"}]}),
     (CHAT, "gpt-4.1", {"messages": [ASK], "stop": "END", "n": 1, "store": False, "next_year": NEW}),
     (CHAT, "gpt-5", {"messages": [ASK], "reasoning_effort": "minimal", "response_format": {"type": "json_object"}}),
     (CHAT, "gpt-5", {"messages": [ASK], "reasoning_effort": "next_year", "response_format": {"type": "grammar"}}),

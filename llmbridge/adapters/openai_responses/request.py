@@ -142,6 +142,6 @@ def _tool_choice(choice: ToolChoice) -> Json | str:
 
 def _flat(fields: Json) -> Json:
     """Chat nests an object's fields under the name of its type; Responses does not."""
-    inner = fields.get(fields.get("type", ""))
+    inner = fields.get(str(fields.get("type")))
     flat = {"type": fields["type"], **inner} if isinstance(inner, dict) else fields
     return flat | {"tools": [_flat(tool) for tool in flat["tools"]]} if "tools" in flat else flat
