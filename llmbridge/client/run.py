@@ -190,7 +190,7 @@ class RunStream(Iteration[RunEvent], _RunStream[T]):
 
 
 class AsyncRunStream(AsyncIteration[RunEvent], _RunStream[T]):
-    """As RunStream, with `async with` and `async for`."""
+    """A run's events, for `async with` and `async for`."""
 
     def __init__(self, run: Run) -> None:
         super().__init__(run.flow())

@@ -59,7 +59,7 @@ class Stream(Iteration[Event], _Stream[T]):
 
 
 class AsyncStream(AsyncIteration[Event], _Stream[T]):
-    """As Stream, with `async with` and `async for`."""
+    """A reply's events, for `async with` and `async for`."""
 
     def __init__(self, call: ChatCall) -> None:
         super().__init__(call.flow())

@@ -35,7 +35,7 @@ class WrittenHistory(History):
         if names.has_prefixes:
             self.messages = [_with_function_names(each, names) if each.calls else each for each in self.messages]
         if source != CHAT:  # its turns carry their signatures under a key that every history may have
-            self._unseal()
+            self._unpack()
 
     def paths(self) -> dict[int, str]:
         """By place, so they hold for a message that has taken another's."""
@@ -64,11 +64,11 @@ class WrittenHistory(History):
             in_own_words = self._field + text.removeprefix("messages") if text.startswith("messages") else text
             raise InvalidRequestError(in_own_words, hint=error.hint) from None
 
-    def _unseal(self) -> None:
-        if any(map(_may_be_sealed, self.messages)):
+    def _unpack(self) -> None:
+        if any(map(_may_be_packed, self.messages)):
             paths = self.paths()
             self.messages = [
-                unpack_turn(each, paths[id(each)]) if _may_be_sealed(each) else each for each in self.messages
+                unpack_turn(each, paths[id(each)]) if _may_be_packed(each) else each for each in self.messages
             ]
 
 
@@ -107,7 +107,7 @@ def _is_bare_turn(item: Json, source: str) -> bool:
     )
 
 
-def _may_be_sealed(message: ChatMessage) -> bool:
+def _may_be_packed(message: ChatMessage) -> bool:
     return message.role == "assistant" and not message.plain
 
 

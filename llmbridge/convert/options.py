@@ -19,7 +19,7 @@ OPTION_NAMES = {
 FORMAT_PATHS = {CHAT: "response_format", RESPONSES: "text.format", ANTHROPIC: "output_config.format"}
 EFFORT_PATHS = {CHAT: "reasoning_effort", RESPONSES: "reasoning.effort", ANTHROPIC: "output_config.effort"}
 THINKING_OFF = ("disabled", "between_tools")
-SEALED_REASONING = "reasoning.encrypted_content"  # which a reply always has
+ENCRYPTED_REASONING = "reasoning.encrypted_content"  # which a reply always has
 
 _BUDGET_EFFORTS = ((2048, "low"), (8192, "medium"))  # a larger budget is "high"
 _CHOICE_FIELDS = ("type", "name", "namespace", "mode", "tools", "function", "custom", "allowed_tools")
@@ -109,7 +109,7 @@ def _take_logprobs(fields: UnusedFields, source: str) -> object:
         asked = fields.pop("logprobs")
         return fields.pop("top_logprobs", 0) if asked is True else asked  # Together's is the number
     if source == RESPONSES and isinstance(included := fields.get("include"), list):
-        fields["include"] = [each for each in included if each not in (INCLUDED, SEALED_REASONING)]
+        fields["include"] = [each for each in included if each not in (INCLUDED, ENCRYPTED_REASONING)]
         return fields.pop("top_logprobs", 0) if INCLUDED in included else None
     return None
 

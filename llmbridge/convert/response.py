@@ -31,8 +31,8 @@ def response(
     """
     written, to = read_body(body), read_protocol(to, "to", HELD_FORMATS)
     source = read_protocol(source or detect(written), "source")
-    asked = None if request is None else read_body(request)
-    toolset = _toolset_of(asked, to, source)
+    request_body = None if request is None else read_body(request)
+    toolset = _toolset_of(request_body, to, source)
     is_unchanged = source == to and not (toolset and toolset.changes_calls)
     if is_unchanged and (is_error(written) or detect(written) == to) and not is_request(written):
         return copy.deepcopy(written)
@@ -46,14 +46,14 @@ def response(
         if error.status_code is None:  # ours, and not the server's
             raise
         return WRITERS[to].error_body(error)
-    return WRITERS[to](asked).body(reply)
+    return WRITERS[to](request_body).body(reply)
 
 
-def _toolset_of(asked: Json | None, protocol: str, sent_as: str) -> Toolset | None:
+def _toolset_of(request_body: Json | None, protocol: str, sent_as: str) -> Toolset | None:
     """The request's tools, as `request` sent them."""
-    if not (asked and asked.get("tools")):
+    if not (request_body and request_body.get("tools")):
         return None
-    parsed, target = ParsedRequest(asked, protocol, keeps_search=protocol == sent_as), pure_target(sent_as, None)
+    parsed, target = ParsedRequest(request_body, protocol, keeps_search=protocol == sent_as), pure_target(sent_as, None)
     report = AdjustmentLog(parsed.history)
     return Toolset(parsed.options_for(parsed.options, target, report).get("tools") or (), target, report)
 
@@ -102,14 +102,14 @@ class _Converter:
 
     def __init__(self, source: str, to: str, request: object) -> None:
         source, to = read_protocol(source, "source"), read_protocol(to, "to", HELD_FORMATS)
-        asked = None if request is None else read_body(request)
-        toolset = _toolset_of(asked, to, source)
+        request_body = None if request is None else read_body(request)
+        toolset = _toolset_of(request_body, to, source)
         self._is_unchanged = source == to and not (toolset and toolset.changes_calls)
         self._held = HeldArguments(toolset)
         self._finalizer = ReplyFinalizer(target := pure_target(source, None), toolset=toolset)
         self._opening = target.adapter.framer() if target.adapter.streams_json_lines else EventParser()
         self._reader = new_reader(self._finalizer, is_stream=True)
-        self._writer = WRITERS[to](asked)
+        self._writer = WRITERS[to](request_body)
         self._has_begun = self._is_finished = False
 
     def feed(self, chunk: bytes) -> Iterator[bytes]:

@@ -24,7 +24,7 @@ def hidden_parts(turn: ChatMessage) -> list[Reasoning | Opaque]:
 
 
 def signed_data(turn: ChatMessage) -> list[object]:
-    """What a vendor insists on seeing again, and a summary. It is empty for a turn that needs no seal."""
+    """What a vendor insists on seeing again, and a summary. It is empty for a turn that needs no packing."""
     hidden = [part.native for part in hidden_parts(turn) if part.native]
     on_calls = [without(call.native.fields, "id", "status") for call in turn.calls if call.native]
     return [*summaries(turn), *hidden, *filter(None, on_calls)]
@@ -34,7 +34,7 @@ def summaries(turn: ChatMessage) -> list[Summary]:
     return [part for part in turn.parts[:1] if type(part) is Summary]
 
 
-def needs_seal(turn: ChatMessage, protocol: str) -> bool:
+def needs_packing(turn: ChatMessage, protocol: str) -> bool:
     """Whether a turn of this very wire needs one. Reasoning that comes back bare is taken for its own vendor's."""
     signers = {part.native.issuer for part in turn.parts if type(part) is Reasoning and part.native}
     return bool(signers - {PRESETS[protocol].issuer_for("")} or summaries(turn))
@@ -46,18 +46,18 @@ def pack_turn(turn: ChatMessage) -> str:
 
 
 def unpack_turn(turn: ChatMessage, path: str) -> ChatMessage:
-    """The turn with what its seals hold, in place of the blocks that carried seals."""
+    """The turn with what was packed into it, in place of the blocks that carried that."""
     carriers = [part.native.fields for part in turn.parts if isinstance(part, Reasoning | Text) and part.native]
     carriers += [inner(fields, "content") for fields in carriers]  # where a text of Responses has its own fields
     values = [fields.get(name) for fields in carriers for name in (*_OPAQUE_FIELDS, KEY)]
-    seals = [value for value in values if isinstance(value, str) and value.startswith(PACKED_PREFIX)]
-    if not seals:
+    packed_turns = [value for value in values if isinstance(value, str) and value.startswith(PACKED_PREFIX)]
+    if not packed_turns:
         return turn
-    bare = turn.with_parts(map(_without_seal, turn.parts))
-    return restored(bare, _joined([read_packed(sealed, path) for sealed in seals]))
+    bare = turn.with_parts(map(_without_packed_turn, turn.parts))
+    return restored(bare, _joined([read_packed(packed, path) for packed in packed_turns]))
 
 
-def _without_seal(part: Part) -> Part:
+def _without_packed_turn(part: Part) -> Part:
     if type(part) is not Text or part.native is None:
         return part
     fields = without(part.native.fields, KEY)
@@ -67,7 +67,7 @@ def _without_seal(part: Part) -> Part:
 
 
 def _joined(states: list[ChatMessage]) -> ChatMessage:
-    """A stream seals a reply again as it grows. Replies that follow one another are read as one turn."""
+    """A stream packs a reply again as it grows. Replies that follow one another are read as one turn."""
     replies = [state for state, later in pairwise(states) if not _grows_into(state, later)]
     if not replies:
         return states[-1]
@@ -80,9 +80,9 @@ def _grows_into(state: ChatMessage, later: ChatMessage) -> bool:
     return all(data in signed for data in signed_data(state))
 
 
-def read_packed(sealed: str, path: str) -> ChatMessage:
+def read_packed(packed: str, path: str) -> ChatMessage:
     try:
-        record: Json = dict(loads(base64.b64decode(sealed.removeprefix(PACKED_PREFIX))))
+        record: Json = dict(loads(base64.b64decode(packed.removeprefix(PACKED_PREFIX))))
     except (TypeError, ValueError):
         raise InvalidRequestError(
             f"{path} holds a signature from llmbridge that is cut or damaged",

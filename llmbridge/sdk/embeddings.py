@@ -93,8 +93,10 @@ def _embedding_model(client: Client, named: object) -> str | None:
     return None
 
 
-def _response(asked: Json, vectors: Sequence[Sequence[float]], model: str, tokens: int, own: Json) -> SdkResponse:
-    written = map(_as_base64, vectors) if asked.get("encoding_format") == "base64" else map(list, vectors)
+def _response(
+    request_body: Json, vectors: Sequence[Sequence[float]], model: str, tokens: int, own: Json
+) -> SdkResponse:
+    written = map(_as_base64, vectors) if request_body.get("encoding_format") == "base64" else map(list, vectors)
     data = [{"object": "embedding", "index": index, "embedding": vector} for index, vector in enumerate(written)]
     usage = dict.fromkeys(("prompt_tokens", "total_tokens"), tokens) | inner(own, "usage")
     return SdkResponse({"object": "list", "model": model, **without(own), "usage": usage, "data": data})

@@ -13,7 +13,7 @@ from ..adapters.openai_responses.response import CALL_TYPES
 from ..adapters.streaming import Decoder
 from ..catalog.presets import PRESETS
 from ..convert.signatures import pack_turn
-from ..convert.writers.anthropic import SEALED_FIELDS
+from ..convert.writers.anthropic import PACKED_FIELDS
 from ..convert.writers.base import Reply, Writer, ending_of
 from ..convert.writers.openai_chat import ChatWriter, asks_for_usage, signed_parts, write_call
 from ..convert.writers.openai_responses import ResponsesWriter, over_item
@@ -39,16 +39,16 @@ class Relay(Decoder):
         decoder: Decoder,
         rendered: RenderedRequest,
         writer: Writer,
-        asked: Json,
+        request_body: Json,
         id: str,
         aliases: CallIdMap,
         so_far: Callable[[], Reply],
     ) -> None:
         super().__init__(decoder.sink)
-        self._decoder, self._writer, self._asked = decoder, writer, asked
+        self._decoder, self._writer, self._request_body = decoder, writer, request_body
         self._id, self._aliases, self._so_far = id, aliases, so_far
         self._toolset, self._model = rendered.toolset, rendered.target.model
-        self._seals = rendered.target.signer != PRESETS[writer.protocol].issuer_for("")
+        self._packs_turns = rendered.target.signer != PRESETS[writer.protocol].issuer_for("")
         self._names_events = rendered.target.adapter.names_events
         self._written = bytearray()
         self._closing: list[Json] = []
@@ -110,12 +110,12 @@ class Relay(Decoder):
         starts = [each for each in self.sink.events if type(each) is ToolCallStart]
         return [ToolCallStart(self._aliases[each.id], each.name) for each in starts]
 
-    def _holds_arguments(self, place: object) -> bool:
+    def _holds_arguments(self, position: object) -> bool:
         """Whether the call's arguments wait for its end, when they have the tool's own form."""
-        return place in self._calls and self._toolset.changes_arguments(self._calls[place].name)
+        return position in self._calls and self._toolset.changes_arguments(self._calls[position].name)
 
-    def _call_at(self, place: object) -> ToolCall | None:
-        return next((call for call in self._so_far().message.calls if call.id == self._calls[place].id), None)
+    def _call_at(self, position: object) -> ToolCall | None:
+        return next((call for call in self._so_far().message.calls if call.id == self._calls[position].id), None)
 
 
 class ChatRelay(Relay):
@@ -146,7 +146,7 @@ class ChatRelay(Relay):
                 self._closing.append(chunk)
             else:
                 self._write(chunk)
-        elif not event.get("usage") or asks_for_usage(self._asked):  # other code reads choices[0] of every chunk
+        elif not event.get("usage") or asks_for_usage(self._request_body):  # other code reads choices[0] of every chunk
             chunk["choices"] = []
             self._closing.append(chunk) if self._closing else self._write(chunk)
 
@@ -214,14 +214,14 @@ class AnthropicRelay(Relay):
     """The relay of Anthropic Messages."""
 
     def _set_up(self) -> None:
-        self._thinking: set[object] = set()  # the indexes of the blocks whose signature is to be a seal
+        self._thinking: set[object] = set()  # the indexes of the blocks whose signature is to be a packed turn
 
     def _relay(self, event: Json) -> None:
         kind, index = event.get("type"), event.get("index")
         if kind == "content_block_delta":
             change = event["delta"].get("type")
-            is_sealed = change == "signature_delta" and index in self._thinking
-            if is_sealed or (change == "input_json_delta" and self._holds_arguments(index)):
+            is_packed = change == "signature_delta" and index in self._thinking
+            if is_packed or (change == "input_json_delta" and self._holds_arguments(index)):
                 return
         elif kind == "content_block_start":
             event = event | {"content_block": self._block(index, event["content_block"], self._started_calls())}
@@ -229,7 +229,9 @@ class AnthropicRelay(Relay):
             self._finish_block(index)
         elif kind == "message_start":
             message, starts = inner(event, "message"), self._started_calls()
-            content = [self._block(place, block, starts) for place, block in enumerate(listed(message, "content"))]
+            content = [
+                self._block(position, block, starts) for position, block in enumerate(listed(message, "content"))
+            ]
             event = event | {"message": message | {"id": self._id, "content": content}}
         if self._closing or kind in ("message_delta", "message_stop"):
             self._closing.append(event)
@@ -242,11 +244,11 @@ class AnthropicRelay(Relay):
             start = self._calls[index] = starts.pop(0)
             return block | {"id": start.id, "name": start.name}
         if kind == "thinking":
-            if self._seals:
+            if self._packs_turns:
                 self._thinking.add(index)
             return {"signature": "", **block}
-        if self._seals and kind in SEALED_FIELDS:
-            return block | {SEALED_FIELDS[kind]: pack_turn(self._so_far().message)}
+        if self._packs_turns and kind in PACKED_FIELDS:
+            return block | {PACKED_FIELDS[kind]: pack_turn(self._so_far().message)}
         return block
 
     def _finish_block(self, index: object) -> None:
@@ -316,13 +318,13 @@ class ResponsesRelay(Relay):
             if kind != "response.content_part.added":
                 text = {"type": "output_text", "text": "", "annotations": []}
                 part = {"type": "refusal", "refusal": ""} if "refusal" in kind else text
-                place = {name: event.get(name) for name in ("item_id", "output_index", "content_index")}
-                self._write({"type": "response.content_part.added", **place, "part": part})
+                position = {name: event.get(name) for name in ("item_id", "output_index", "content_index")}
+                self._write({"type": "response.content_part.added", **position, "part": part})
 
     def _item(self, index: object, item: Json, is_done: bool) -> Json:
-        if item.get("type") == "reasoning" and self._seals:
-            sealed = pack_turn(self._so_far().message) if is_done else None
-            return without(item | {"encrypted_content": sealed})
+        if item.get("type") == "reasoning" and self._packs_turns:
+            packed = pack_turn(self._so_far().message) if is_done else None
+            return without(item | {"encrypted_content": packed})
         if item.get("type") not in CALL_TYPES:
             return item
         if starts := self._started_calls():
@@ -330,10 +332,10 @@ class ResponsesRelay(Relay):
         if index not in self._calls:
             return item
         if is_done and self._holds_arguments(index) and (call := self._call_at(index)):
-            place, text = {"item_id": item.get("id"), "output_index": index}, call.raw_arguments
-            self._write({"type": "response.function_call_arguments.delta", **place, "delta": text})
+            position, text = {"item_id": item.get("id"), "output_index": index}, call.raw_arguments
+            self._write({"type": "response.function_call_arguments.delta", **position, "delta": text})
             self._write(
-                {"type": "response.function_call_arguments.done", **place, "name": call.name, "arguments": text}
+                {"type": "response.function_call_arguments.done", **position, "name": call.name, "arguments": text}
             )
             return over_item(item, call)
         return item | {"call_id": self._calls[index].id, "name": self._calls[index].name}

@@ -17,12 +17,12 @@ from ...values.messages import ChatMessage
 from ...values.parts import Opaque, Part, Reasoning, Summary, Text, ToolCall, with_native
 from ...values.usage import Usage
 from ..options import THINKING_OFF
-from ..signatures import needs_seal, pack_turn, signed_data
+from ..signatures import needs_packing, pack_turn, signed_data
 from .base import Block, BlockWriter, Reply, anthropic_error, filled, noted, own_word, sse
 
 _STOP_REASONS = {"stop": "end_turn", "tool_calls": "tool_use", "content_filter": "refusal", "pause": "pause_turn"}
 _FULL_WINDOW = ("model_context_window_exceeded", "model_length")
-SEALED_FIELDS = {"thinking": "signature", "redacted_thinking": "data"}
+PACKED_FIELDS = {"thinking": "signature", "redacted_thinking": "data"}
 
 
 class AnthropicWriter(BlockWriter):
@@ -43,8 +43,8 @@ class AnthropicWriter(BlockWriter):
         for index, call in zip(places, turn.calls, strict=False):
             arguments = {} if call.error else {"input": call.borrow_arguments()}
             blocks[index] = blocks[index] | {"id": call.id, "name": call.name, **arguments}
-        if not turn.plain and not self._needs_no_seal(turn):
-            blocks = self._with_seal(blocks, turn)
+        if not turn.plain and not self._needs_no_packing(turn):
+            blocks = self._with_packed_turn(blocks, turn)
         envelope = _envelope(reply)
         usage = reply.raw.get("usage") or envelope["usage"]
         return {**envelope, **reply.raw, **_ending(reply), "id": envelope["id"], "content": blocks, "usage": usage}
@@ -65,21 +65,21 @@ class AnthropicWriter(BlockWriter):
         return sse(self.error_body(error), "error")
 
     def _content(self, turn: ChatMessage) -> list[Json]:
-        if self._needs_no_seal(turn):
+        if self._needs_no_packing(turn):
             return [write_block(part) for part in turn.parts if type(part) is not Summary]
         shown = turn.with_parts(map(noted, turn.parts))
         parts = [part for part in shown.parts if type(part) is not Reasoning or not self._is_reasoning_unasked(turn)]
         blocks = with_citations([block for part in parts if (block := _foreign_block(part))], shown.citations)
-        return self._with_seal(blocks, turn) if self._gets_history_back and signed_data(turn) else blocks
+        return self._with_packed_turn(blocks, turn) if self._gets_history_back and signed_data(turn) else blocks
 
-    def _with_seal(self, blocks: list[Json], turn: ChatMessage) -> list[Json]:
-        sealed = pack_turn(turn)
+    def _with_packed_turn(self, blocks: list[Json], turn: ChatMessage) -> list[Json]:
+        packed = pack_turn(turn)
         for index, block in enumerate(blocks):
-            if field := SEALED_FIELDS.get(str(block.get("type"))):
-                return [*blocks[:index], block | {field: sealed}, *blocks[index + 1 :]]
+            if field := PACKED_FIELDS.get(str(block.get("type"))):
+                return [*blocks[:index], block | {field: packed}, *blocks[index + 1 :]]
         if blocks and not turn.calls and blocks[0].get("type") == "text":
-            return [blocks[0] | {KEY: sealed}, *blocks[1:]]
-        return [self._carrier(sealed), *blocks]
+            return [blocks[0] | {KEY: packed}, *blocks[1:]]
+        return [self._carrier(packed), *blocks]
 
     def write(self, event: Event) -> bytes:
         return b"" if self._hides_reasoning and type(event) is ReasoningDelta else super().write(event)
@@ -87,9 +87,9 @@ class AnthropicWriter(BlockWriter):
     def _leads_with_text(self) -> bool:
         return self._index < 0
 
-    def _carry(self, sealed: str, turn: ChatMessage, upcoming: Block | None) -> bytes:
+    def _carry(self, packed: str, turn: ChatMessage, upcoming: Block | None) -> bytes:
         is_after_the_answer = upcoming is None and self._hides_reasoning and not turn.calls and self._index >= 0
-        return b"" if is_after_the_answer else super()._carry(sealed, turn, upcoming)
+        return b"" if is_after_the_answer else super()._carry(packed, turn, upcoming)
 
     def _opening(self, reply: Reply) -> bytes:
         self._hides_reasoning = self._is_reasoning_unasked(reply.message)
@@ -108,8 +108,8 @@ class AnthropicWriter(BlockWriter):
             start = {"type": "thinking", "thinking": "", "signature": ""}
             self._delta_type, self._delta_field = "thinking_delta", "thinking"
         else:
-            start = without({"type": "text", "text": "", KEY: self._text_seal or None})
-            self._text_index, self._text_seal = self._index + 1, ""
+            start = without({"type": "text", "text": "", KEY: self._packed_for_text or None})
+            self._text_index, self._packed_for_text = self._index + 1, ""
             self._delta_type, self._delta_field = "text_delta", "text"
         return self._start(start)
 
@@ -140,21 +140,21 @@ class AnthropicWriter(BlockWriter):
             return self._start(fields) + _event("content_block_stop", index=self._index)
         return self._open_block(Reasoning("")) + self._close_block(fields.get("signature", ""))
 
-    def _carrier(self, sealed: str) -> Json:
-        return {"type": "redacted_thinking", "data": sealed}
+    def _carrier(self, packed: str) -> Json:
+        return {"type": "redacted_thinking", "data": packed}
 
     def _own_blocks(self, turn: ChatMessage, fresh: list[Reasoning | Opaque], was_reasoning: bool) -> list[Json] | None:
         streamed = [part for part in fresh if type(part) is Reasoning and part.text]
         is_block_for_block = len(streamed) == was_reasoning and streamed == fresh[: len(streamed)]
-        if self._needs_no_seal(turn) and is_block_for_block and not self._sealed:
+        if self._needs_no_packing(turn) and is_block_for_block and not self._packed:
             return [write_block(part) for part in fresh]
         return None
 
-    def _needs_no_seal(self, turn: ChatMessage) -> bool:
-        return _is_own(turn) and not (self._gets_history_back and needs_seal(turn, ANTHROPIC))
+    def _needs_no_packing(self, turn: ChatMessage) -> bool:
+        return _is_own(turn) and not (self._gets_history_back and needs_packing(turn, ANTHROPIC))
 
-    def _new_seal(self, turn: ChatMessage) -> str:
-        return super()._new_seal(turn) if self._gets_history_back else ""
+    def _new_packed_turn(self, turn: ChatMessage) -> str:
+        return super()._new_packed_turn(turn) if self._gets_history_back else ""
 
     def _closing(self, reply: Reply) -> bytes:
         raw = self._raw(reply)

@@ -28,17 +28,17 @@ _Delta = TextDelta | ReasoningDelta | ToolCallStart | ToolCallDelta
 class Writer(ABC):
     """Writes one reply: as a `body`, or as a stream, by `begin`, `write` for each event, and `end` or `fail`.
 
-    `asked` is the request, where it is known, and `created` the time in Unix seconds. With `gets_history_back`, the
+    `request_body` is the request, where it is known, and `created` the time in Unix seconds. With `gets_history_back`, the
     reply's turn is sure to return through llmbridge.
     """
 
     protocol: str
 
-    def __init__(self, asked: Json | None = None, created: int = 0, gets_history_back: bool = False) -> None:
-        self._asked = asked
+    def __init__(self, request_body: Json | None = None, created: int = 0, gets_history_back: bool = False) -> None:
+        self._request_body = request_body
         self._created = created
         self._gets_history_back = gets_history_back
-        self._names = FunctionNames(asked)
+        self._names = FunctionNames(request_body)
 
     def body(self, reply: Reply) -> Json:
         return self._own_body(reply) if self._raw(reply) else self._translated_body(reply)
@@ -139,18 +139,18 @@ def filled(written: Any, required: Json) -> Json:
 class BlockWriter(Writer):
     """A writer for a wire of blocks. Calls may be interleaved, so whatever follows the first one waits for the end.
 
-    A seal goes on the reasoning that has just ended, or else in a block of its own before the next one. So a reply
-    ends in its text or its last call, as it does at the vendor. Where code may take the first block for the answer, a
-    seal that would come before the text is an extra field of it instead.
+    A packed turn goes on the reasoning that has just ended, or else in a block of its own before the next one. So a
+    reply ends in its text or its last call, as it does at the vendor. Where code may take the first block for the
+    answer, a packed turn that would come before the text is an extra field of it instead.
     """
 
     _ended: Reply | None = None  # the whole reply, once it is there
-    _text_seal = ""  # for the text that opens next
-    _owes_seal = False  # no block that a framework would keep has the latest seal
+    _packed_for_text = ""  # for the text that opens next
+    _owes_packed_turn = False  # no block that a framework would keep has the latest packed turn
 
     @abstractmethod
     def _leads_with_text(self) -> bool:
-        """Whether nothing has been written, and a seal must not be the first block."""
+        """Whether nothing has been written, and a packed turn must not be the first block."""
 
     @abstractmethod
     def _opening(self, reply: Reply) -> bytes: ...
@@ -173,8 +173,8 @@ class BlockWriter(Writer):
     def _whole_block(self, fields: Json) -> bytes: ...
 
     @abstractmethod
-    def _carrier(self, sealed: str) -> Json:
-        """A block that holds nothing but a seal."""
+    def _carrier(self, packed: str) -> Json:
+        """A block that holds nothing but a packed turn."""
 
     @abstractmethod
     def _closing(self, reply: Reply) -> bytes: ...
@@ -184,7 +184,7 @@ class BlockWriter(Writer):
         self._open: object = None  # the class of the open block's deltas, or its call's id
         self._held: dict[object, list[_Delta]] = {}
         self._hidden_count = 0  # of the hidden parts that are dealt with
-        self._sealed: list[object] = []
+        self._packed: list[object] = []
         return self._opening(so_far())
 
     def write(self, event: Event) -> bytes:
@@ -230,36 +230,36 @@ class BlockWriter(Writer):
         signature, carried, blocks = "", "", self._own_blocks(turn, fresh, was_reasoning)
         if blocks is not None:
             signature = blocks.pop(0).get("signature", "") if was_reasoning else ""
-        elif is_reasoning_next and not was_reasoning:  # the seal at that reasoning's end covers it all
+        elif is_reasoning_next and not was_reasoning:  # the packed turn at that reasoning's end covers it all
             blocks, ended = [], self._hidden_count
         else:
             blocks = [part.data for part in fresh if type(part) is Opaque and part.protocol == self.protocol]
-            sealed = self._new_seal(turn)
-            signature, carried = (sealed, "") if was_reasoning else ("", sealed)
+            packed = self._new_packed_turn(turn)
+            signature, carried = (packed, "") if was_reasoning else ("", packed)
         self._hidden_count = max(self._hidden_count, ended)
         closing = self._cite(turn) if self._open is TextDelta else b""
         closing += self._close_block(signature) if self._open is not None else b""
         return closing + self._carry(carried, turn, upcoming) + b"".join(map(self._whole_block, blocks))
 
-    def _carry(self, sealed: str, turn: ChatMessage, upcoming: Block | None) -> bytes:
-        """Write a seal for which there was no reasoning to go on."""
+    def _carry(self, packed: str, turn: ChatMessage, upcoming: Block | None) -> bytes:
+        """Write a packed turn for which there was no reasoning to go on."""
         if type(upcoming) is Text and self._leads_with_text():
-            self._text_seal, self._owes_seal = sealed, bool(sealed)
+            self._packed_for_text, self._owes_packed_turn = packed, bool(packed)
             return b""
-        if type(upcoming) is ToolCall and self._owes_seal:
-            sealed, self._owes_seal = sealed or pack_turn(turn), False
-        return self._whole_block(self._carrier(sealed)) if sealed else b""
+        if type(upcoming) is ToolCall and self._owes_packed_turn:
+            packed, self._owes_packed_turn = packed or pack_turn(turn), False
+        return self._whole_block(self._carrier(packed)) if packed else b""
 
     def _own_blocks(self, turn: ChatMessage, fresh: list[Reasoning | Opaque], was_reasoning: bool) -> list[Json] | None:
-        """The fresh parts as their vendor wrote them, where that needs no seal. The open reasoning comes first."""
+        """The fresh parts as their vendor wrote them, where that needs no packing. The open reasoning comes first."""
         return None
 
-    def _new_seal(self, turn: ChatMessage) -> str:
-        """Empty if the seals so far hold all that is signed."""
+    def _new_packed_turn(self, turn: ChatMessage) -> str:
+        """Empty if what was packed so far holds all that is signed."""
         signed = signed_data(turn)
-        if signed == self._sealed:
+        if signed == self._packed:
             return ""
-        self._sealed = signed
+        self._packed = signed
         return pack_turn(turn)
 
 

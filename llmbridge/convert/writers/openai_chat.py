@@ -120,8 +120,8 @@ class ChatWriter(Writer):
         return sse({**self._envelope, "choices": [{"index": 0, "delta": delta, "finish_reason": None}]})
 
 
-def asks_for_usage(asked: Json) -> bool:
-    options = asked.get("stream_options")
+def asks_for_usage(request_body: Json) -> bool:
+    options = request_body.get("stream_options")
     return isinstance(options, dict) and bool(options.get("include_usage"))
 
 

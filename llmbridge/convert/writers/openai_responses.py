@@ -16,7 +16,7 @@ from ...values.json import Json, without
 from ...values.messages import ChatMessage
 from ...values.parts import Opaque, Part, Reasoning, Text, ToolCall, text_of
 from ...values.usage import Usage
-from ..signatures import needs_seal, pack_turn, signed_data
+from ..signatures import needs_packing, pack_turn, signed_data
 from ..tools import CUSTOM_CALLS, custom_input
 from .annotations import item_annotations, item_logprobs
 from .base import Block, BlockWriter, Reply, ending_of, filled, is_refusal, noted, openai_error, sse
@@ -48,8 +48,8 @@ class ResponsesWriter(BlockWriter):
 
     protocol = RESPONSES
 
-    def __init__(self, asked: Json | None = None, created: int = 0, gets_history_back: bool = False) -> None:
-        super().__init__(asked, created, gets_history_back)
+    def __init__(self, request_body: Json | None = None, created: int = 0, gets_history_back: bool = False) -> None:
+        super().__init__(request_body, created, gets_history_back)
         self._items: list[Json] = []  # those that are done
         self._numbers = itertools.count()
         self._texts: list[Json] = []  # the content of each message that is done
@@ -59,7 +59,7 @@ class ResponsesWriter(BlockWriter):
         turn, calls = reply.message, iter(reply.message.calls)
         items = listed(reply.raw, "output")
         items = [over_item(item, next(calls)) if item.get("type") in CALL_TYPES else item for item in items]
-        if needs_seal(turn, RESPONSES):
+        if needs_packing(turn, RESPONSES):
             place = next((index for index, item in enumerate(items) if item.get("type") == "reasoning"), None)
             if place is None:
                 items.insert(0, self._carrier(pack_turn(turn)))
@@ -68,7 +68,7 @@ class ResponsesWriter(BlockWriter):
         return self._over_raw(reply, self._finished(reply)) | {"output": items}
 
     def _leads_with_text(self) -> bool:
-        return self._gets_history_back and not self._items and not inner(self._asked, "reasoning")
+        return self._gets_history_back and not self._items and not inner(self._request_body, "reasoning")
 
     def _over_raw(self, reply: Reply, response: Json) -> Json:
         raw = self._raw(reply)
@@ -78,17 +78,17 @@ class ResponsesWriter(BlockWriter):
         self._identify(reply)
         self._ended = reply
         turn, parts = reply.message, _joined(reply.message.parts)
-        parts = [part for part in parts if type(part) is not Reasoning or part.text]  # the seal holds the others
-        sealed = pack_turn(turn) if signed_data(turn) else ""
-        if sealed and not any(type(part) is Reasoning for part in parts):
+        parts = [part for part in parts if type(part) is not Reasoning or part.text]  # the packed turn holds the others
+        packed = pack_turn(turn) if signed_data(turn) else ""
+        if packed and not any(type(part) is Reasoning for part in parts):
             if turn.content and not turn.calls and self._leads_with_text():
-                self._text_seal = sealed
+                self._packed_for_text = packed
             else:
-                self._items.append(self._carrier(sealed))
+                self._items.append(self._carrier(packed))
         for part in parts:
             if type(part) is Reasoning:
-                self._items.append(self._item(part, sealed))
-                sealed = ""
+                self._items.append(self._item(part, packed))
+                packed = ""
             elif isinstance(part, Block):
                 self._items.append(self._item(part))
                 self._texts += [each for each in self._items[-1].get("content", ()) if "text" in each]
@@ -106,10 +106,10 @@ class ResponsesWriter(BlockWriter):
 
     def response(self, id: str, model: str | None, status: str) -> Json:
         """The response so far, with every key that is required."""
-        asked = without(self._asked or {})
+        request_body = without(self._request_body or {})
         head = {"id": id, "object": "response", "created_at": self._created, "model": model or "", "status": status}
-        echoed = {name: asked.get(name, usual) for name, usual in _ECHOED.items()}
-        return {**head, "output": self._items, **_UNUSED, **echoed, **_echoed_groups(asked)}
+        echoed = {name: request_body.get(name, usual) for name, usual in _ECHOED.items()}
+        return {**head, "output": self._items, **_UNUSED, **echoed, **_echoed_groups(request_body)}
 
     def _finished(self, reply: Reply) -> Json:
         if self._texts:
@@ -141,20 +141,20 @@ class ResponsesWriter(BlockWriter):
             content["logprobs"] = item_logprobs(logprobs, start, end)
             start += len(content["text"])
 
-    def _item(self, block: Block, sealed: str = "") -> Json:
+    def _item(self, block: Block, packed: str = "") -> Json:
         """The next item, done."""
         id = f"{self._digest}{len(self._items):04x}"
         if isinstance(block, Reasoning):
             summary = [{"type": "summary_text", "text": block.text}] if block.text else []
             return without(
-                {"type": "reasoning", "id": f"rs_{id}", "summary": summary, "encrypted_content": sealed or None}
+                {"type": "reasoning", "id": f"rs_{id}", "summary": summary, "encrypted_content": packed or None}
             )
         status = self._status(block)
         if isinstance(block, Text):
             text = {"type": "output_text", "text": block.text, "annotations": [], "logprobs": []}
             content: list[Json] = [{"type": "refusal", "refusal": block.text} if is_refusal(block) else text]
-            if self._text_seal and not self._items:
-                content[0][KEY] = self._text_seal
+            if self._packed_for_text and not self._items:
+                content[0][KEY] = self._packed_for_text
             message = {"type": "message", "id": f"msg_{id}", "role": "assistant", "status": status, "content": content}
             return message | without(_own_fields(block), "id", "status", "content")
         block = self._names.in_own_shape(block, RESPONSES)
@@ -168,8 +168,8 @@ class ResponsesWriter(BlockWriter):
             return {"id": f"ctc_{id}", "input": custom_input(block), **call}
         return {"type": "function_call", "id": f"fc_{id}", "arguments": block.raw_arguments or "{}", **call}
 
-    def _carrier(self, sealed: str) -> Json:
-        return self._item(Reasoning(""), sealed)
+    def _carrier(self, packed: str) -> Json:
+        return self._item(Reasoning(""), packed)
 
     def _event(self, name: str, /, **fields: Any) -> bytes:
         return sse({"type": name, "sequence_number": next(self._numbers), **fields}, name)
@@ -272,11 +272,11 @@ def over_item(item: Json, call: ToolCall) -> Json:
     return item | {"call_id": call.id, "name": call.name, **arguments}
 
 
-def _echoed_groups(asked: Json) -> Json:
+def _echoed_groups(request_body: Json) -> Json:
     """The request's tools, format and reasoning, with the keys that a response must have in them."""
     function = dict.fromkeys(("description", "parameters", "strict"))
-    tools = [function | tool if tool.get("type") == "function" else tool for tool in listed(asked, "tools")]
-    text, reasoning = inner(asked, "text"), inner(asked, "reasoning")
+    tools = [function | tool if tool.get("type") == "function" else tool for tool in listed(request_body, "tools")]
+    text, reasoning = inner(request_body, "text"), inner(request_body, "reasoning")
     form = inner(text, "format") or {"type": "text"}
     if form.get("type") == "json_schema":
         form = {"description": None, "strict": False} | without(form)
