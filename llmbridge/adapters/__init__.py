@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 
 from ..values.base import ANTHROPIC, CHAT, CONVERSE, GEMINI, OLLAMA, RESPONSES
-from ..values.errors import ConfigurationError, did_you_mean
+from ..values.errors import ConfigurationError, did_you_mean, importing
 from .base import Adapter
 
 PROTOCOLS = {
@@ -27,6 +27,7 @@ def find_adapter(protocol: str | Adapter) -> Adapter:
             f"unknown protocol {protocol!r}.{did_you_mean(str(protocol), PROTOCOLS)}",
             hint=f"Use one of {', '.join(PROTOCOLS)}, or an instance of an Adapter subclass.",
         )
-    module = importlib.import_module(f"{__name__}.{protocol.replace('-', '_')}")
+    with importing():
+        module = importlib.import_module(f"{__name__}.{protocol.replace('-', '_')}")
     adapter: Adapter = getattr(module, PROTOCOLS[protocol])()
     return adapter

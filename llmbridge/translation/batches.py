@@ -18,7 +18,7 @@ from ..values.usage import Bill
 from .history.inputs import History, read_history
 from .reply.body import SHAPE_ERRORS, BodyReader, not_a_reply
 from .reply.finalize import ReplyFinalizer
-from .reply.reader import ReplyReader, check_was_read
+from .reply.reader import ReplyReader, check_was_read, shortfalls
 from .request.prepare import RenderedRequest, RequestInputs
 from .request.revise import Reviser
 from .target import Target
@@ -136,6 +136,7 @@ class BatchReplies:
         try:
             reply = read(reader)
             reply.bills = _bills(reader, reply)
+            reply.adjustments = [*reply.adjustments, *shortfalls(reply, rendered)]
             reviser.on_output(reply, may_retry=False)
             return reply
         except LlmError as error:

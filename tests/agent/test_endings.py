@@ -90,7 +90,9 @@ async def test_the_reason_that_follows_an_empty_failure_is_read(server, mode):
     [
         *((wire, Reply(thinking="The order, then.")) for wire in ALL_WIRES),
         *((wire, Reply(f"<tool_call>{CALL}</tool_call>")) for wire in ALL_WIRES),
-        *((wire, Reply()) for wire in (CHAT, RESPONSES, GEMINI, CONVERSE)),
+        *((wire, Reply()) for wire in ALL_WIRES),
+        (RESPONSES, Reply().body(RESPONSES) | {"output": [{"type": "web_search_call", "id": "ws_1"}]}),
+        (ANTHROPIC, Reply().body(ANTHROPIC) | {"content": [{"type": "server_tool_use", "id": "s", "input": {}}]}),
         (CHAT, Reply("<think>The order, then.</think>\n")),
         (CHAT, ending_in(CHAT, "MALFORMED_FUNCTION_CALL")),
         (CONVERSE, ending_in(CONVERSE, "malformed_tool_use")),
@@ -138,10 +140,16 @@ def test_a_pause_for_compaction_is_resumed(server):
     assert server.requests[1].body["messages"][-1] == {"role": "assistant", "content": [block]}
 
 
-def test_claude_may_have_nothing_to_add_to_a_result(server):
-    assert client_of(server, ANTHROPIC, CALLING, Reply()).run("Look it up.", tools=[look_up]).status == "done"
-    with pytest.raises(ServerError, match="empty"):
-        client_of(server, ANTHROPIC, Reply()).run("Look it up.", tools=[look_up])
+def test_a_turn_that_called_a_remote_tool_and_gave_no_answer_is_not_asked_again(server):
+    turn = Reply().body(RESPONSES) | {"output": [{"type": "mcp_call", "id": "mcp_1", "name": "refund"}]}
+    with pytest.raises(ServerError, match="no answer") as raised:
+        client_of(server, RESPONSES, turn, "Refunded.").run("Refund it.")
+    assert len(server.requests) == 1 and raised.value.partial.message.parts
+
+
+def test_a_picture_is_an_answer(server):
+    turn = Reply().body(RESPONSES) | {"output": [{"type": "image_generation_call", "id": "ig_1", "result": "aGk="}]}
+    assert client_of(server, RESPONSES, turn).run("Draw it.").status == "done"
 
 
 MARKUPS = [

@@ -189,9 +189,9 @@ async def test_a_result_that_breaks_its_schema_does_not_pass_for_a_tool_that_did
 
 
 async def test_a_call_that_hangs_times_out_and_the_server_is_still_of_use(user, caplog):
-    async with user.use(McpServer(harbour, timeout=0.5)) as remote:
+    async with user.use(McpServer(harbour, timeout=2)) as remote:
         hung = await user.call(remote, "hang")
-        assert hung.is_error and "timed out after 0.5 s" in hung.text and "may have taken effect" in hung.text
+        assert hung.is_error and "timed out after 2 s" in hung.text and "may have taken effect" in hung.text
         assert not (await user.call(remote, "pid")).is_error
     assert "no answer for the tool hang" in caplog.text
 
@@ -220,8 +220,8 @@ async def test_a_command_that_cannot_start_is_named_with_its_last_words_and_no_s
 
 
 async def test_a_command_that_never_answers_is_ended(user, tmp_path):
-    with pytest.raises(APITimeoutError, match=r"(?s)`sh -c .*did not answer in 0.3 s.*\nWaiting for a login"):
-        async with user.use(McpServer(silent(tmp_path / "pid"), timeout=0.3)):
+    with pytest.raises(APITimeoutError, match=r"(?s)`sh -c .*did not answer in 2 s.*\nWaiting for a login"):
+        async with user.use(McpServer(silent(tmp_path / "pid"), timeout=2)):
             pass
     assert not is_running((tmp_path / "pid").read_text())
 

@@ -175,6 +175,9 @@ def test_a_first_use_with_no_free_descriptor_raises_an_llm_error():
             lambda: client.count_tokens("Hello."),
             lambda: client.submit_batch(["Hello."]),
             client.list_models,
+            lambda: Client("anthropic"),
+            lambda: Client("bedrock", region="us-east-1"),
+            lambda: client.with_options(provider="gemini"),
         ):
             try:
                 call()
@@ -182,7 +185,7 @@ def test_a_first_use_with_no_free_descriptor_raises_an_llm_error():
                 print(error.code)
         """
     )
-    assert printed.split() == ["descriptors"] * 8
+    assert printed.split() == ["descriptors"] * 11
 
 
 def test_a_meter_loses_no_reply_for_lack_of_a_descriptor():

@@ -161,6 +161,16 @@ def test_a_field_that_lacks_its_providers_name_is_reported():
     assert [(each.path, each.lossy) for each in request.adjustments] == [("provider_options.metadata", True)]
 
 
+@pytest.mark.parametrize("provider", [CHAT, "openai-responses"])
+def test_fields_under_the_vendors_name_are_reported_by_a_client_that_is_named_for_a_wire(provider):
+    options = {"openai": {"store": True}}
+    assert [each.path for each in prepared(provider, provider_options=options).adjustments] == [
+        "provider_options.openai"
+    ]
+    assert not prepared(provider, provider_options=options | {provider: {"user": "7"}}).adjustments
+    assert not Client(provider, fallbacks=["openai"]).prepare("Hello.", provider_options=options).adjustments
+
+
 async def test_provider_options_may_name_a_fallbacks_own_provider(server, spare, mode):
     acme = spare.client(Provider("Acme"), model="large")
     client = server.script(refuse(500)).client(CHAT, max_retries=0, fallbacks=[acme], on_unsupported="raise")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 
-from ...values.errors import ConfigurationError, did_you_mean
+from ...values.errors import ConfigurationError, did_you_mean, importing
 from .base import Host
 
 HOSTS = {
@@ -23,5 +23,6 @@ def find_host(name: str | None) -> type[Host]:
     if name not in HOSTS:
         raise ConfigurationError(f"unknown host {name!r}.{did_you_mean(name, HOSTS)}")
     module, kind = HOSTS[name].split(".")
-    host: type[Host] = getattr(importlib.import_module(f"{__name__}.{module}"), kind)
+    with importing():
+        host: type[Host] = getattr(importlib.import_module(f"{__name__}.{module}"), kind)
     return host

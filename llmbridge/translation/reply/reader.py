@@ -12,7 +12,6 @@ from ...adapters.errors import error_from_body
 from ...adapters.streaming import Decoder, RawEvent, Sink, State, too_large
 from ...catalog.errors import BORROWED_FINISHES, DISCARDED_TURNS, FAILED_FINISHES, UNFINISHED_TURNS
 from ...values.adjustments import Adjustment, adjustment
-from ...values.base import ANTHROPIC
 from ...values.errors import InvalidOutputError, LlmError, ProtocolError, ServerError, StreamInterruptedError
 from ...values.events import Event, ReasoningDelta, TextDelta, ToolCallDelta, ToolCallStart
 from ...values.json import (
@@ -25,7 +24,7 @@ from ...values.json import (
     standard_loads,
 )
 from ...values.messages import ChatMessage
-from ...values.parts import Reasoning, Text, ToolCall
+from ...values.parts import Opaque, Part, Reasoning, Text, ToolCall
 from ...values.replies import ChatResponse, Choice
 from ...values.usage import Bill, Usage
 from .billing import bill_for
@@ -39,6 +38,8 @@ _DONE = State.DONE  # looking it up on the enum is slow, and it is needed for ev
 _STREAM_LIMIT = 256 << 20
 _BYTES_BETWEEN_CHECKS = 16 << 20
 
+_ANSWER_BLOCKS = ("image_generation_call",)
+_ACTING_BLOCKS = ("mcp_call", "mcp_tool_use")  # a turn that is asked again would call the remote tool again
 _CALL_AS_TEXT = "Turn on the server's tool call parser for this model, or use another model."
 
 
@@ -324,7 +325,7 @@ def check_step(reply: ChatResponse[Any], rendered: RenderedRequest) -> None:
 
     reason, parts, hint = reply.raw_stop_reason, reply.message.parts, None
     text = after_reasoning(reply.text).strip()
-    says_nothing = not text and all(type(part) in (Text, Reasoning) for part in parts)
+    says_nothing = not text and not any(map(_is_answer, parts))
     if reply.stop_reason == "length":
         if not says_nothing:
             return
@@ -332,21 +333,28 @@ def check_step(reply: ChatResponse[Any], rendered: RenderedRequest) -> None:
         raise InvalidOutputError(why, partial=reply, hint="Raise max_tokens, or ask for less reasoning.")
     if reply.stop_reason == "other" and (says_nothing or reply.tool_calls):
         why = f"the reply ended abnormally (finish reason: {reason})"
+    elif says_nothing and any(type(part) is Opaque for part in parts):
+        why = "the model's turn holds only the vendor's own blocks"
     elif says_nothing:
-        if _is_deliberate_silence(reply, rendered):
-            return
         why = "the model's turn holds only reasoning" if reply.reasoning or reply.text.strip() else "the reply is empty"
     elif _is_call(text, rendered):
         why, hint = "the model wrote a tool call as text, which is never run", _CALL_AS_TEXT
     else:
         return
-    raise ServerError(f"the run got no answer: {why}", code=reason, body=reply.raw, partial=reply, hint=hint)
+    error = ServerError(f"the run got no answer: {why}", code=reason, body=reply.raw, partial=reply, hint=hint)
+    error.retryable = not any(map(_may_have_acted, parts))
+    raise error
 
 
-def _is_deliberate_silence(reply: ChatResponse[Any], rendered: RenderedRequest) -> bool:
-    """On the Messages wire, a model that has nothing to add to a tool's result ends its turn with no block."""
-    is_silent = not reply.message.parts and rendered.target.protocol == ANTHROPIC
-    return is_silent and rendered.messages[-1].role == "tool"
+def _is_answer(part: Part) -> bool:
+    """Whether a turn with no text answers by this part. The work of a server's own tools only leads to an answer."""
+    if type(part) is Opaque:
+        return part.data.get("type") in _ANSWER_BLOCKS
+    return type(part) not in (Text, Reasoning)
+
+
+def _may_have_acted(part: Part) -> bool:
+    return type(part) is Opaque and part.data.get("type") in _ACTING_BLOCKS
 
 
 def _is_call(text: str, rendered: RenderedRequest) -> bool:
@@ -355,6 +363,16 @@ def _is_call(text: str, rendered: RenderedRequest) -> bool:
     from .text_calls import is_call_as_text
 
     return is_call_as_text(text, {tool.name for tool in rendered.toolset.tools if tool.name}, bool(rendered.output))
+
+
+def shortfalls(reply: ChatResponse[Any], rendered: RenderedRequest) -> list[Adjustment]:
+    """What the request asked for, and the server left out without a word."""
+    request, found = rendered.request, []
+    if len(reply.choices) < (asked := request.settings.get("n", 1)):
+        found.append(missing_choices(reply, asked))
+    if request.logprobs is not None and reply.text and not any(choice.logprobs for choice in reply.choices):
+        found.append(adjustment("option_dropped", "logprobs", f"{reply.provider} gave none"))
+    return found
 
 
 def missing_choices(reply: ChatResponse[Any], asked: int) -> Adjustment:

@@ -253,9 +253,16 @@ def _has_media(messages: Sequence[ChatMessage]) -> bool:
     return any(isinstance(part, Media) for message in messages if not message.plain for part in message.parts)
 
 
+def _own_names(target: Target) -> list[str]:
+    """The names in `provider_options` that a target takes, the strongest last. A cloud's name covers all its wires."""
+    provider, name = target.provider, target.provider.name.lower()
+    cloud = [provider.vendor] if provider.cloud and provider.vendor and provider.vendor != name else []
+    return list(dict.fromkeys((*cloud, target.protocol, name)))
+
+
 def own_provider_options(given: Mapping[str, Mapping[str, Any]] | None, target: Target) -> Json:
     """The fields that the caller wrote for this target's wire or provider."""
-    own = (target.protocol, target.provider.name.lower())
+    own = _own_names(target)
     written = [fields for name, fields in (given or {}).items() if name.strip().lower() in own]
     return {name: value for fields in written for name, value in fields.items()}
 
@@ -268,7 +275,7 @@ def with_provider_options(
     report: AdjustmentLog,
 ) -> Json:
     """`providers` names all of the client's own. Every name is judged here, and nowhere else."""
-    own = dict.fromkeys((target.protocol, target.provider.name.lower()))
+    own = _own_names(target)
     by_name = {name.strip().lower(): fields for name, fields in given.items()}
     known = [*own, *PRESETS, *(name.lower() for name in providers)]
     for name in sorted(by_name.keys() - set(known)):
@@ -277,6 +284,10 @@ def with_provider_options(
         # It may be another client's own Provider, but more likely it is a field that lacks its provider's name.
         why = f"no provider here has that name; a field goes under one, as in {{{target.provider.name!r}: {{...}}}}"
         report.add("option_dropped", f"provider_options.{name}", why)
+    vendor = target.provider.vendor
+    if vendor in by_name and vendor not in providers and by_name.keys().isdisjoint(own):
+        why = f"{target.name} takes only the fields under {target.provider.name!r}"
+        report.add("option_dropped", f"provider_options.{vendor}", why)
     for name in own:
         try:
             body = merged(body, dict(by_name.get(name, {})))

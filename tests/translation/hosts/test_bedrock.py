@@ -109,6 +109,12 @@ def test_what_invoke_cannot_take_is_reported_or_refused(cloud):
             prepared(guardrailConfig=guardrail)
 
 
+def test_a_guardrail_under_the_clouds_name_guards_a_client_that_is_named_for_converse():
+    client = Client("bedrock-converse", model=NOVA, region="us-east-1")
+    request = client.prepare("Hello.", provider_options={"bedrock": {"guardrailConfig": GUARDRAIL}})
+    assert request.body["guardrailConfig"] == GUARDRAIL and not request.adjustments
+
+
 def test_a_guardrail_in_headers_guards_converse_too(cloud):
     headers = {f"X-Amzn-Bedrock-{name}": value for name, value in (GUARDRAIL | {"trace": "ENABLED"}).items()}
     assert at(cloud, NOVA).prepare("Hello.", headers=headers).body["guardrailConfig"] == GUARDRAIL
