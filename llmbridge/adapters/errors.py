@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from typing import Any
 
@@ -29,7 +30,7 @@ from ..values.headers import (
     wait_in_headers,
     wait_until_reset,
 )
-from ..values.json import Json, standard_dumps, standard_loads
+from ..values.json import Json, standard_loads
 from .fields import inner
 
 _MESSAGE_LIMIT = 2000
@@ -189,7 +190,7 @@ def _as_status(value: object) -> int | None:
 def _message(fields: Json, body: Any) -> str:
     said = fields.get("message") or fields.get("Message") or fields.get("detail") or body
     if not isinstance(said, str):
-        said = standard_dumps(said) if said else ""
+        said = json.dumps(said, ensure_ascii=False, separators=(",", ":")) if said else ""  # 1e999 reads as infinity
     elif said is body:  # a proxy's page
         said = " ".join(re.sub(r"<[^<>]*>", " ", said[:50_000]).split())
     if upstream := inner(fields, "metadata").get("raw"):  # OpenRouter's own message says little

@@ -59,7 +59,7 @@ class RuleSet:
         self.most: dict[str, Any] = {}
         self.least: dict[str, Any] = {}
         self.total_limits: list[LimitTotalTokens] = []
-        self.refused_content: dict[str, set[str]] = {}
+        self.refused_content: list[RefuseContent] = []
         self.allowed: dict[str, set[str]] = {}
         self.body_edits: list[DropField | RenameField] = []  # in order, as one may act on another's result
         self.edited_fields: set[str] = set()  # those at the top of the body under which an edit begins
@@ -124,8 +124,8 @@ class RuleSet:
                 self.profile_fields[name] = value
             case LimitTotalTokens():
                 self.total_limits.append(rule)
-            case RefuseContent(kind, fingerprints):
-                self.refused_content.setdefault(kind, set()).update(fingerprints)
+            case RefuseContent():
+                self.refused_content.append(rule)
 
     def takes_field(self, name: str) -> bool:
         """Whether a message, part or tool may have this vendor field."""

@@ -68,10 +68,13 @@ class Rule(FrozenRecord):
 
 
 class DropOption(Rule):
-    """An option is not sent, unless its value is within the range. With `blank`, only blank stop sequences go."""
+    """An option is not sent, unless its value is within the range.
+
+    `greedy` means at a temperature of 0. With `blank`, only blank stop sequences go.
+    """
 
     name: str
-    when: Literal["always", "reasoning", "with_temperature", "with_tools", "tool_stream", "blank"] = "always"
+    when: Literal["always", "reasoning", "with_temperature", "with_presence_penalty", "greedy", "with_tools", "tool_stream", "blank"] = "always"
     unless_within: tuple[float, float] | None = None
 
     @property
@@ -80,6 +83,8 @@ class DropOption(Rule):
 
     def _fault(self) -> str | None:
         known = ("stop",) if self.when == "blank" else (*SAMPLING, "logprobs") if self.is_conditional else OPTIONS
+        if (self.name, self.when, self.unless_within) == ("reasoning", "reasoning", None):  # only "none" is sent
+            return None
         if self.unless_within is not None and (len(self.unless_within) != 2 or self.name == "stop"):
             return "unless_within is the least and the most of a number"
         return None if self.name in known else f"the name must be one of {', '.join(known)}"
@@ -167,16 +172,23 @@ class RefusePart(Rule):
 
 
 class RefuseContent(Rule):
-    """Certain attachments, the vendor state of certain turns, or their thinking's binding. It is only ever learned."""
+    """Certain attachments, the vendor state of certain turns, or their thinking's binding. It is only ever learned.
+
+    They are left out only of a history that holds them all, and those of `beside` too.
+    """
 
     kind: Literal["attachment", "state", "binding"]
     fingerprints: Collection[str]
+    beside: Collection[str] = ()
 
 
 class LimitToolChoice(Rule):
-    """The model cannot be made to call a tool, or the server ignores a choice's name, or any, or refuses the field."""
+    """The model cannot be made to call a tool, or the server ignores a choice's name, or any, or refuses the field.
 
-    mode: Literal["required", "named", "any", "field"]
+    Under `required_unnamed`, it can be made to call only a tool that the choice names.
+    """
+
+    mode: Literal["required", "required_unnamed", "named", "any", "field"]
     when: Literal["always", "reasoning"] = "always"
 
 

@@ -6,7 +6,7 @@ import threading
 import openai
 import pytest
 
-from llmbridge import AdjustmentWarning, InvalidRequestError, QuotaError, UnsupportedError
+from llmbridge import AdjustmentWarning, ContextLengthError, InvalidRequestError, QuotaError, UnsupportedError
 from llmbridge.sdk import http_client
 from tests.support.clock import skip_ahead
 from tests.support.server import PATIENCE, events, refuse
@@ -142,6 +142,41 @@ async def test_calls_that_are_refused_together_learn_each_rule_once(server, mode
     replies = await mode.at_once(client.chat, *"abcd")
     assert [len(reply.adjustments) for reply in replies] == [3] * 4
     assert sent(server) == 4 + 2 + 4  # each call's first, the leader's two more refusals, and the answers
+
+
+def test_a_call_is_not_given_the_guesses_of_one_that_was_refused_for_something_else(server):
+    is_guessing, is_asked_again = threading.Event(), threading.Event()
+
+    def answer(exchange):
+        request = exchange.received
+        if "doomed" in request.text:
+            if len(request.body["messages"]) == 1:  # its guess is that there is no system role
+                is_guessing.set()
+                is_asked_again.wait(PATIENCE)
+            return refuse(400, message="Jinja Exception: No.")(exchange)
+        if is_guessing.is_set() and "temperature" not in request.body:
+            is_asked_again.set()
+        is_guessing.wait(PATIENCE)
+        return picky("temperature")(exchange)
+
+    client = client_of(server.script(answer), defaults=HOT | {"system": "Be brief."})
+    replies = dict(client.map(["doomed", "Hello."]))
+    assert [each.path for each in replies[1].adjustments] == ["temperature"]
+
+
+def test_what_was_cured_before_an_overflow_is_remembered(server):
+    too_long = refuse(400, message="This model's maximum context length is 100 tokens.")
+    client = client_of(server.script(picky("temperature"), too_long))
+    with pytest.raises(ContextLengthError):
+        client.chat("Hello.", **HOT)
+    assert "temperature" not in client.prepare("Hello.", **HOT).body
+
+
+def test_a_repaired_reply_is_found_in_the_response_cache(server, tmp_path):
+    server.script(picky("temperature"))
+    first = client_of(server, response_cache=tmp_path / "replies.db")
+    for client, requests in ((first, 2), (first, 0), (client_of(server, response_cache=tmp_path / "replies.db"), 0)):
+        assert client.chat("Hello.", **HOT).text == "Fine." and sent(server) == requests
 
 
 def test_map_learns_once(server):

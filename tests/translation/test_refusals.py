@@ -86,6 +86,10 @@ OPTIONS = [
     ("response_format", "json mode cannot be combined with tool/function calling", tools() | {"response_format": SCHEMA}, "hour"),
     ('"pattern"', "Invalid JSON schema: regex lookaround is not supported", tools(port={"type": "string", "pattern": "^(?!x)"}), "port"),
     ('"uniqueItems"', "Invalid schema for function 'find': 'uniqueItems' is not permitted.", tools(temperature={"type": "array", "items": {}, "uniqueItems": True}) | SAMPLED, '"temperature": 0.3'),
+    ("9000", "`max_tokens` must be at most `8192`, which is less than the `context_window`", SAMPLED, '"max_tokens": 8192'),
+    ("9000", "input length and `max_tokens` exceed context limit: 7000 + 9000 > 12000", SAMPLED, '"max_tokens": 5000'),
+    ("response_format", "This one does not support output format.", {"response_format": SCHEMA}, "hour"),
+    ("response_format", "A forced function call with a response mime type is unsupported", tools() | {"tool_choice": "required", "response_format": SCHEMA}, '"tool_choice": "required"'),
     ('"array"}', "Invalid schema for function 'find': array schema missing items.", tools(ports={"type": "array"}), '"items"'),
 ]  # fmt: skip
 
@@ -104,6 +108,9 @@ HISTORIES = [
     ('"content": null', "messages[1].content: expected a string, got null", [ASK, *step("a")]),
     (r'"content": \[', "messages.0.content must be a string", [{**ASK, "content": [{"type": "text", "text": "Which pier?"}]}]),
     ('"name": "Ann"', "messages.0.name: Extra inputs are not permitted", [{**ASK, "name": "Ann"}]),
+    ('"name": "Ann"', "'messages.0': property 'name' is unsupported", [{**ASK, "name": "Ann"}]),
+    ('"content": null', "messages.1.assistant.content: Input should be a valid string", [ASK, *step("a")]),
+    ("reasoning_content", "The jinja template takes content or thinking, and not both", [ASK, {**SAID, "reasoning_content": "Hm."}, AGAIN]),
     ("^(?!.*thought_signature)", "Function call is missing a thought_signature", [ASK, *step("a")]),
 ]  # fmt: skip
 
@@ -120,7 +127,27 @@ FINAL = [
     (400, {"error": {"message": "Bad input", "received": {"seed": 4, "message": "seed is not supported"}}}),
     (500, "The server failed while it sampled at temperature 0.3"),
     (429, "temperature is not supported"),
+    (400, "This role is not authorized to send a system message"),
+    (400, "System detected sensitive content in the system prompt"),
+    (400, "The tokenizer has no chat template, so a system message cannot be rendered"),
+    (400, "Could not finish, because max_tokens or the output limit was reached"),
+    (400, "The model produced an invalid stop sequence"),
+    (422, "`inputs` tokens + `max_new_tokens` must be <= 6000. Given: 9500 `inputs` tokens and 9000 `max_new_tokens`"),
 ]
+
+FORCED = tools() | {"tool_choice": {"type": "function", "function": {"name": "find"}}}
+# What is refused, in which words, the options, and those of a later call that the server takes as they are.
+NARROW = [
+    ('"temperature": 0,.*top_p', "top_p must be 1 when sampling is greedy.", {"temperature": 0, "top_p": 0.5}, {"temperature": 0.5, "top_p": 0.5}),
+    ('"temperature": 0[,}]', "`temperature` must be strictly positive", {"temperature": 0}, {"temperature": 0.5}),
+    ("presence.*frequency", "frequency_penalty and presence_penalty cannot be used together", {"presence_penalty": 1, "frequency_penalty": 1}, {"frequency_penalty": 1}),
+    ("9999999999", "Invalid value at 'config.seed' (TYPE_INT32)", {"seed": 9999999999}, {"seed": 4}),
+    ('"high"', "`reasoning_effort` must be `none` or `default`", {"reasoning": "high"}, {"reasoning": "none"}),
+    ('"none"', "The value of the thinking parameter is restricted to True.", {"reasoning": "none"}, {"reasoning": "high"}),
+    ('"high"', "The thinking budget (32000) is invalid.", {"reasoning": "high"}, {"reasoning": "low"}),
+    ('"tool_choice": "required"', 'tool_choice must either be a named tool, "auto", or "none".', tools() | {"tool_choice": "required"}, FORCED),
+    ('"maxItems"', "The schema has too many states", tools(piers={"type": "array", "items": {}, "maxItems": 900}), tools(piers={"type": "array", "items": {}, "maxItems": 2})),
+]  # fmt: skip
 
 
 @pytest.mark.parametrize(("pattern", "words", "options", "kept"), OPTIONS, ids=lambda each: str(each)[:30])
@@ -130,6 +157,14 @@ def test_a_refused_option_is_repaired_and_the_others_are_kept(server, pattern, w
     assert reply.adjustments and len(server.requests) <= 3 and kept in server.requests[-1].text
     server.requests.clear()
     assert client.chat([ASK], **options).adjustments == reply.adjustments and len(server.requests) == 1
+
+
+@pytest.mark.parametrize(("pattern", "words", "options", "later"), NARROW, ids=lambda each: str(each)[:30])
+def test_a_lesson_leaves_alone_what_the_server_may_take(server, pattern, words, options, later):
+    client = client_of(refusing(server, pattern, words))
+    untaught = client.prepare([ASK], **later).body
+    assert client.chat([ASK], **options).adjustments == client.prepare([ASK], **options).adjustments != []
+    assert client.prepare([ASK], **later).body == untaught
 
 
 @pytest.mark.parametrize(("pattern", "words", "history"), HISTORIES, ids=lambda each: str(each)[:30])
@@ -192,6 +227,30 @@ def test_a_refused_image_in_an_earlier_turn_becomes_a_note_and_the_others_stay(s
     assert len(server.requests) == 2 and GOOD.base64 in server.requests[-1].text
 
 
+def shown(images):
+    return [*(turn for image in images for turn in (ChatMessage("user", ["See.", image]), SAID)), AGAIN]
+
+
+@pytest.mark.parametrize("words", ["Could not process image", "At most 1 image may be provided"])
+def test_an_image_that_went_with_a_refused_one_is_still_sent_in_another_conversation(server, words):
+    client = client_of(refusing(server, "image_url.*At noon.*image_url.*At noon.*|" + re.escape(BAD.base64), words))
+    assert client.chat(shown([GOOD, BAD] if "process" in words else [GOOD, Image(PNG)])).adjustments
+    assert not client.chat(shown([GOOD])).adjustments and GOOD.base64 in server.requests[-1].text
+
+
+@pytest.mark.parametrize("fault", ["image", "signature"])
+def test_a_history_with_many_faults_is_not_spoilt_by_a_server_that_names_one_at_a_time(server, fault):
+    def answer(exchange):
+        turns = [index for index, each in enumerate(exchange.received.body["messages"]) if f'"{fault}"' in json.dumps(each)]  # fmt: skip
+        return refuse(400, message=f"messages.{turns[0]}: Invalid {fault}")(exchange) if turns else exchange.answer("Ok.")  # fmt: skip
+
+    thoughts = [[{"type": "thinking", "thinking": "Hm.", "signature": f"c2{n}"}, {"type": "text", "text": "Yes."}] for n in range(30)]  # fmt: skip
+    signed = [turn for content in thoughts for turn in (ASK, {**SAID, "content": content})]
+    history = shown(Image(PNG + bytes([n])) for n in range(30)) if fault == "image" else [*signed, AGAIN]
+    assert len(client_of(server.script(answer), ANTHROPIC).chat(history).adjustments) == 30
+    assert len(server.requests) <= 8
+
+
 def test_a_refused_file_in_a_result_becomes_a_note(server, wire):
     file, (turn, _) = File(PDF), step("a")
     history = [ASK, turn, ChatMessage("tool", [file], tool_call_id="a")]
@@ -231,6 +290,21 @@ def test_an_error_has_the_field_that_the_server_named(server, body, param):
     with pytest.raises(LlmError) as caught:
         client_of(server.script(refuse(400, body))).chat("Hello.")
     assert caught.value.param == param
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        b'{"detail": [{"loc": [1e999], "msg": []}]}',
+        b"\xff\x00" * 5000,
+        {"error": {"message": f"messages.{'9' * 5000}: bad image"}},
+        {"error": {"message": "messages.\u00b2: bad image"}},
+    ],
+    ids=["infinite", "binary", "long index", "odd digit"],
+)
+def test_an_error_in_any_shape_is_raised_as_an_llm_error(server, body):
+    with pytest.raises(LlmError):
+        client_of(server.script(refuse(400, body))).chat(shown([GOOD]))
 
 
 def test_a_413_is_an_overflow(server, wire):

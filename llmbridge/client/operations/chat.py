@@ -151,7 +151,7 @@ class Chat(Operation[ChatResponse[Any]]):
         assert reader is not None
         if isinstance(outcome, LlmError):
             if self._learner is None and may_be_refusal(outcome):
-                self._learner = Learner(self.plan.learned, reviser, self.plan.target)
+                self._learner = Learner(self.plan, reviser)
             return (
                 "amended" if self._learner and self._learner.on_error(outcome, self.rendered, self._seconds) else None
             )

@@ -16,21 +16,37 @@ from ...catalog.rules import (
 )
 from ...values.media import File, Image, Media
 from ...values.messages import ChatMessage
+from ..history.trim import as_sent
 from ..repair.refused import fingerprint, media_in, newest_question, state_of
-from .reading import UNSUPPORTED, Refusal, Repair
+from .reading import Refusal, Repair
+from .vocabulary import BLANK, DUPLICATE, MISSING, TEMPLATE, UNSUPPORTED, any_of
 
-TEMPLATE = r"jinja|template|raise_exception"
-
-_STATE = (
-    r"signature|encrypt|decrypt|\bitem\b.{0,40}(\bid\b|found|reasoning|required)|reasoning.{0,3}(item|block|content|detail)"
-    r"|thinking\W{0,2} (or .{0,22})?blocks?|redacted_thinking|\binput\[\d+\]\.id|(messages|content)\S*\.thinking"
-    r"|bound to a different conversation"
+# What a server gave out in one turn, and checks when it comes back.
+_STATE = any_of(
+    *("signature", "encrypt", "decrypt", "redacted_thinking", "bound to a different conversation"),
+    r"\bitem\b.{0,40}(\bid\b|found|reasoning|required)",
+    r"\binput\[\d+\]\.id",
+    r"reasoning.{0,3}(item|block|content|detail)",
+    r"thinking\W{0,2} (or .{0,22})?blocks?",
+    r"(messages|content)\S{0,60}\.thinking",
 )
-_MISSING = r"missing|required|must be (passed|provided|present|included)|must (contain|include|have)"
-_IMAGES = r"image|picture|pixel|\b(png|jpe?g|gif|webp)\b"
-_FILES = r"pdf|document|\bfiles?\b|file_|audio|video"
-_ANY_MEDIA = r"media|mime|attachment|base64|download|fetch|inline_?data|\burl\b"
+_IMAGES = any_of("image", "picture", "pixel", r"\b(png|jpe?g|gif|webp)\b")
+_FILES = any_of("pdf", r"document(?!ation)", r"\bfiles?\b", "file_", "audio", "video")
+_ANY_MEDIA = any_of(r"\bmedia", "mime", "attachment", "base64", "download", "fetch", "inline_?data", r"\burl\b")
+_TOO_MANY = any_of("too many", "at most", "up to", "more than", "(maximum|max) (number|of)")
 _CALL_ID = r"(call|tool_?use|tool use)\S{0,12}[ _.]?ids?\b"
+_SYSTEM_ROLE = any_of(
+    "system.?(role|message|prompt|instruction)",
+    "developer instruction",  # Google's name for it
+    "role.{0,60}system",
+    r"['\"`]system['\"`]",
+    r"(?m:^system[:.])",
+)
+_SPEAKER = any_of(r"messages\S{0,60}\.name\b", r"['\"`]name['\"`]")
+_ANY_FIELD = any_of("[a-z]_[a-z]", r"['`\"]")
+# A server names one fault in each refusal. After so many, all the suspects go, or a long history would stay spoilt.
+_STALE_TURNS_NAMED = 2
+_ATTACHMENTS_NAMED = 6
 # What Google asks for on a call that Gemini did not make.
 _NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
@@ -49,20 +65,18 @@ _SHAPES: tuple[tuple[Rule, str], ...] = (
     (RequireHistory("alternating"), r"alternat|consecutive|successive|in a row|interleav"),
     (RequireHistory("assistant_after_results"), r"alternat|after.{0,12}\btool\b|\btool\b.{0,40}follow"),
     (RequireHistory("single_calls"), r"(single|one|multiple|parallel).{0,12}(tool|function|call)"),
-    (RequireHistory("no_empty_assistant"), r"empty|either content|blank"),
-    (RequireHistory("no_blank_text"), r"empty|blank|white ?space"),
+    (RequireHistory("no_empty_assistant"), any_of(BLANK, "either content")),
+    (RequireHistory("no_blank_text"), BLANK),
     (RequireHistory("valid_arguments"), r"arguments"),
 )
 # These are tried only where the error calls for them.
 _NAMED_SHAPES: tuple[tuple[Rule, str], ...] = (
     (RequireHistory("no_prefill"), r"prefill|prefix|(last|final) (role|message|turn)|ends? with"),
     (RequireHistory("string_content"), r"content.{0,80}(string|\bstr\b)|concatenate"),
-    (FillField("content", "", "calls"), r"content.{0,80}(null|none|required|missing)|missing.{0,12}content"),
-    (RequireHistory("one_word_names"), r"messages\S*\.name.{0,60}(pattern|match|long)"),
-    (
-        RequireHistory("no_speaker_names"),
-        rf"messages\S*\.name\b.{{0,60}}({UNSUPPORTED})|({UNSUPPORTED}).{{0,40}}\Wname\W",
-    ),
+    (FillField("content", "", "calls"), r"content.{0,80}(null|none|required|missing|string)|missing.{0,12}content"),
+    (RefusePart("reasoning"), rf"{TEMPLATE}(?s:.{{0,1000}})(thinking|reasoning)"),
+    (RequireHistory("one_word_names"), f"{_SPEAKER}.{{0,60}}(pattern|match|long)"),
+    (RequireHistory("no_speaker_names"), any_of(f"{_SPEAKER}.{{0,60}}{UNSUPPORTED}", rf"{UNSUPPORTED}.{{0,40}}\Wname\W")),
 )
 
 
@@ -72,11 +86,11 @@ def is_about_state(refusal: Refusal) -> bool:
 
 def for_state(refusal: Refusal) -> Iterator[Repair]:
     """Signatures, encrypted reasoning and item ids that came from the server and go back to it."""
-    turns = [message for message in refusal.rendered.messages if state_of(message)]
+    turns = [message for message in as_sent(list(refusal.rendered.messages)) if state_of(message)]
     if refusal.says("bound to a different conversation"):
         yield (RefuseContent("binding", [fingerprint(turn) for turn in turns]),)
         return
-    if refusal.says(_MISSING):
+    if refusal.says(MISSING):
         if refusal.says("reasoning.content"):  # an empty one counts as missing at some servers
             yield (FillField("reasoning_content", " ", "calls"),)
             yield FillField("reasoning_content", " ", "calls"), FillField("reasoning_content", " ")
@@ -85,7 +99,8 @@ def for_state(refusal: Refusal) -> Iterator[Repair]:
     if refusal.says(UNSUPPORTED) and not refusal.says("verif|invalid"):
         yield (RefusePart("reasoning"),)
     places = {*refusal.located, *re.findall(r"[\w-]{4,}", refusal.raw)}
-    for suspects in ([turn for turn in turns if not places.isdisjoint(state_of(turn))], turns):
+    named = [turn for turn in turns if not places.isdisjoint(state_of(turn))]
+    for suspects in (named, turns) if refusal.repeats < _STALE_TURNS_NAMED else (turns,):
         yield (RefuseContent("state", [fingerprint(turn) for turn in suspects]),)
 
 
@@ -101,19 +116,22 @@ def attachments_named(refusal: Refusal) -> tuple[type[Media], ...]:
 
 def for_attachments(refusal: Refusal) -> Iterator[Repair]:
     """Those in the newest user turn are the question itself, and are never replaced."""
-    kinds, history = attachments_named(refusal), refusal.rendered.messages
+    kinds, history = attachments_named(refusal), as_sent(list(refusal.rendered.messages))
     question = newest_question(history)
 
     def held_by(messages: Iterator[ChatMessage] | list[ChatMessage]) -> list[Media]:
         return [part for message in messages for part in media_in(message) if isinstance(part, kinds)]
 
-    every, earlier = held_by(list(history)), held_by(each for each in history if each is not question)
+    every, earlier = held_by(history), held_by(each for each in history if each is not question)
     named = [part for part in every if _is_named(part, refusal)]
     counts = [int(each) for each in refusal.numbers if 0 < each < len(every)]
-    if counts and refusal.says(r"too many|at most|up to|more than|(maximum|max) (number|of)"):
-        guesses = [earlier[: len(every) - max(counts)]]
-    elif named:
-        guesses = [named]
+    if counts and refusal.says(_TOO_MANY):
+        oldest = earlier[: len(every) - max(counts)]
+        yield (RefuseContent("attachment", list(map(fingerprint, oldest)), beside=list(map(fingerprint, every))),)
+        return
+    if named:
+        is_question = not any(part is each for part in named for each in earlier)
+        guesses = [named if is_question or refusal.repeats < _ATTACHMENTS_NAMED else earlier]
     else:  # what a reply has followed was probably taken once
         answered = max((index for index, each in enumerate(history) if each.role == "assistant"), default=0)
         unanswered = held_by(each for each in history[answered:] if each is not question)
@@ -134,7 +152,7 @@ def for_call_ids(refusal: Refusal) -> Iterator[Repair]:
         return
     lengths = {int(each) for each in refusal.numbers if 4 <= each <= 1024}
     unique = RequireHistory("unique_call_ids")
-    if refusal.says("duplicate|unique"):
+    if refusal.says(DUPLICATE):
         yield (unique,)
     elif lengths and refusal.says(r"long|max|at most|exceed|less than|<"):
         yield (LimitCallIds(min(lengths)),)
@@ -150,14 +168,13 @@ def for_turns(refusal: Refusal) -> Iterator[Repair]:
     named = tuple(rule for rule, words in (*_SHAPES, *_NAMED_SHAPES) if refusal.says(words))
     yield named
     no_system = SystemMessages("none")
-    is_about_system = refusal.says(r"system.?(role|message|prompt|instruction)|developer instruction|role.{0,60}system")
-    is_about_system = is_about_system or refusal.says(r"(?m)['\"`]system['\"`]|^system[:.]")
+    is_about_system = refusal.says(_SYSTEM_ROLE)
     if is_about_system:
         yield (no_system,)
-    is_about_roles = is_about_system or refusal.says(rf"{TEMPLATE}|\broles?\b|alternat")
+    is_about_roles = is_about_system or refusal.says(TEMPLATE, r"\broles?\b", "alternat")
     # vLLM passes on a template's own words with no sign of where they come from, and those name no field.
     is_unexplained = refusal.error.status_code == 400 and refusal.error.error_type == "invalid_request"
-    if not (is_about_roles or (is_unexplained and not refusal.param and not refusal.says(r"[a-z]_[a-z]|['`\"]"))):
+    if not (is_about_roles or (is_unexplained and not refusal.param and not refusal.says(_ANY_FIELD))):
         return
     steps = (*(rule for rule, _ in _SHAPES), RequireHistory("string_content"))
     yield steps

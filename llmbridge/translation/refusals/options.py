@@ -23,10 +23,8 @@ from ...catalog.rules import (
 )
 from ...values.base import CHAT
 from ..request.parameters import LEAST_ROOM
-from .reading import UNKNOWN, UNSUPPORTED, Refusal, Repair
-
-REASONING = r"reason(ing)?|think(ing)?|effort|reasoning_?effort|enable_thinking|thinking_?(config|level|budget)"
-TOOLS = r"tools?|tool[_ ]?(use|calls?|calling)|functions?|function[_ ]?call(s|ing)?"
+from .reading import Refusal, Repair
+from .vocabulary import BLANK, EXCLUSIVE, REASONING, TOOLS, UNKNOWN, UNSUPPORTED, any_of, spelled
 
 # The names that any wire has for an option. A gateway's error may use its upstream's.
 SPELLINGS = {name: (name,) for name in SAMPLING} | {
@@ -37,11 +35,23 @@ SPELLINGS = {name: (name,) for name in SAMPLING} | {
     "parallel_tool_calls": ("parallel_tool_calls", "disable_parallel_tool_use"),
 }
 _LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "max_new_tokens", "max_gen_len", "num_predict")
-_OUTPUT_TOKENS = r"(maximum|max) (number of )?((output|completion) )?tokens|(output|completion) tokens?( limit)?"
-_RANGE = (
-    r"between|range|than|at (most|least)|[<>≤≥]|maximum|minimum|exceed|above|below|up to"
-    r"|too (large|high|big|small|low)|\d, ?\d+(\.\d+)?[\])]"
+_LIMIT_IN_WORDS = any_of(
+    "(maximum|max) (number of )?((output|completion) )?tokens", "(output|completion) tokens?( limit)?"
 )
+_WINDOW = any_of("context", "max_model_len", "max_total_tokens", "input.{0,12}tokens")
+# Of the numbers in an overflow, the prompt's is the one that is labelled so, or to which the limit is added.
+_PROMPT_SIZE = r"\b(\d{1,12})(?= \+ \d| \W?(?:input|prompt)s?\W? tokens)"
+_RANGE = any_of(
+    *("between", "range", "than", "at (most|least)", "[<>≤≥]", "maximum", "minimum", "exceed", "above", "below"),
+    *("up to", "too (large|high|big|small|low)"),
+    r"\d, ?\d+(\.\d+)?[\])]",  # an interval
+)
+_TOO_LOW = any_of("too (small|low)", "below (the )?min", "at least", ">=", "≥", "(?<!not )be greater", "positive")
+_LOWER_BOUND = any_of("least", "min", "great", "low", "small", "range", "between", ">", "≥")
+_TOO_HIGH = any_of("large", "high", "big", "exceed")
+_STREAM = any_of("stream(ing|ed)?", r"\w{0,20}responsestream", "conversestream")
+_ALWAYS_REASONS = any_of("disabl", "mandatory", "minimal", "turned off", "always", "only works")
+_SEEDS = (0, 2**31 - 1)  # which every server that has a seed takes
 _COUNTS = ("top_k", "n", "logprobs", "max_tokens")
 _FLOAT_STEP = 0.01  # inside a bound that is itself excluded
 _COMMON_LIMITS = (8192, 4096)  # for a server that says only that the limit is too high
@@ -66,6 +76,8 @@ _INNER_PATHS = ("messages.*.content.*.is_error", "input.*.content.*.detail", "me
 def for_fields(refusal: Refusal) -> Iterator[Repair]:
     """A field that no option stands for: one that llmbridge adds, that an SDK passed on, or a vendor's own."""
     named = [path for path in _optional_paths(refusal.body) if refusal.names(path.rpartition(".")[2])]
+    if not refusal.says(UNSUPPORTED):  # then it is the switch's value, and so the level of reasoning, that is refused
+        named = [path for path in named if path != "enable_thinking"]
     if refusal.blames("reasoning summar(y|ies)"):
         named.append("reasoning.summary")
     if refusal.blames("encrypted[_ ]content") and refusal.says(UNSUPPORTED):
@@ -96,7 +108,7 @@ def _vendor_fields(refusal: Refusal) -> list[str]:
 
 
 def for_cache(refusal: Refusal) -> Iterator[Repair]:
-    if not refusal.blames(r"cache_?control|cache_?points?|(prompt )?caching"):
+    if not refusal.blames(spelled("cache_control", "cache_points?"), "caching"):
         return
     if not refusal.located and refusal.says(UNKNOWN):  # the marks on blocks may be known all the same
         yield (DropField("cache_control"),)
@@ -109,8 +121,12 @@ def for_sampling(refusal: Refusal) -> Iterator[Repair]:
     named = [name for name, spellings in SPELLINGS.items() if sent.get(name) is not None and refusal.names(*spellings)]
     if refusal.blames("penalty|penalties") and not any("penalty" in name for name in named):
         named += [name for name in sent if "penalty" in name]
-    if {"temperature", "top_p"} <= set(named) and refusal.says("both|only one|together|at once|same time|exclusive"):
+    if {"temperature", "top_p"} <= set(named) and refusal.says(EXCLUSIVE):
         yield (DropOption("top_p", "with_temperature"),)
+    if {"presence_penalty", "frequency_penalty"} <= set(named) and refusal.says(EXCLUSIVE):
+        yield (DropOption("frequency_penalty", "with_presence_penalty"),)
+    if sent.get("temperature") == 0 and refusal.says("greedy"):
+        yield tuple(DropOption(name, "greedy") for name in named if name not in ("temperature", "parallel_tool_calls"))
     if refusal.param in named and len(named) > 1:
         named = [refusal.param]
     if len(named) == 1:
@@ -126,11 +142,14 @@ def for_sampling(refusal: Refusal) -> Iterator[Repair]:
 def _for_value(refusal: Refusal, name: str, value: Any) -> Iterator[Repair]:
     """The option is taken, but not at this value."""
     if name == "stop":
-        if refusal.says("white ?space|blank|empty"):
+        if refusal.says(BLANK):
             yield (DropOption("stop", "blank"),)
         if counts := [int(each) for each in refusal.numbers if 0 < each < len(value)]:
             yield (ClampOption("stop", max(counts)),)
-    elif name in ("seed", "parallel_tool_calls"):
+    elif name == "seed":
+        if not refusal.says(UNSUPPORTED):
+            yield (DropOption(name, unless_within=_SEEDS),)
+    elif name == "parallel_tool_calls":
         return
     elif refusal.says(_RANGE):
         yield from _into_range(refusal, name, value)
@@ -145,13 +164,8 @@ def _into_range(refusal: Refusal, name: Any, value: float) -> Iterator[Repair]:
     bounds = [each for each in refusal.numbers if each != value or refusal.excludes(each)]
     if name in _COUNTS:
         bounds = [int(each) for each in bounds if each >= 0]
-    is_too_low = refusal.says(r"too (small|low)|below (the )?min|at least|>=|≥|(?<!not )be greater|positive")
-    if (
-        bounds
-        and value <= min(bounds)
-        and (is_too_low or len(set(bounds)) > 1)
-        and refusal.says(r"least|min|great|low|small|range|between|>|≥")
-    ):
+    has_lower_bound = refusal.says(_LOWER_BOUND) and (refusal.says(_TOO_LOW) or len(set(bounds)) > 1)
+    if bounds and value <= min(bounds) and has_lower_bound:
         yield (ClampOption(name, least=min(bounds) + step * refusal.excludes(min(bounds))),)
     elif lower := [each for each in bounds if each <= value]:
         most = max(lower) - step * refusal.excludes(max(lower))
@@ -163,15 +177,13 @@ def for_limit(refusal: Refusal) -> Iterator[Repair]:
     asked = refusal.request.settings.get("max_tokens")
     if asked is None:
         return
-    if refusal.error.error_type == "context_length" or refusal.says(
-        r"context|max_model_len|max_total_tokens|input.{0,12}tokens"
-    ):
+    if refusal.error.error_type == "context_length" or (asked in refusal.numbers and refusal.says(_WINDOW)):
         yield from _for_window(refusal, asked)
-    elif not (refusal.names(*_LIMITS) or refusal.blames(_OUTPUT_TOKENS)) or refusal.says("budget"):
+    elif not (refusal.names(*_LIMITS) or refusal.blames(_LIMIT_IN_WORDS)) or refusal.says("budget"):
         return
     elif refusal.says(_RANGE) or (refusal.numbers and not refusal.says(UNSUPPORTED)):
         yield from _into_range(refusal, "max_tokens", asked)
-        if not set(refusal.numbers) - {asked} and refusal.says("large|high|big|exceed"):
+        if not set(refusal.numbers) - {asked} and refusal.says(_TOO_HIGH):
             yield from ((ClampOption("max_tokens", most),) for most in _COMMON_LIMITS)
     elif refusal.says(UNSUPPORTED):
         for old, new in (_LIMITS[:2], _LIMITS[1::-1]):
@@ -186,8 +198,9 @@ def _for_window(refusal: Refusal, asked: int) -> Iterator[Repair]:
     if asked not in numbers:
         return
     numbers -= {asked, *(each + asked for each in numbers)}
+    labelled = {int(each) for each in re.findall(_PROMPT_SIZE, refusal.text)}
     stated = stated_sizes(refusal.error)[0]
-    window = stated if stated in numbers else max(numbers, default=0)
+    window = stated if stated in numbers - labelled else max(numbers - labelled or numbers, default=0)
     estimate = refusal.rendered.estimate()
     prompts = [each for each in numbers if window - asked < each != window and each > 0]
     prompt = max(prompts) if prompts else int(2 * estimate) + 64
@@ -196,8 +209,8 @@ def _for_window(refusal: Refusal, asked: int) -> Iterator[Repair]:
 
 
 def for_stream(refusal: Refusal) -> Iterator[Repair]:
-    is_refused = refusal.says(rf"{UNSUPPORTED}|verif|cannot|can't|disabled|must be false")
-    if refusal.request.stream and is_refused and refusal.blames(r"stream(ing|ed)?|\w*responsestream|conversestream"):
+    is_refused = refusal.says(UNSUPPORTED, "verif", "cannot", "can't", "disabled", "must be false")
+    if refusal.request.stream and is_refused and refusal.blames(_STREAM):
         if refusal.blames(TOOLS):
             yield (LimitOutput("tool_stream"),)
         if refusal.says("format|json|structured|schema"):
@@ -213,15 +226,20 @@ def for_reasoning(refusal: Refusal) -> Iterator[Repair]:
         yield ReasoningOff("with_tools"), SetProfileField("reasons_by_default", True)
     if level is None:
         return
-    if refusal.says("non-?stream|only.{0,30}stream"):
+    if refusal.says("non-?stream", "only.{0,30}stream"):
         yield (ReasoningOff("not_streamed"),)
     if refusal.says("adaptive"):
         yield (SetProfileField("thinking", "budget" if request.profile.thinking == "adaptive" else "adaptive"),)
     named = [each for each in EFFORTS if refusal.says(rf"(?<![\w-]){each}(?![\w-])")]
     if any(each not in (level, "none") for each in named):
         yield (AllowValues("reasoning", [each for each in named if each != level]),)
-    elif level in named or (level == "none" and refusal.says("disabl|mandatory|minimal|turned off|always|only works")):
+    elif level in named or (level == "none" and (refusal.says(_ALWAYS_REASONS) or not refusal.says(UNSUPPORTED))):
         yield (AllowValues("reasoning", [each for each in EFFORTS if each != level]),)
     elif refusal.blames("effort|output_config") and "thinking" in refusal.body:
         yield (SetProfileField("thinking", "budget"),)
+    elif refusal.says("budget") and refusal.numbers and not refusal.says(UNSUPPORTED) and level not in EFFORTS[:2]:
+        # Several levels may come to the same budget, and those that change nothing cost no attempt.
+        yield from ((AllowValues("reasoning", EFFORTS[:end]),) for end in range(EFFORTS.index(level), 1, -1))
+    if "none" in named and level != "none":  # it can be turned off, and only the levels are refused
+        yield (DropOption("reasoning", "reasoning"),)
     yield (DropOption("reasoning"),)

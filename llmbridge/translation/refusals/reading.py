@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 from ...catalog.rules import Rule
@@ -15,42 +16,54 @@ from ...tools.definition import Tool
 from ...values.errors import LlmError
 from ...values.json import Json
 from ..request.prepare import RenderedRequest
+from .vocabulary import any_of
 
 Repair = tuple[Rule, ...]
 """Rules that are tried together."""
 
-UNKNOWN = (
-    r"unknown|unrecogni[sz]ed|unexpected|extra (input|field|param|key|for)|extraneous|additional propert"
-    r"|cannot find field|no such"
-)
-UNSUPPORTED = (
-    rf"{UNKNOWN}|(not|n't|no longer) (\w+ ){{0,2}}(support|allow|permit|accept|recogni|availab|enabled|implem)"
-    r"|unsupport|deprecated|unavailable|forbidden|disallowed|incompatible|not compatible|不支持"
-)
 
-_LONGEST = 20_000  # characters that are read of one string, and of all
+class SchemaGuess(Repair):
+    """A repair for schemas that were refused as a whole. It says nothing of what other schemas would need."""
+
+
+_LONGEST = 20_000  # characters that are read of one string
+_MOST_READ = 6000  # characters of an error's own words
+_MOST_SENTENCES = 100
+_LONGEST_NAME = 200
 _DEEPEST = 8  # wrappers around an error
 _QUOTED_WORDS = 5  # so many words in a row from the conversation are a quotation
+_QUOTABLE = 200_000  # characters at each end of a conversation in which a quotation is looked for
 # An error's own words are under these keys. What is under any other may repeat the request.
 _OWN_KEYS = {
     *("message", "msg", "error", "errors", "detail", "details", "description", "reason", "raw", "metadata"),
     *("innererror", "fieldviolations", "field", "param", "paths", "error_msg", "error_message", "errormessage"),
     *("provider_error", "originalerror", "cause"),
 }
-_LOCATION = r"""["']loc["']: ?[\[(]([^\])]*)[\])]"""
-_ECHOED_KEY = r"""[{,] ?\\?["']\w+\\?["'] ?:"""
-_NOISE = r"https?://\S+|\b(code|status|http|error)\W{0,3}[45]\d\d\b|^\W*[45]\d\d\b|\b(line|column|position) \d+"
-# These begin a list of what the server would take, which is no complaint about the things in it.
-_ADVICE = (
-    r"\b(?<!not )(supported|allowed|valid|accepted|available|permitted|possible) (\w+ ){0,2}"
-    r"(values|param\w*|fields|arguments|levels|options|types|roles|keys)\b(?! (of|for) )"
-    r"|expected one of|\b(please |\. )use\b|did you mean"
+_VALIDATOR_LOCATION = r"""["']loc["']: ?[\[(]([^\])]{0,500})[\])]"""
+_VALIDATOR_MESSAGE = r"""["']msg["']: ?(["'])(.{0,500}?)\1"""
+_WORDS_OF_A_LITERAL = any_of(r"'(\\.|[^'\\])*'", r'"(\\.|[^"\\])*"', "True", "False", "None", r"\de[+-]\d")
+_ECHOED_KEY = r"""[{,] ?\\?["']\w+\\?["'] ?:"""  # of a piece of the request that the error repeats
+# Links, statuses and positions hold words and numbers that are no part of the complaint.
+_NOISE = any_of(
+    r"https?://\S+", r"\b(code|status|http|error)\W{0,3}[45]\d\d\b", r"^\W*[45]\d\d\b", r"\b(line|column|position) \d+"
 )
-_FIELD_WORD = r"(param(eter)?s?|arguments?|fields?|property|key|option|name)( supplied)?"
-_VERDICT = (
-    r"(param|field|argument|option|sequence|is |are |must|should|cannot|can't|does ?n|not |unsupported|only|[<>])"
+_TAKEN = any_of("supported", "allowed", "valid", "accepted", "available", "permitted", "possible")
+_THINGS = any_of("values", r"param\w*", "fields", "arguments", "levels", "options", "types", "roles", "keys")
+# These begin a list of what the server would take, which is no complaint about the things in it.
+_ADVICE = any_of(
+    rf"\b(?<!not ){_TAKEN} (\w+ ){{0,2}}{_THINGS}\b(?! (of|for) )",
+    "expected one of",
+    r"\b(please |\. )use\b",
+    "did you mean",
+)
+# A plain word such as "stop" is a field's name after the first of these, or before the second.
+_BEFORE_A_FIELD = any_of("param(eter)?s?", "arguments?", "fields?", "property", "key", "option", "name") + "( supplied)?"
+_AFTER_A_FIELD = any_of(
+    *("param", "field", "argument", "option", "sequence", "is ", "are ", "must", "should", "cannot", "can't"),
+    *("does ?n", "not ", "unsupported", "only", "[<>]"),
 )
 _PATH = r"\b(?:messages|input|contents|system|tools)(?:[./]\w+|\[\w+\])+"
+_NUMBER = r"(?<![a-z0-9_.-])-?\d{1,20}(?:\.\d+)?(?![a-z0-9_-])"
 
 
 class Refusal:
@@ -64,9 +77,10 @@ class Refusal:
         self.rendered = rendered
         self.request = rendered.request
         self.body = rendered.body
-        self.param = (error.param or "").lower()
-        sentences = list(dict.fromkeys(_sentences(error.body) if error.body else ())) or [error.message]
-        self.raw = "\n".join(sentences)[:_LONGEST]
+        self.repeats = 0  # how many refusals of this kind the call has already repaired
+        self.param = (error.param or "")[:_LONGEST_NAME].lower()
+        sentences = list(dict.fromkeys(islice(_sentences(error.body or None), _MOST_SENTENCES))) or [error.message]
+        self.raw = "\n".join(sentences)[:_MOST_READ]
         own = [self._without_quotations(each.lower()) for each in self.raw.split("\n")]
         own += [self.param, *_telling_code(error)]
         self.text = "\n".join(own)
@@ -77,12 +91,17 @@ class Refusal:
         """What stays the same when a server refuses the same thing again, less the id that each request gets."""
         return re.sub(r"(request|trace)[ _-]?id\W*[\w-]+", "", self.text)
 
-    def says(self, pattern: str) -> bool:
-        return re.search(pattern, self.text) is not None
+    @property
+    def kind(self) -> str:
+        """What stays the same when a server refuses a like thing, in another place or at another value."""
+        return re.sub(r"\b[^\W\d]*\d\w*", "", self.identity)
 
-    def blames(self, pattern: str) -> bool:
+    def says(self, *patterns: str) -> bool:
+        return re.search(any_of(*patterns), self.text) is not None
+
+    def blames(self, *patterns: str) -> bool:
         """Whether the complaint has one of these words, as a whole word."""
-        return re.search(rf"(?<![a-z0-9_])({pattern})(?![a-z0-9_])", self.complaint) is not None
+        return re.search(rf"(?<![a-z0-9_]){any_of(*patterns)}(?![a-z0-9_])", self.complaint) is not None
 
     def position_of(self, field: str) -> int | None:
         """Where the complaint first names a field, in snake case, camel case or separate words.
@@ -91,13 +110,15 @@ class Refusal:
         """
         words = re.findall(r"[a-z0-9$]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", field).lower())
         name = rf"(?<![a-z0-9_]){'[ _-]?'.join(map(re.escape, words))}(?![a-z0-9_])"
-        as_field = [rf"{_FIELD_WORD}\W{{0,4}}{name}", rf"{name}[\"'`]? ?{_VERDICT}", rf"(?m:^(\w+\.)*{name}(:|$))"]
+        as_field = [
+            rf"{_BEFORE_A_FIELD}\W{{0,4}}{name}",
+            rf"{name}[\"'`]? ?{_AFTER_A_FIELD}",
+            rf"(?m:^(\w+\.)*{name}(:|$))",  # a validator's line begins with the path
+        ]
         if field.lower() not in self._callers_words:
-            as_field += (
-                [name]
-                if len(words) > 1 or field == "temperature"
-                else [rf"[\"'`.]{name}|{name}[\"'`:=]|: {name}(?m:\W*$)"]
-            )
+            is_plain_word = len(words) == 1 and field != "temperature"
+            set_apart = [rf"[\"'`.]{name}", rf"{name}[\"'`:=]", rf": {name}(?m:\W*$)"]
+            as_field += set_apart if is_plain_word else [name]
         found = re.search("|".join(as_field), self.complaint) if words else None
         return found.start() if found else None
 
@@ -108,16 +129,23 @@ class Refusal:
     def numbers(self) -> list[float]:
         """The numbers that it states, less those in paths and names."""
         text = re.sub(r"(?<=\d),(?=\d{3}\b)", "", re.sub(_PATH, " ", self.text))
-        return [float(each) for each in re.findall(r"(?<![a-z0-9_.-])-?\d{1,20}(?:\.\d+)?(?![a-z0-9_-])", text)]
+        return [float(each) for each in re.findall(_NUMBER, text)]
 
     def excludes(self, bound: float) -> bool:
         """Whether a bound that it states is itself outside the range."""
         number = rf"{bound:.15g}(\.0+)?(?![\d.]\d|\d)"
-        is_outside = (
-            rf"{number} ?\(exclusive|, ?{number}\)|\({number}, ?\d|(less|lower|greater|more) than {number}|< {number}"
+        is_outside = self.says(
+            rf"{number} ?\(exclusive",
+            rf", ?{number}\)",  # the open ends of an interval
+            rf"\({number}, ?\d",
+            rf"(less|lower|greater|more) than {number}",
+            rf"[<>] {number}",
         )
-        is_inside = rf"(limit|maximum) (of|is) {number}|(not|cannot|no) (be )?(greater|more|less) than {number}"
-        return self.says(is_outside) and not self.says(is_inside)
+        return is_outside and not self.says(
+            rf"(limit|maximum) (of|is) {number}",
+            rf"(not|cannot|no) (be )?(greater|more|less) than {number}",
+            rf"\d > {number}",  # what was sent, and the most that may be
+        )
 
     @cached_property
     def located(self) -> list[str]:
@@ -146,10 +174,14 @@ class Refusal:
 
     @cached_property
     def _conversation(self) -> str:
-        return " ".join(["", *re.findall(r"\w+", " ".join(self._callers_texts).lower()), ""])
+        said = " ".join(self._callers_texts)
+        if len(said) > 2 * _QUOTABLE:
+            said = f"{said[:_QUOTABLE]} {said[-_QUOTABLE:]}"
+        return " ".join(["", *re.findall(r"\w+", said.lower()), ""])
 
     def _without_quotations(self, sentence: str) -> str:
         sentence = re.sub(_NOISE, " ", sentence)
+        sentence = re.sub(r"be (a )?(strictly )?positive\b(?! integer)", "be greater than 0", sentence)
         if not (model := self.request.model.lower()).isalpha():
             sentence = re.sub(rf"(?<!\w){re.escape(model)}(?!\w)", "it", sentence)
         for quoted in re.findall(r"""(?<!\w)["'`]([^"'`]{2,200})["'`]""", sentence):
@@ -171,7 +203,7 @@ class Refusal:
 
 
 def _telling_code(error: LlmError) -> list[str]:
-    code = str(error.code or "").lower()
+    code = str(error.code or "")[:_LONGEST_NAME].lower()
     return [] if re.search(r"error|exception|request|argument|^\d*$", code) else [code.replace("_", " ")]
 
 
@@ -202,8 +234,8 @@ def _unwrapped(text: str, depth: int) -> Iterator[str]:
                 yield from _sentences(inner, depth + 1)
                 yield from _sentences(text[start.start() + length :], depth + 1)
                 return
-    if locations := re.findall(_LOCATION, text):  # a list of validation errors that was cut, or is no literal
-        messages = re.findall(r"""["']msg["']: ?(["'])(.*?)\1""", text)
+    if locations := re.findall(_VALIDATOR_LOCATION, text):  # a list of validation errors that was cut, or is no literal
+        messages = re.findall(_VALIDATOR_MESSAGE, text)
         for location, (_, message) in zip(locations, messages, strict=False):
             yield f"{'.'.join(re.findall(r'[A-Za-z0-9_]+', location)).removeprefix('body.')}: {message}"
         return
@@ -215,7 +247,11 @@ def _leading_json(text: str) -> tuple[Any, int]:
 
 
 def _python_literal(text: str) -> tuple[Any, int]:
-    return ast.literal_eval(text), len(text)
+    # Python prints a warning for an escape that it does not know, and for some code that is no literal.
+    known = re.sub(r"\\(.)", lambda escape: escape[0] if escape[1] in "\\'\"nt" else " ", text)
+    if re.search("[a-zA-Z]", re.sub(_WORDS_OF_A_LITERAL, "", known)):
+        raise ValueError("not a literal")
+    return ast.literal_eval(known), len(text)
 
 
 def _deepest_object(body: Json, steps: list[str]) -> Json:
@@ -223,7 +259,7 @@ def _deepest_object(body: Json, steps: list[str]) -> Json:
     node: Any = body
     found = body
     for step in steps:
-        if isinstance(node, list) and step.isdigit() and int(step) < len(node):
+        if isinstance(node, list) and re.fullmatch("[0-9]{1,9}", step) and int(step) < len(node):
             node = node[int(step)]
         elif isinstance(node, dict):
             node = next(

@@ -9,36 +9,29 @@ from ...catalog.rules import DropField, LimitOutput, LimitSchema, LimitToolChoic
 from ...schema.dialect import Repair as Rewriting
 from ...tools.definition import Tool
 from ...values.json import Json
-from .options import REASONING, TOOLS
-from .reading import UNKNOWN, UNSUPPORTED, Refusal, Repair, objects_in
+from .reading import Refusal, Repair, SchemaGuess, objects_in
+from .vocabulary import DUPLICATE, OUTPUT_FORMAT, REASONING, TOOL_CHOICE, TOOLS, UNKNOWN, UNSUPPORTED, any_of, spelled
 
-_OUTPUT = (
-    r"response_?format|json[_ ]?(schema|object|mode)|(text|output_config)\.format|output_?(format|config)"
-    r"|response[_ ]?(mime[_ ]?type|(json_?)?schema)|structured[_ ]outputs?|guided\w*"
-    r"|controlled generation|response format"
+# The fault is inside a schema. "Schema" alone is not enough, since it is also in the name of an output format.
+_INSIDE_A_SCHEMA = any_of(
+    *(r"\bproperties\b", r"\.parameters", r"\$(ref|defs)", "grammar", "keyword", "too many states"),
+    *("input_?schema", "function_?declarations", "parameters_?json"),
+    r"(invalid|unsupported|malformed|compil\w{1,5}|convert\w{0,3}) (\w+ ){0,2}schemas?\b(?! is)",
+    r"\bschemas?:? (is (invalid|too)|for|must|error|validation|contains|has|conversion|missing|too)",
 )
-_SCHEMA = (
-    r"\bproperties\b|\.parameters|input_?schema|function_?declarations|parameters_?json|grammar|keyword|\$(ref|defs)"
-    r"|(invalid|unsupported|malformed|compil\w+|convert\w*) (\w+ ){0,2}schemas?\b(?! is)"
-    r"|\bschemas?:? (is (invalid|too)|for|must|error|validation|contains|has|conversion|missing|too)|too many states"
+# What only a server that enforces the schema asks of it.
+_STRICT_DEMANDS = any_of(
+    spelled("additional_properties") + ".{0,40}(false|required)", "including every key", "too (complex|large)", "too many(?! states)"
 )
+_TOOL_NAME = r"(function|tools?)\S{0,24}[. ]name"
+_MALFORMED = any_of("pattern", "match", "long", "length", "characters", "must (be|start)", "invalid")
 # Keywords that only narrow a value. In the description, the model still reads them.
 _CONSTRAINTS = (
     *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength", "pattern"),
-    *(
-        "format",
-        "minItems",
-        "maxItems",
-        "uniqueItems",
-        "minProperties",
-        "maxProperties",
-        "default",
-        "examples",
-        "const",
-    ),
+    *("format", "minItems", "maxItems", "uniqueItems", "minProperties", "maxProperties", "default", "examples"),
     *("propertyNames", "patternProperties", "contains", "minContains", "maxContains", "dependentRequired", "not"),
     *("dependentSchemas", "unevaluatedProperties", "contentEncoding", "contentMediaType", "discriminator"),
-    *("if", "then", "else", "deprecated", "readOnly", "writeOnly", "$comment", "example"),
+    *("const", "if", "then", "else", "deprecated", "readOnly", "writeOnly", "$comment", "example"),
 )
 _STRUCTURAL = ("additionalProperties", "title", "prefixItems", "oneOf", "allOf", "anyOf", "enum")
 # Each rewriting keeps a schema's meaning, and stands with the words that call for it.
@@ -61,7 +54,7 @@ _LARGEST_NUMBER = 2**53
 
 def is_about_a_schema(refusal: Refusal) -> bool:
     has_schemas = refusal.request.tools or (refusal.request.output and refusal.request.output.schema)
-    return bool(has_schemas) and (refusal.says(_SCHEMA) or (refusal.says("schema") and bool(_named_keywords(refusal))))
+    return bool(has_schemas) and (refusal.says(_INSIDE_A_SCHEMA) or (refusal.says("schema") and bool(_named_keywords(refusal))))
 
 
 def _nodes(refusal: Refusal) -> list[Json]:
@@ -86,7 +79,7 @@ def for_schemas(refusal: Refusal) -> Iterator[Repair]:
     """What the error names comes first. After that, the least that may help, and then more."""
     request = refusal.request
     of_tools = bool(request.tools) and refusal.says("tool|function")
-    of_output = request.output is not None and (refusal.blames(_OUTPUT) or not request.tools)
+    of_output = request.output is not None and (refusal.blames(OUTPUT_FORMAT) or not request.tools)
     on: Literal["tools", "output", "both"] = "both" if of_tools == of_output else "tools" if of_tools else "output"
     unenforced: list[Rule] = [] if on == "output" else [LimitOutput("strict_tools")]
     unenforced += [] if on == "tools" else [LimitOutput("native_schema")]
@@ -95,8 +88,8 @@ def for_schemas(refusal: Refusal) -> Iterator[Repair]:
     yield (LimitSchema(on, refused_formats=sorted(each for each in formats if refusal.names(each))),)
     if refusal.says("look-?(ahead|behind|around)|regex|perl syntax"):
         yield (LimitSchema(on, refused_patterns=_LOOKAROUND),)
-    if refusal.says(r"additional_?properties.{0,40}(false|required)|including every key|too complex|too (large|many)"):
-        yield tuple(unenforced)
+    if refusal.says(_STRICT_DEMANDS):
+        yield SchemaGuess(unenforced)
     named = _named_keywords(refusal)
     yield tuple(LimitSchema(on, refused=[key]) for key in named if key in _CONSTRAINTS or key.startswith("x-"))
     yield tuple(LimitSchema(on, repairs=(name,)) for name, words in _REWRITINGS.items() if refusal.says(words))
@@ -107,40 +100,41 @@ def for_schemas(refusal: Refusal) -> Iterator[Repair]:
         LimitSchema(on, refused_patterns=_LOOKAROUND),
         *(LimitSchema(on, repairs=(each,)) for each in _REWRITINGS),
     ]
-    yield tuple(steps)
+    yield SchemaGuess(steps)
     steps += [LimitSchema(on, refused=[key]) for key in _CONSTRAINTS]
-    yield tuple(steps)
-    yield tuple(unenforced)
-    yield *steps, *unenforced
+    yield SchemaGuess(steps)
+    yield SchemaGuess(unenforced)
+    yield SchemaGuess((*steps, *unenforced))
 
 
 def for_tool_fields(refusal: Refusal) -> Iterator[Repair]:
     if refusal.names("strict") or refusal.blames("strict (mode|tools?|function)"):
-        if not refusal.blames(_OUTPUT):
-            yield (LimitOutput("strict_tools"),)
+        if not refusal.blames(OUTPUT_FORMAT):
+            is_about_these = refusal.says("too many", "mixed", _INSIDE_A_SCHEMA) and not refusal.says(UNKNOWN)
+            yield (SchemaGuess if is_about_these else tuple)([LimitOutput("strict_tools")])
             yield LimitOutput("strict_tools"), DropField("tools.*.strict", lossy=False)
         yield DropField("response_format.json_schema.strict"), DropField("text.format.strict")
-    is_about_a_name = refusal.says(r"(function|tools?)\S{0,24}[. ]name") and not refusal.says("duplicate|unique")
-    if is_about_a_name and refusal.says(r"pattern|match|long|length|characters|must (be|start)|invalid"):
+    if refusal.says(_TOOL_NAME) and refusal.says(_MALFORMED) and not refusal.says(DUPLICATE):
         yield (LimitToolNames("[A-Za-z][A-Za-z0-9_-]{0,63}"),)
 
 
 def for_tool_choice(refusal: Refusal) -> Iterator[Repair]:
-    words = r"tool[_ ]?choice|(forced?|forcing) (\w+ )?(tool|function)\w*|function[_ ]?calling[_ ]?(config|mode)"
-    if not refusal.blames(words):
+    if not refusal.blames(TOOL_CHOICE):
         return
     if not refusal.says(UNKNOWN):
         if refusal.blames(REASONING):
             yield (LimitToolChoice("required", "reasoning"),)
         # Where only the name is refused, sending that one tool and demanding a call does the same.
-        if not refusal.blames(rf"{REASONING}|any|forced?|forcing") and not refusal.says(r"only.{0,12}auto"):
+        if not refusal.blames(REASONING, "any", "forced?", "forcing") and not refusal.says(r"only.{0,12}auto"):
             yield (LimitToolChoice("named"),)
+        yield (LimitToolChoice("required_unnamed"),)
         yield (LimitToolChoice("required"),)
     yield (LimitToolChoice("field"),)
 
 
 def for_output(refusal: Refusal) -> Iterator[Repair]:
-    if refusal.request.output is None or not (refusal.blames(_OUTPUT) or refusal.param == "format"):
+    is_named = refusal.blames(OUTPUT_FORMAT) or refusal.param == "format" or ("format" in refusal.body and refusal.names("format"))
+    if refusal.request.output is None or not is_named:
         return
     if refusal.blames(TOOLS):
         yield (LimitOutput("schema_with_tools"),)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from itertools import chain
 
 from ...catalog.rules import Rule
@@ -10,35 +11,16 @@ from ...values.errors import LlmError
 from ...values.json import encode
 from ..request.prepare import RenderedRequest, own_provider_options
 from . import history, options, schemas
-from .reading import UNSUPPORTED, Refusal, Repair
+from .reading import Refusal, Repair, SchemaGuess
+from .vocabulary import NEVER_REPAIRED, NO_TOOLS, NO_VISION, REASONING, TEMPLATE, TOOL_CHOICE, UNSUPPORTED, any_of
 
 _MOST_GUESSES = 4  # at one refusal
 _MOST_REPAIRS = 16  # in one call
 
-# No changed request may get round these: policy, guards, billing, keys, and a model that does not exist.
-_NEVER = (
-    r"\bpolic(y|ies)|moderat|flagged|safety|guardrail|inappropriate|harmful|prohibited"
-    r"|violat(es|ion of)|content filter"
-    r"|\bcredits?\b|billing|balance|quota|afford|payment|subscription|(your|free|paid) (\w+ )?(plan|tier)|spend"
-    r"|api[ _-]?key|unauthori[sz]ed|credentials"
-    r"|(unknown|invalid|no such) model|model\W+(\S+ ){0,2}(not found|does not exist)"
-)
-_NOT = r"(not|n't|no longer) support\w*\W+(\w+\W+){0,2}"
-_IS_NOT = r" (is |are )?(currently )?(not (supported|enabled|available)|unsupported)"
-_QUALIFIED = r"(?![\w-]|\W+(choice|format|type|size|url|of|in|with|when|and|while|role|message|at once|larger)s?\b)"
-_NO_TOOLS = (
-    rf"{_NOT}({options.TOOLS}){_QUALIFIED}(?! (use|call))"
-    rf"|(?<!parallel )(?<!strict )(?<!forced )\b({options.TOOLS}){_IS_NOT}"
-    r"(?! (in|with|when|while|together)\b)|endpoints.{0,20}support tool use|enable-auto-tool-choice|requires --jinja"
-)
-_NO_VISION = (
-    rf"{_NOT}(images?( inputs?)?|vision|multi-?modal){_QUALIFIED}"
-    rf"|(image inputs?|images|vision|multi-?modal( \w+)?){_IS_NOT}"
-    r"(?! (in|for) \W?(tool|role|assistant|system))|not a (multi-?modal|vision|vlm)|mmproj|text-only"
-    r"|unknown variant \W?(input_)?image|only supported by certain models|support image input"
-)
 # A server's failure counts as a refusal only with words such as these.
-_REFUSES = rf"{UNSUPPORTED}|{history.TEMPLATE}|invalid|must |cannot be|grammar|alternat|too large"
+_REFUSES = any_of(UNSUPPORTED, TEMPLATE, "invalid", "must ", "cannot (be|use)", "grammar", "alternat", "too large")
+# Tools are refused only beside one of these, which can give way.
+_BESIDE_TOOLS = any_of(REASONING, "stream", "format", "json", "choice.{0,3}(is|value)")
 # A caller's field under one of these is known by its own name.
 _CONTAINERS = (
     "generationConfig",
@@ -60,7 +42,10 @@ class RepairSearch:
     def __init__(self, render: Callable[[Repair], RenderedRequest]) -> None:
         self._render = render
         self.rules: Repair = ()  # all that the latest request was sent under
+        self.schema_guesses: set[Rule] = set()  # those of the rules that hold only for this call's schemas
         self.first_refusal: LlmError | None = None
+        self.first_kind = ""
+        self._kinds: Counter[str] = Counter()
         self._kept: Repair = ()
         self._identity: str | None = None  # of the refusal that is being answered
         self._untried: Iterator[Repair] = iter(())
@@ -75,16 +60,20 @@ class RepairSearch:
         self._sent.add(_key(rendered))
         if refusal.identity != self._identity:
             self._kept, self._identity, self._guesses = self.rules, refusal.identity, 0
+            self.first_kind = self.first_kind or refusal.kind
+            refusal.repeats = self._kinds[refusal.kind]
+            self._kinds[refusal.kind] += 1
             self._untried = repairs_for(refusal)
         has_tries_left = self._guesses < _MOST_GUESSES and len(self._sent) <= _MOST_REPAIRS
         if has_tries_left and any(map(self.take, self._untried)):
             self._guesses += 1
             self.first_refusal = self.first_refusal or error
             return True
+        self.rules = self._kept
         if error.error_type == "context_length":  # shortening the history may yet help
             return False
         first = self.first_refusal or error
-        if first is not error or refusal.says(f"{history.TEMPLATE}|{_NO_TOOLS}|{_NO_VISION}"):
+        if first is not error or refusal.says(TEMPLATE, NO_TOOLS, NO_VISION):
             first.retryable = False  # whatever its status says, the same request would be refused again
         if first is error:
             return False
@@ -97,11 +86,27 @@ class RepairSearch:
         rules = tuple(dict.fromkeys((*self._kept, *repair)))
         if not repair or (key := self._key_under(rules)) is None or key in self._sent:
             return False
-        for rule in rules:
-            if self._key_under(fewer := _without(rules, rule)) == key:
-                rules = fewer
-        self.rules = rules
+        self.rules = self._fewest(rules, rules, key)
+        if isinstance(repair, SchemaGuess):
+            self.schema_guesses.update(repair)
         return True
+
+    def adopt(self, rules: Repair) -> bool:
+        """Try first what another call has found. This call's own repair is the next, if the refusal comes again."""
+        own = self.rules
+        if not self.take(rules):
+            return False
+        self._untried, self._guesses = chain([own], self._untried), self._guesses - 1
+        return True
+
+    def _fewest(self, rules: Repair, suspects: Repair, key: object) -> Repair:
+        """Without the suspects that change nothing. They go by halves, since each try renders the whole request."""
+        fewer = tuple(rule for rule in rules if rule not in suspects)
+        if fewer and self._key_under(fewer) == key:
+            return fewer
+        if middle := len(suspects) // 2:
+            rules = self._fewest(self._fewest(rules, suspects[:middle], key), suspects[middle:], key)
+        return rules
 
     def _key_under(self, rules: Repair) -> object:
         try:
@@ -115,20 +120,16 @@ def _key(rendered: RenderedRequest) -> object:
     return str(rendered.url), hash(encode(dict(sorted(rendered.body.items()))))
 
 
-def _without(rules: Iterable[Rule], rule: Rule) -> Repair:
-    return tuple(each for each in rules if each is not rule)
-
-
 def repairs_for(refusal: Refusal) -> Iterator[Repair]:
     """What may cure a refusal, the likeliest first. Most change nothing in a given request, and cost no attempt."""
-    if refusal.says(f"{_NEVER}|{_NO_VISION}") or _blames_provider_options(refusal):
+    if refusal.says(NEVER_REPAIRED) or _blames_provider_options(refusal):
         return
     if refusal.error.error_type == "context_length":
         yield from options.for_limit(refusal)
         if refusal.error.status_code == 413 and history.attachments_named(refusal):
             yield from history.for_attachments(refusal)
         return
-    if refusal.says(_NO_TOOLS) and not refusal.says(f"{options.REASONING}|stream|format|json|choice.{{0,3}}(is|value)"):
+    if refusal.says(NO_TOOLS) and not refusal.says(_BESIDE_TOOLS):
         return
     yield from chain(options.for_fields(refusal), options.for_cache(refusal), schemas.for_tool_fields(refusal))
     yield from history.for_call_ids(refusal)
@@ -140,7 +141,9 @@ def repairs_for(refusal: Refusal) -> Iterator[Repair]:
     elif history.attachments_named(refusal):
         yield from history.for_attachments(refusal)
     else:
-        if not refusal.says(history.TEMPLATE):  # its error quotes the template's source
+        if not refusal.says(TEMPLATE):  # its error quotes the template's source
+            if refusal.blames(TOOL_CHOICE):  # if the two clash, the format can be had in another way
+                yield from schemas.for_output(refusal)
             yield from chain(
                 options.for_sampling(refusal), schemas.for_tool_choice(refusal), options.for_limit(refusal)
             )

@@ -48,24 +48,30 @@ def newest_question(history: Sequence[ChatMessage]) -> ChatMessage | None:
 
 
 def holds_refused_binding(history: Iterable[ChatMessage], target: Target) -> bool:
-    bound = target.rules.refused_content.get("binding", ())
+    bound = {each for rule in target.rules.refused_content if rule.kind == "binding" for each in rule.fingerprints}
     return any(fingerprint(message) in bound for message in history if state_of(message))
 
 
 def without_refused(history: list[ChatMessage], target: Target, report: AdjustmentLog) -> list[ChatMessage]:
-    refused, question = target.rules.refused_content, newest_question(history)
+    # A lesson needs all that the refused request held, since another conversation may share the harmless part of it.
+    held = {fingerprint(part) for message in history for part in media_in(message)}
+    held.update(fingerprint(message) for message in history if state_of(message))
+    rules = [rule for rule in target.rules.refused_content if held.issuperset((*rule.fingerprints, *rule.beside))]
+    states = {each for rule in rules if rule.kind == "state" for each in rule.fingerprints}
+    attachments = {each for rule in rules if rule.kind == "attachment" for each in rule.fingerprints}
+    question = newest_question(history)
     repaired = []
     for message in history:
-        if "state" in refused and state_of(message) and fingerprint(message) in refused["state"]:
+        if states and state_of(message) and fingerprint(message) in states:
             message = _without_state(message, target, report)
-        if "attachment" in refused and not message.plain and message is not question:
-            message = _without_attachments(message, target, report)
+        if attachments and not message.plain and message is not question:
+            message = _without_attachments(message, attachments, target, report)
         repaired.append(message)
     return repaired
 
 
-def _without_attachments(message: ChatMessage, target: Target, report: AdjustmentLog) -> ChatMessage:
-    refused = [part for part in media_in(message) if fingerprint(part) in target.rules.refused_content["attachment"]]
+def _without_attachments(message: ChatMessage, fingerprints: set[str], target: Target, report: AdjustmentLog) -> ChatMessage:
+    refused = [part for part in media_in(message) if fingerprint(part) in fingerprints]
     if not refused:
         return message
     notes = {id(part): unreadable_media(part, message, target, report) for part in refused}

@@ -26,6 +26,8 @@ _CONDITIONS = {
     "always": "at this value",
     "reasoning": "while reasoning is on",
     "with_temperature": "beside temperature",
+    "with_presence_penalty": "beside presence_penalty",
+    "greedy": "at a temperature of 0",
     "with_tools": "in a request that has tools",
     "tool_stream": "in a stream that has tools",
 }
@@ -78,6 +80,8 @@ def fit_reasoning(request: Request, options: Options, target: Target, report: Ad
                 report.add("option_dropped", "reasoning", f"{target.name} decides for itself how much it reasons")
             elif asked != "none":
                 report.add("option_dropped", "reasoning", f"{target.name} does not reason")
+        elif asked != "none" and "reasoning" in rules.conditional:
+            report.add("option_dropped", "reasoning", f"{target.name} has no levels of reasoning, so none is named")
         else:
             request.reasoning = _nearest(asked, efforts)
             if request.reasoning != asked:
@@ -159,6 +163,8 @@ def _refusing_condition(name: str, value: Any, request: Request) -> str | None:
         "always": True,
         "reasoning": request.reasons,
         "with_temperature": "temperature" in request.settings,
+        "with_presence_penalty": "presence_penalty" in request.settings,
+        "greedy": request.settings.get("temperature") == 0,
         "with_tools": request.tools,
         "tool_stream": request.stream and request.tools,
     }
@@ -192,11 +198,13 @@ def fit_tool_choice(request: Request, choice: ToolChoice, target: Target, report
     limits = {mode for mode, when in target.rules.tool_choice if when == "always" or request.reasons}
     if "field" in limits:
         limits.add("any")
+    if "required_unnamed" in limits and (not choice.name or "named" in limits):
+        limits.add("required")
     if choice.written and ("any" in limits or not target.adapter.has_typed_tool_choice):
         report.add("option_dropped", "tool_choice", f"{target.name} has no tool choice {choice.written['type']!r}")
         choice = ToolChoice(choice.mode)
     if choice.mode == "required" and limits & {"required", "any"}:
-        never = target.rules.tool_choice & {("required", "always"), ("any", "always"), ("field", "always")}
+        never = any(when == "always" and mode != "named" for mode, when in target.rules.tool_choice)
         when = "" if never else " while reasoning is on"
         report.add("tool_choice_relaxed", "tool_choice", f"{target.name} cannot be made to call a tool{when}")
         choice = ToolChoice("auto")
