@@ -53,9 +53,9 @@ class AnthropicWriter(BlockWriter):
         return _envelope(reply) | {"content": self._content(reply.message), **_ending(reply)}
 
     def _is_reasoning_unasked(self, turn: ChatMessage) -> bool:
-        if self._asked is None or _is_own(turn):
+        if self._request_body is None or _is_own(turn):
             return False
-        return inner(self._asked, "thinking").get("type") in (None, *THINKING_OFF)
+        return inner(self._request_body, "thinking").get("type") in (None, *THINKING_OFF)
 
     @staticmethod
     def error_body(error: LlmError) -> Json:

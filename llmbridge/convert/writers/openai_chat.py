@@ -106,7 +106,7 @@ class ChatWriter(Writer):
         last = {"index": 0, "delta": _beside_content(reply.message), **_ending(reply.choices[0]), **own}
         envelope = without(raw, "usage") | self._envelope
         chunks.append(sse({**envelope, "choices": [last]}))
-        if self._asked is None or asks_for_usage(self._asked):  # other code reads choices[0] of every chunk
+        if self._request_body is None or asks_for_usage(self._request_body):  # other code reads choices[0] of every chunk
             chunks.append(sse({**envelope, "choices": [], "usage": raw.get("usage") or _usage(reply.usage)}))
         return b"".join(chunks) + b"data: [DONE]\n\n"
 
