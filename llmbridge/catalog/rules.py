@@ -74,7 +74,16 @@ class DropOption(Rule):
     """
 
     name: str
-    when: Literal["always", "reasoning", "with_temperature", "with_presence_penalty", "greedy", "with_tools", "tool_stream", "blank"] = "always"
+    when: Literal[
+        "always",
+        "reasoning",
+        "with_temperature",
+        "with_presence_penalty",
+        "greedy",
+        "with_tools",
+        "tool_stream",
+        "blank",
+    ] = "always"
     unless_within: tuple[float, float] | None = None
 
     @property

@@ -116,7 +116,10 @@ class Learner:
         if leader is not self and time.monotonic() >= leader._leads_until:
             leaders[key] = self  # it has ended, was cancelled, or is being answered
         self._leads_until = time.monotonic() + self._wait_limit
-        found = (*self._learned.rules_for(self._target, self._options), *(() if leader is self else leader._search.rules))
+        found = (
+            *self._learned.rules_for(self._target, self._options),
+            *(() if leader is self else leader._search.rules),
+        )
         self._search.schema_guesses |= leader._search.schema_guesses
         if self._search.adopt(tuple(rule for rule in found if rule not in self._target.added_rules)):
             self._reviser.retarget(self._target.with_rules(self._search.rules))

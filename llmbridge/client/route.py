@@ -58,7 +58,7 @@ class Route:
         if tools := options.get("tools"):
             target = target.for_tools(tools, options.get("headers"))
         if self.learned.expiries:
-            target = target.with_rules(self.learned.rules_for(target))
+            target = target.with_rules(self.learned.rules_for(target, options))
         return Plan(settings, target, options, deadline or Deadline(options.get("deadline")), self.learned)
 
     def with_context(self, context: Context) -> Route:

@@ -76,7 +76,10 @@ _NAMED_SHAPES: tuple[tuple[Rule, str], ...] = (
     (FillField("content", "", "calls"), r"content.{0,80}(null|none|required|missing|string)|missing.{0,12}content"),
     (RefusePart("reasoning"), rf"{TEMPLATE}(?s:.{{0,1000}})(thinking|reasoning)"),
     (RequireHistory("one_word_names"), f"{_SPEAKER}.{{0,60}}(pattern|match|long)"),
-    (RequireHistory("no_speaker_names"), any_of(f"{_SPEAKER}.{{0,60}}{UNSUPPORTED}", rf"{UNSUPPORTED}.{{0,40}}\Wname\W")),
+    (
+        RequireHistory("no_speaker_names"),
+        any_of(f"{_SPEAKER}.{{0,60}}{UNSUPPORTED}", rf"{UNSUPPORTED}.{{0,40}}\Wname\W"),
+    ),
 )
 
 

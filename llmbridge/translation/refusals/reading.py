@@ -57,7 +57,9 @@ _ADVICE = any_of(
     "did you mean",
 )
 # A plain word such as "stop" is a field's name after the first of these, or before the second.
-_BEFORE_A_FIELD = any_of("param(eter)?s?", "arguments?", "fields?", "property", "key", "option", "name") + "( supplied)?"
+_BEFORE_A_FIELD = (
+    any_of("param(eter)?s?", "arguments?", "fields?", "property", "key", "option", "name") + "( supplied)?"
+)
 _AFTER_A_FIELD = any_of(
     *("param", "field", "argument", "option", "sequence", "is ", "are ", "must", "should", "cannot", "can't"),
     *("does ?n", "not ", "unsupported", "only", "[<>]"),

@@ -21,7 +21,10 @@ _INSIDE_A_SCHEMA = any_of(
 )
 # What only a server that enforces the schema asks of it.
 _STRICT_DEMANDS = any_of(
-    spelled("additional_properties") + ".{0,40}(false|required)", "including every key", "too (complex|large)", "too many(?! states)"
+    spelled("additional_properties") + ".{0,40}(false|required)",
+    "including every key",
+    "too (complex|large)",
+    "too many(?! states)",
 )
 _TOOL_NAME = r"(function|tools?)\S{0,24}[. ]name"
 _MALFORMED = any_of("pattern", "match", "long", "length", "characters", "must (be|start)", "invalid")
@@ -54,7 +57,9 @@ _LARGEST_NUMBER = 2**53
 
 def is_about_a_schema(refusal: Refusal) -> bool:
     has_schemas = refusal.request.tools or (refusal.request.output and refusal.request.output.schema)
-    return bool(has_schemas) and (refusal.says(_INSIDE_A_SCHEMA) or (refusal.says("schema") and bool(_named_keywords(refusal))))
+    return bool(has_schemas) and (
+        refusal.says(_INSIDE_A_SCHEMA) or (refusal.says("schema") and bool(_named_keywords(refusal)))
+    )
 
 
 def _nodes(refusal: Refusal) -> list[Json]:
@@ -133,7 +138,11 @@ def for_tool_choice(refusal: Refusal) -> Iterator[Repair]:
 
 
 def for_output(refusal: Refusal) -> Iterator[Repair]:
-    is_named = refusal.blames(OUTPUT_FORMAT) or refusal.param == "format" or ("format" in refusal.body and refusal.names("format"))
+    is_named = (
+        refusal.blames(OUTPUT_FORMAT)
+        or refusal.param == "format"
+        or ("format" in refusal.body and refusal.names("format"))
+    )
     if refusal.request.output is None or not is_named:
         return
     if refusal.blames(TOOLS):

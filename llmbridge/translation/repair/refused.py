@@ -70,7 +70,9 @@ def without_refused(history: list[ChatMessage], target: Target, report: Adjustme
     return repaired
 
 
-def _without_attachments(message: ChatMessage, fingerprints: set[str], target: Target, report: AdjustmentLog) -> ChatMessage:
+def _without_attachments(
+    message: ChatMessage, fingerprints: set[str], target: Target, report: AdjustmentLog
+) -> ChatMessage:
     refused = [part for part in media_in(message) if fingerprint(part) in fingerprints]
     if not refused:
         return message
