@@ -170,7 +170,7 @@ def dask(base_url: str, at_once: int) -> Job:
     from examples.dask_extraction import extract_all, local_cluster
 
     cluster = opened.enter_context(distributed.Client(opened.enter_context(local_cluster(DASK_WORKERS))))
-    cluster.run(exec, "import examples.dask_extraction, httpcore, llmbridge.client.map")  # before the clock
+    cluster.run(exec, "import examples.dask_extraction, httpcore, llmbridge.client.bulk.map")  # before the clock
     client = connect(base_url, is_paced=True)
 
     def job(rows: int) -> int:

@@ -14,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..client.templates import Template
+from ..translation.templates import Template
 from ..values.errors import InvalidRequestError
 
 _SEPARATORS = ",;\t"

@@ -14,8 +14,8 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from ..client.templates import Template, unknown_column
 from ..translation.history.inputs import read_history
+from ..translation.templates import Template, unknown_column
 from ..values.errors import InvalidRequestError, malformed, short_repr
 from .map_csv import Header, find_header
 from .map_files import id_key

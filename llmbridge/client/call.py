@@ -23,7 +23,7 @@ from .route import Route
 if TYPE_CHECKING:
     from ..runtime.cache.store import Store
     from ..translation.option_types import Options
-    from .cache import CachedCall
+    from .cache.replies import CachedCall
     from .telemetry import Trace
 
 logger = logging.getLogger("llmbridge")
@@ -188,7 +188,7 @@ class ChatCall:
         return reply
 
     def _entries_in(self, store: Store, candidates: list[_Candidate]) -> CachedCall:
-        from .cache import CachedCall
+        from .cache.replies import CachedCall
 
         plans: list[Plan] = []
         for candidate in sorted(candidates, key=lambda each: each.rank):

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from ..runtime.cache.store import ResponseCache
     from ..runtime.limits.rate_limit import RateLimit
     from ..translation.option_types import Messages, Options
+    from ..translation.rows import Requests
     from ..values.results import Batch, Embeddings, Estimate, TokenCount
     from .keywords import (
         ClientArguments,
@@ -47,7 +48,6 @@ if TYPE_CHECKING:
         TypedRunOptions,
         TypedStreamOptions,
     )
-    from .rows import Requests
     from .run import AsyncRunStream, Run, RunStream
 
     Pair = tuple[str, ChatResponse[T] | LlmError]

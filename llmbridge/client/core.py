@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
     from ..translation.option_types import Messages
     from ..values.results import Batch, Embeddings, Estimate, TokenCount
-    from .map import Map
+    from .bulk.map import Map
     from .operations.batches import BatchMethods
 
 
@@ -106,18 +106,18 @@ class Core:
 
     def map(self, requests: object, concurrency: int, options: Mapping[str, Any]) -> Map:
         with importing():
-            from .map import Map
+            from .bulk.map import Map
 
             chain = self.chain_in(copy_context())
             if from_numpy(options.get("batch")) is not True:
                 return Map(chain, requests, concurrency, options)
-            from .batched_map import BatchedMap
+            from .bulk.batched_map import BatchedMap
 
             return BatchedMap(chain, requests, concurrency, options, self.batch_desk)
 
     def estimate(self, requests: object, output_tokens: int, options: Mapping[str, Any]) -> Flow[Estimate]:
         with importing():
-            from .estimates import estimate_rows
+            from .bulk.estimates import estimate_rows
 
             return estimate_rows(self.chain, requests, output_tokens, options)
 
@@ -139,7 +139,7 @@ class Core:
     ) -> Flow[Embeddings]:
         with importing():
             from ..translation.embeddings import EmbeddingRequests
-            from .embed import EmbedCall
+            from .bulk.embed import EmbedCall
             from .operations.embeddings import plan_embeddings
 
             plan = plan_embeddings(self.route, model)

@@ -14,6 +14,7 @@ from ...translation.batches import BatchInput, BatchReplies, Outcome, RecordRead
 from ...translation.options import CALL_OPTIONS, check_options
 from ...translation.reply.body import SHAPE_ERRORS, BodyReader, not_a_reply
 from ...translation.report import apply_unsupported_policy
+from ...translation.rows import read_rows
 from ...values.errors import (
     InvalidRequestError,
     LlmError,
@@ -31,7 +32,6 @@ from ...values.usage import Bill, Usage
 from ..attempts import Attempts, run_operation
 from ..operation import Operation, Plan, Revision, T, parse_or_raise
 from ..route import Route
-from ..rows import read_rows
 
 ROWS_BETWEEN_PAUSES = 200
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Protocol
 
-from ..translation.history.inputs import History, read_history
-from ..translation.option_types import Messages
 from ..values.errors import InvalidRequestError, LlmError, malformed, short_repr
 from ..values.json import from_numpy
+from .history.inputs import History, read_history
+from .option_types import Messages
 
 
 class DataFrame(Protocol):

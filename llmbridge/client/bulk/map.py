@@ -7,24 +7,24 @@ from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from ..runtime.deadline import Deadline
-from ..runtime.flow import AsyncDriver, Driver, Flow
-from ..runtime.http.request import CapturedGates
-from ..runtime.progress import Progress
-from ..translation.history.inputs import History, read_history
-from ..translation.options import CALL_OPTIONS, RUN_OPTIONS, OptionCheck, check_options, without_options
-from ..translation.report import apply_unsupported_policy
-from ..translation.request.prepare import RenderedRequest, RequestInputs
-from ..values.errors import LlmError, importing
-from ..values.replies import ChatResponse
-from .call import ChatCall, FallbackChain
+from ...runtime.deadline import Deadline
+from ...runtime.flow import AsyncDriver, Driver, Flow
+from ...runtime.http.request import CapturedGates
+from ...runtime.progress import Progress
+from ...translation.history.inputs import History, read_history
+from ...translation.options import CALL_OPTIONS, RUN_OPTIONS, OptionCheck, check_options, without_options
+from ...translation.report import apply_unsupported_policy
+from ...translation.request.prepare import RenderedRequest, RequestInputs
+from ...translation.rows import history_of, read_rows
+from ...values.errors import LlmError, importing
+from ...values.replies import ChatResponse
+from ..call import ChatCall, FallbackChain
+from ..operation import CallState
+from ..operations.chat import Outcome
 from .call_pool import CallPool, paced
-from .operation import CallState
-from .operations.chat import Outcome
-from .rows import history_of, read_rows
 
 if TYPE_CHECKING:
-    from ..translation.option_types import Options
+    from ...translation.option_types import Options
 
 Pair = tuple[Any, Outcome]
 

@@ -9,17 +9,17 @@ import time
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from ..runtime.concurrency import Job, Mailbox, Threads
-from ..runtime.deadline import Deadline
-from ..runtime.flow import Flow, Wait, sleep
-from ..runtime.http.request import ACTIVE_GATES
-from ..runtime.limits.rate_limit import RateLimit
-from ..translation.options import is_count
-from ..translation.report import CALL_SITE, call_site
-from ..values.errors import LlmError, malformed, reword
-from ..values.json import from_numpy
+from ...runtime.concurrency import Job, Mailbox, Threads
+from ...runtime.deadline import Deadline
+from ...runtime.flow import Flow, Wait, sleep
+from ...runtime.http.request import ACTIVE_GATES
+from ...runtime.limits.rate_limit import RateLimit
+from ...translation.options import is_count
+from ...translation.report import CALL_SITE, call_site
+from ...values.errors import LlmError, malformed, reword
+from ...values.json import from_numpy
+from ..route import Route
 from .outage import LONGEST_OUTAGE, Outage, PooledCall, Traffic
-from .route import Route
 
 logger = logging.getLogger("llmbridge")
 K = TypeVar("K")

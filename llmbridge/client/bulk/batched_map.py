@@ -8,21 +8,21 @@ from decimal import Decimal
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from ..runtime.flow import Flow, sleep
-from ..runtime.http.request import ACTIVE_GATES
-from ..runtime.limits.meter import Meter
-from ..translation.batches import Outcome, never_run
-from ..translation.report import apply_unsupported_policy
-from ..values.adjustments import Adjustment
-from ..values.errors import BudgetError, ConfigurationError, LlmError
-from ..values.replies import ChatResponse
-from .cache import CachedCall, reply_key, unpack_reply
-from .call import FallbackChain, metered
+from ...runtime.flow import Flow, sleep
+from ...runtime.http.request import ACTIVE_GATES
+from ...runtime.limits.meter import Meter
+from ...translation.batches import Outcome, never_run
+from ...translation.report import apply_unsupported_policy
+from ...translation.rows import history_of
+from ...values.adjustments import Adjustment
+from ...values.errors import BudgetError, ConfigurationError, LlmError
+from ...values.replies import ChatResponse
+from ..cache.replies import CachedCall, reply_key, unpack_reply
+from ..call import FallbackChain, metered
+from ..operation import CallState
+from ..operations.batches import ROWS_BETWEEN_PAUSES, BatchMethods
 from .estimates import Tally, plans_for
 from .map import Map
-from .operation import CallState
-from .operations.batches import ROWS_BETWEEN_PAUSES, BatchMethods
-from .rows import history_of
 from .submissions import Submission, Submissions, SubmittedRow
 
 _FIRST_WAIT, _LONGEST_WAIT = 1.0, 60.0

@@ -8,14 +8,14 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from ..adapters.embeddings import Vectors, as_vector
-from ..catalog.embeddings import is_same_model
-from ..runtime.flow import Flow
-from ..runtime.progress import Progress
-from ..translation.embeddings import EmbeddingRequests, Part, PartQueue
-from ..translation.report import apply_unsupported_policy
-from ..values.adjustments import Adjustment, adjustment
-from ..values.errors import (
+from ...adapters.embeddings import Vectors, as_vector
+from ...catalog.embeddings import is_same_model
+from ...runtime.flow import Flow
+from ...runtime.progress import Progress
+from ...translation.embeddings import EmbeddingRequests, Part, PartQueue
+from ...translation.report import apply_unsupported_policy
+from ...values.adjustments import Adjustment, adjustment
+from ...values.errors import (
     ContentFilterError,
     ContextLengthError,
     LlmError,
@@ -24,15 +24,15 @@ from ..values.errors import (
     malformed,
     reword,
 )
-from ..values.results import Embeddings, PackedVectors
-from ..values.usage import Bill, total_usage
+from ...values.results import Embeddings, PackedVectors
+from ...values.usage import Bill, total_usage
+from ..operation import Plan
+from ..operations.embeddings import Embed, embed_at_any, equal_replicas, is_too_much
+from ..route import Route
 from .call_pool import CallPool, paced
-from .operation import Plan
-from .operations.embeddings import Embed, embed_at_any, equal_replicas, is_too_much
-from .route import Route
 
 if TYPE_CHECKING:
-    from .vector_cache import StoredVector, VectorCache
+    from ..cache.vectors import StoredVector, VectorCache
 
 _TEXTS_IN_A_LOOKUP = 512  # their entries are in memory together
 _FAILURES_BEFORE_ABORT = 5  # requests in a row, each after its retries
@@ -68,11 +68,9 @@ class EmbedCall:
         self._repeats: dict[int, list[int]] = {}  # for a text that is sent, the later positions of the same text
         self._caches: dict[int, VectorCache] = {}  # for each replica
         if route.store:
-            from . import vector_cache
+            from ..cache import vectors
 
-            self._caches = {
-                each: vector_cache.VectorCache(route.store, *self._replicas[each]) for each in self._replicas
-            }
+            self._caches = {each: vectors.VectorCache(route.store, *self._replicas[each]) for each in self._replicas}
 
     def flow(self, shows_progress: bool) -> Flow[Embeddings]:
         requests = self._requests

@@ -6,23 +6,23 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from ..runtime.flow import Flow, sleep
-from ..translation.option_types import Options
-from ..translation.options import OPTIONS_OF_ONE_PROVIDER, is_count, without_options
-from ..translation.reply.billing import bill_for
-from ..translation.request.prepare import RenderedRequest, RequestInputs
-from ..values.errors import LlmError, malformed
-from ..values.json import from_numpy
-from ..values.replies import ChatResponse
-from ..values.results import Estimate
-from ..values.usage import Usage
-from .cache import CachedCall, reply_key
-from .call import FallbackChain
+from ...runtime.flow import Flow, sleep
+from ...translation.option_types import Options
+from ...translation.options import OPTIONS_OF_ONE_PROVIDER, is_count, without_options
+from ...translation.reply.billing import bill_for
+from ...translation.request.prepare import RenderedRequest, RequestInputs
+from ...translation.rows import history_of, read_rows
+from ...values.errors import LlmError, malformed
+from ...values.json import from_numpy
+from ...values.replies import ChatResponse
+from ...values.results import Estimate
+from ...values.usage import Usage
+from ..cache.replies import CachedCall, reply_key
+from ..call import FallbackChain
+from ..operation import CallState, Plan
+from ..operations.batches import ROWS_BETWEEN_PAUSES, BatchMethods
+from ..operations.counts import estimate
 from .map import read_options
-from .operation import CallState, Plan
-from .operations.batches import ROWS_BETWEEN_PAUSES, BatchMethods
-from .operations.counts import estimate
-from .rows import history_of, read_rows
 
 
 class Tally:

@@ -14,17 +14,17 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Literal, NamedTuple
 
-from ..adapters.batches import ListedBatch
-from ..runtime.cache.store import Store, make_key
-from ..runtime.flow import AsyncDriver, Driver, Flow, Wait, without_events
-from ..translation.batches import BatchInput, Outcome
-from ..translation.history.inputs import read_history
-from ..translation.request.prepare import RenderedRequest, RequestInputs
-from ..values.adjustments import Adjustment
-from ..values.errors import APIConnectionError, ConfigurationError, LlmError, NotFoundError, ProtocolError, reword
-from ..values.replies import ChatResponse
-from .cache import pack_reply
-from .operations.batches import BatchMethods
+from ...adapters.batches import ListedBatch
+from ...runtime.cache.store import Store, make_key
+from ...runtime.flow import AsyncDriver, Driver, Flow, Wait, without_events
+from ...translation.batches import BatchInput, Outcome
+from ...translation.history.inputs import read_history
+from ...translation.request.prepare import RenderedRequest, RequestInputs
+from ...values.adjustments import Adjustment
+from ...values.errors import APIConnectionError, ConfigurationError, LlmError, NotFoundError, ProtocolError, reword
+from ...values.replies import ChatResponse
+from ..cache.replies import pack_reply
+from ..operations.batches import BatchMethods
 
 logger = logging.getLogger("llmbridge")
 

@@ -9,30 +9,30 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl
 
-from ..runtime.cache.store import Store, make_key
-from ..runtime.flow import Flow
-from ..tools.definition import Tool
-from ..tools.inputs import VendorTool, read_tools
-from ..translation.reply.body import SHAPE_ERRORS
-from ..translation.reply.finalize import ReplyFinalizer
-from ..translation.reply.reader import ReplyReader, check_step, failure_in
-from ..translation.report import AdjustmentLog, apply_unsupported_policy
-from ..translation.request.prepare import RenderedRequest, RequestInputs
-from ..translation.request.toolset import Toolset
-from ..values.adjustments import Adjustment
-from ..values.annotations import Logprob
-from ..values.errors import InvalidRequestError, LlmError
-from ..values.forms.stored import from_record, to_record
-from ..values.headers import clean_headers, is_secret, is_secret_parameter, scrub
-from ..values.json import Json, core, encode, replace_lone_surrogates
-from ..values.messages import ChatMessage
-from ..values.parts import ToolCall
-from ..values.replies import ChatResponse, Choice
-from ..values.usage import Usage
-from .operation import CallState, Plan
+from ...runtime.cache.store import Store, make_key
+from ...runtime.flow import Flow
+from ...tools.definition import Tool
+from ...tools.inputs import VendorTool, read_tools
+from ...translation.reply.body import SHAPE_ERRORS
+from ...translation.reply.finalize import ReplyFinalizer
+from ...translation.reply.reader import ReplyReader, check_step, failure_in
+from ...translation.report import AdjustmentLog, apply_unsupported_policy
+from ...translation.request.prepare import RenderedRequest, RequestInputs
+from ...translation.request.toolset import Toolset
+from ...values.adjustments import Adjustment
+from ...values.annotations import Logprob
+from ...values.errors import InvalidRequestError, LlmError
+from ...values.forms.stored import from_record, to_record
+from ...values.headers import clean_headers, is_secret, is_secret_parameter, scrub
+from ...values.json import Json, core, encode, replace_lone_surrogates
+from ...values.messages import ChatMessage
+from ...values.parts import ToolCall
+from ...values.replies import ChatResponse, Choice
+from ...values.usage import Usage
+from ..operation import CallState, Plan
 
 if TYPE_CHECKING:
-    from ..translation.request.output import OutputPlan
+    from ...translation.request.output import OutputPlan
 
 # They say how a call is made or judged, or are in the key in another form.
 _OPTIONS_BESIDE_THE_REQUEST = {"timeout", "deadline", "meter", "output_retries", "model", "headers"}
@@ -80,7 +80,7 @@ class CachedCall:
             apply_unsupported_policy(reply.adjustments, self._plan.settings.on_unsupported, state.warned)
         if state.delivered_events is not None:
             if (step := state.step) and (cause := step.restart_cause):
-                from ..values.run_events import StepRestart
+                from ...values.run_events import StepRestart
 
                 step.restart_cause = None
                 yield [StepRestart(step.number, cause)]
@@ -88,7 +88,7 @@ class CachedCall:
         return reply
 
     def partial_json(self) -> Any:
-        from ..translation.request.output import read_unfinished
+        from ...translation.request.output import read_unfinished
 
         return self.hit and read_unfinished(self.hit.text, _output_plan(self._plan, self._state))
 
@@ -170,7 +170,7 @@ def _described_tool(tool: object) -> object:
 
 
 def _described_format(given: object) -> object:
-    from ..translation.request.output import read_response_format
+    from ...translation.request.output import read_response_format
 
     spec = read_response_format(given)
     return spec and [spec.schema, spec.name, spec.strict, spec.description]
@@ -273,7 +273,7 @@ def _serves_a_run(reply: ChatResponse[Any], plan: Plan, state: CallState) -> boo
 
 
 def _output_plan(plan: Plan, state: CallState) -> OutputPlan | None:
-    from ..translation.request.output import OutputPlan, read_response_format
+    from ...translation.request.output import OutputPlan, read_response_format
 
     spec = read_response_format(plan.options["response_format"]) if "response_format" in plan.options else None
     report = AdjustmentLog(state.history)

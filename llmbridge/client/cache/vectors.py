@@ -12,11 +12,11 @@ from array import array
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..runtime.cache.store import Store, make_key
-from ..runtime.flow import Flow
-from ..translation.embeddings import EmbeddingRequests
-from .cache import address_of
-from .operation import Plan
+from ...runtime.cache.store import Store, make_key
+from ...runtime.flow import Flow
+from ...translation.embeddings import EmbeddingRequests
+from ..operation import Plan
+from .replies import address_of
 
 
 class StoredVector(NamedTuple):

@@ -11,10 +11,10 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Generic, TypeVar
 
-from ..runtime.deadline import Deadline
-from ..runtime.flow import Flow, done
-from ..runtime.http.request import Gate, GateAttempt
-from ..values.errors import LlmError
+from ...runtime.deadline import Deadline
+from ...runtime.flow import Flow, done
+from ...runtime.http.request import Gate, GateAttempt
+from ...values.errors import LlmError
 
 K = TypeVar("K")
 T = TypeVar("T")

@@ -1,0 +1,1 @@
+"""The keys and entries of the response cache. `runtime/cache` has the stores that hold them."""
