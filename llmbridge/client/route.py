@@ -14,7 +14,7 @@ from ..runtime.flow import Driver, Flow
 from ..runtime.http.exchange import exchange
 from ..runtime.http.pool import Pool
 from ..runtime.http.request import Gate, HttpRequest
-from ..translation.hosts.base import Account
+from ..translation.hosts import Account
 from ..translation.options import CALL_OPTIONS, check_options
 from ..translation.reply.body import BodyReader
 from ..translation.target import Endpoint, Target

@@ -25,8 +25,7 @@ from ..values.headers import clean_headers, is_secret
 from ..values.json import without
 from ..values.usage import Bill, Usage
 from ..version import __version__
-from .hosts import find_host
-from .hosts.base import Account, Host
+from .hosts import Account, Host, find_host
 from .urls import PrivateParts, as_url, is_loopback, is_same_server, parse_url
 
 _RULE_SETS_KEPT = 64

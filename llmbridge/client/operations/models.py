@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ...runtime.flow import Flow
 from ...runtime.http.request import HttpRequest
-from ...translation.hosts.base import Listing
+from ...translation.hosts import Listing
 from ...translation.reply.body import BodyReader
 from ...values.errors import ProtocolError
 from ...values.json import Json

@@ -1,9 +1,10 @@
-"""Amazon Bedrock: its two hosts, and its address, which is chosen as botocore chooses it."""
+"""Amazon Bedrock: its two hosts, its own options, and its address, which is chosen as botocore chooses it."""
 
 from __future__ import annotations
 
 import base64
 import copy
+import json
 import re
 from collections.abc import Mapping
 from functools import partial
@@ -11,17 +12,19 @@ from typing import TYPE_CHECKING, Any, cast
 
 import httpx
 
+from ...adapters.anthropic.stream import AnthropicDecoder
 from ...adapters.aws_frames import ChunkParser
 from ...adapters.base import Adapter, Counter, CountRequest
 from ...adapters.bedrock_converse import model_url, wrapped_count_request
 from ...catalog.location import CloudLocation, first_value
 from ...catalog.providers import Provider
 from ...values.base import CONVERSE
-from ...values.errors import ConfigurationError, UnsupportedError
-from ...values.json import Json, encode, merged
+from ...values.errors import ConfigurationError, InvalidRequestError, UnsupportedError, malformed
+from ...values.headers import clean_headers
+from ...values.json import Json, encode, merged, without
+from ...values.replies import ChatResponse
 from ..urls import parse_url
-from . import bedrock_options
-from .base import Account, Action, Headers, Host, Listing, hosted_body
+from . import Account, Action, Headers, Host, Listing, hosted_body
 
 if TYPE_CHECKING:
     from ...adapters.embeddings import EmbeddingFormat
@@ -44,6 +47,23 @@ _PARTITIONS = {
     "eu-isoe-": ("cloud.adc-e.uk", "api.cloud-aws.adc-e.uk"),
     "": ("amazonaws.com", "api.aws"),
 }
+
+# Bedrock's own options, such as a guardrail: Converse takes them in the body, and Invoke in headers.
+_GUARDRAIL = "guardrailConfig"
+_METADATA = "requestMetadata"
+_TRACE = "x-amzn-bedrock-trace"
+# Each header of Invoke, with Converse's field and the key inside it. From botocore 1.45.8's model of the service.
+_OPTION_HEADERS = {
+    "x-amzn-bedrock-guardrailidentifier": (_GUARDRAIL, "guardrailIdentifier"),
+    "x-amzn-bedrock-guardrailversion": (_GUARDRAIL, "guardrailVersion"),
+    _TRACE: (_GUARDRAIL, "trace"),
+    "x-amzn-bedrock-service-tier": ("serviceTier", "type"),
+    "x-amzn-bedrock-performanceconfig-latency": ("performanceConfig", "latency"),
+    "x-amzn-bedrock-projectidentifier": ("projectIdentifier", ""),
+    "x-amzn-bedrock-request-metadata": (_METADATA, ""),
+}
+_OPTIONS = frozenset(field for field, _ in _OPTION_HEADERS.values())
+_ACTION, _FINDINGS = "amazon-bedrock-guardrailAction", "amazon-bedrock-trace"
 
 
 class BedrockHost(Host):
@@ -94,7 +114,7 @@ class BedrockHost(Host):
 
     def wrap(self, body: Json, headers: Headers, action: Action) -> tuple[Json, Headers]:
         if headers.get("x-amzn-bedrock-guardrailidentifier"):
-            body = bedrock_options.guardrail_in(headers) | body
+            body = _guardrail_in(headers) | body
         return body, headers
 
     def embedding_format(self, adapter: Adapter, model: str) -> type[EmbeddingFormat]:
@@ -125,15 +145,15 @@ class InvokeHost(BedrockHost):
     def adjust_adapter(self, adapter: Adapter) -> Adapter:
         fitted: Any = copy.copy(adapter)
         fitted.framer = ChunkParser
-        fitted.decoder = bedrock_options.GuardedDecoder
-        fitted.parse = partial(bedrock_options.parse_guarded, adapter)
+        fitted.decoder = _GuardedDecoder
+        fitted.parse = partial(_parse_guarded, adapter)
         return cast(Adapter, fitted)
 
     def adopt_options(self, body: Json, by_name: Mapping[str, Mapping[str, Any]]) -> tuple[Json, list[str]]:
         given = by_name.get(CONVERSE, {})
-        shared = {name: value for name, value in given.items() if name in bedrock_options.FIELDS}
-        body = body | merged(shared, {name: body[name] for name in bedrock_options.FIELDS & body.keys()})
-        lost = [*(name for name in given if name not in shared), *bedrock_options.without_header(body)]
+        shared = {name: value for name, value in given.items() if name in _OPTIONS}
+        body = body | merged(shared, {name: body[name] for name in _OPTIONS & body.keys()})
+        lost = [*(name for name in given if name not in shared), *_keys_without_header(body)]
         return body, [f"{CONVERSE}.{path}" for path in lost]
 
     def url(self, adapter: Adapter, model: str, action: Action) -> str:
@@ -142,9 +162,9 @@ class InvokeHost(BedrockHost):
     def wrap(self, body: Json, headers: Headers, action: Action) -> tuple[Json, Headers]:
         body = hosted_body(body, headers, "bedrock-2023-05-31")
         body.pop("stream", None)
-        if not bedrock_options.FIELDS.isdisjoint(body):
-            headers = headers | bedrock_options.as_headers(body)
-            body = {name: value for name, value in body.items() if name not in bedrock_options.FIELDS}
+        if not _OPTIONS.isdisjoint(body):
+            headers = headers | _as_headers(body)
+            body = {name: value for name, value in body.items() if name not in _OPTIONS}
         if written := headers.get("anthropic-beta"):
             betas = (*body.get("anthropic_beta", ()), *map(str.strip, written.split(",")))
             body["anthropic_beta"] = list(dict.fromkeys(filter(None, betas)))
@@ -193,3 +213,63 @@ def _is_bedrock(hostname: str) -> bool:
     """Whether it is one of Bedrock's public or VPC endpoints. Most other hosts in AWS's domains are its customers'."""
     domains = "|".join(re.escape(domain) for pair in _PARTITIONS.values() for domain in pair)
     return bool(re.fullmatch(rf"(vpce-[\w-]+\.)?bedrock[a-z-]*\.[a-z]+(-[a-z]+)+-\d+\.(vpce\.)?({domains})", hostname))
+
+
+def _keys_without_header(fields: Json) -> list[str]:
+    """The paths of the keys inside these options that Invoke has no header for."""
+    nested = {field: fields[field] for field, key in _OPTION_HEADERS.values() if key and fields.get(field) is not None}
+    for field, given in nested.items():
+        if not isinstance(given, Mapping):
+            raise malformed(f"{field} in provider_options", "a dict", given)
+    if (guardrail := nested.get(_GUARDRAIL)) and not guardrail.get("guardrailIdentifier"):
+        raise InvalidRequestError(f"{_GUARDRAIL} needs a guardrailIdentifier, or no guardrail would apply")
+    return [
+        f"{field}.{key}" for field in nested for key in nested[field] if (field, key) not in _OPTION_HEADERS.values()
+    ]
+
+
+def _as_headers(body: Json) -> Headers:
+    headers = {}
+    for name, (field, key) in _OPTION_HEADERS.items():
+        value = (body.get(field) or {}).get(key) if key else body.get(field)
+        if value is not None:
+            written = json.dumps(value, default=str) if field == _METADATA else str(value)
+            headers[name] = written.upper() if name == _TRACE else written
+    return clean_headers(headers)
+
+
+def _guardrail_in(headers: Headers) -> Json:
+    """Converse's field for a guardrail that was written as Invoke's headers, which Converse would ignore."""
+    given = {key: headers.get(name) for name, (field, key) in _OPTION_HEADERS.items() if field == _GUARDRAIL}
+    return {_GUARDRAIL: without(given | {"trace": given["trace"] and given["trace"].lower()})}
+
+
+def _parse_guarded(adapter: Adapter, body: Json) -> ChatResponse[Any]:
+    """Invoke marks a guardrail's block beside Claude's own fields, and leaves the stop reason as it was."""
+    reply = adapter.parse(body)
+    if body.get(_ACTION) == "INTERVENED":
+        findings = json.dumps(body.get(_FINDINGS))
+        if '"BLOCKED"' in findings or '"ANONYMIZED"' not in findings:  # only a trace tells masking from a block
+            choice = reply.choices[0]
+            choice.stop_reason, choice.raw_stop_reason = "content_filter", "guardrail_intervened"
+    return reply
+
+
+class _GuardedDecoder(AnthropicDecoder):
+    """Anthropic's decoder, which also keeps a guardrail's verdict. That may be on any event."""
+
+    _verdicts: tuple[Json, ...] = ()
+
+    def feed(self, event: Json) -> None:
+        if event.get(_ACTION) == "INTERVENED" or _FINDINGS in event:
+            self._verdicts += (event,)
+        AnthropicDecoder.feed(self, event)
+
+    def body(self) -> Json:
+        body = super().body()
+        marked = (body, *self._verdicts)
+        if any(each.get(_ACTION) == "INTERVENED" for each in marked):
+            body[_ACTION] = "INTERVENED"
+        if findings := [each[_FINDINGS] for each in marked if _FINDINGS in each]:
+            body[_FINDINGS] = findings[0] if len(findings) == 1 else findings
+        return body

@@ -8,7 +8,7 @@ from ...adapters.base import Adapter
 from ...catalog.location import first_value
 from ...catalog.providers import Provider
 from ...values.errors import ConfigurationError, UnsupportedError
-from .base import Account, Host, Listing
+from . import Account, Host, Listing
 
 _RESOURCE = "ANTHROPIC_FOUNDRY_RESOURCE"
 

@@ -14,7 +14,7 @@ from ...catalog.location import first_set
 from ...catalog.providers import Provider
 from ...values.errors import malformed
 from ...values.json import Json
-from .base import Account, Action, Headers, Host, Listing, hosted_body
+from . import Account, Action, Headers, Host, Listing, hosted_body
 
 if TYPE_CHECKING:
     from ...adapters.embeddings import EmbeddingFormat

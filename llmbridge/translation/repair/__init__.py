@@ -38,7 +38,7 @@ def repair(
 
             history = without_refused(history, target, report)
         if file_owner:
-            from .documents import without_stored_files
+            from .refused import without_stored_files
 
             history = without_stored_files(history, file_owner, target, report)
         history = hand_off(history, target, report)
@@ -47,7 +47,7 @@ def repair(
     if not is_plain:
         history = fit_media(history, target, report, cites)
         if target.adapter.has_citations and any(each.code == "file_inlined" for each in report.adjustments):
-            from .documents import without_stale_citations
+            from .refused import without_stale_citations
 
             history = without_stale_citations(history, report)
         history = remove_blanks(history, target, report)

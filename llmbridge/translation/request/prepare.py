@@ -20,7 +20,7 @@ from ...values.parts import Text
 from ...values.replies import PreparedRequest
 from ..history.inputs import History
 from ..history.trim import text_tokens, tokens_in
-from ..hosts.base import Action
+from ..hosts import Action
 from ..repair import repair
 from ..repair.calls import declare_called_tools
 from ..report import AdjustmentLog
