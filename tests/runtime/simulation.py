@@ -6,7 +6,8 @@ import math
 import random
 
 from llmbridge import Usage
-from llmbridge.runtime.limits.pacer import Pacer, RequestSize
+from llmbridge.runtime.limits.headers import RequestSize
+from llmbridge.runtime.limits.pacer import Pacer
 
 SIZE, USAGE = RequestSize("model", 2000, 50), Usage(450, 50)
 

@@ -5,100 +5,15 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from ...values.headers import LONGEST_WAIT
 from ...values.usage import Usage
-from .adaptive import AdaptiveLimit, Refusal
-from .headers import MINUTE, WAIT_ROUNDING, HeaderLimit, Spacing, stated_limits
+from .adaptive import AdaptiveLimit, Spacing
+from .blame import Blame, Verdict
+from .estimates import Refusal
+from .headers import MINUTE, WEIGHT_OF_LATEST, ModelLimits, RequestSize, SentRequest
 
-_BYTES_IN_A_TOKEN = 4
-_WEIGHT_OF_LATEST = 0.1  # of the latest reply, in a moving average
-_USUAL_OUTPUT = 1000  # tokens, until a reply or the request says better
 _USUAL_REPLY_SECONDS = 1.0  # until one has come
-_PATIENCE = 2 * MINUTE  # with no answer, in which the 429s of calls that share a limiter use up no retries
-_FREE_OWN_FAULTS = 2  # a call may be unlucky so many times before its own 429s use up retries
-
-Cost = dict[str, float]  # by unit, as headers name them
-
-
-class RequestSize(NamedTuple):
-    """What is known of a request before it is sent."""
-
-    model: str = ""
-    text_bytes: int = 0  # 0 if it uses no tokens
-    most_output: int = 0  # 0 if the caller set no limit
-
-
-class SentRequest(NamedTuple):
-    """A request that was sent."""
-
-    number: int
-    sent_at: float
-    in_flight: int  # the requests that were running, this one included
-    size: RequestSize
-    tokens: float  # an estimate
-    spent: Cost  # by all of its model's requests up to this one
-
-
-class RefusedCall(NamedTuple):
-    """What the 429s of one call have shown so far."""
-
-    number: int  # of its last request
-    overtaken_from: int  # an answer to a request of this number or a later one shows that others get through
-    own_faults: int  # those that came although later requests were answered, with no pause between
-    is_free_retry: bool  # the last of them uses up no retry
-
-
-class Averages:
-    """What recent requests took, from which the cost of the next is estimated."""
-
-    def __init__(self) -> None:
-        self._text_bytes = float(_BYTES_IN_A_TOKEN)
-        self._input_tokens = 1.0
-        self._output_tokens = 0.0
-        self._count = 0
-
-    def add(self, text_bytes: int, usage: Usage) -> None:
-        if text_bytes and usage.total_tokens:
-            self._count += 1
-            weight = max(1 / self._count, _WEIGHT_OF_LATEST)
-            self._text_bytes += weight * (text_bytes - self._text_bytes)
-            self._input_tokens += weight * (usage.input_tokens - self._input_tokens)
-            self._output_tokens += weight * (usage.output_tokens - self._output_tokens)
-
-    def cost(self, size: RequestSize) -> Cost:
-        read = size.text_bytes * self._input_tokens / self._text_bytes
-        written = self._output_tokens if self._count else size.most_output or _USUAL_OUTPUT
-        written = written if size.text_bytes else 0
-        return {"requests": 1, "tokens": read + written, "input-tokens": read, "output-tokens": written}
-
-
-class ModelLimits:
-    """What a provider has said of one model's limits. Each model has its own."""
-
-    def __init__(self) -> None:
-        self.averages = Averages()
-        self.spent = dict.fromkeys(self.averages.cost(RequestSize()), 0.0)
-        self.stated: dict[str, tuple[HeaderLimit, SentRequest]] = {}  # each with the request whose answer said so
-        self.refused_until = -math.inf
-
-    def ready_at(self, size: RequestSize) -> float:
-        moment = self.refused_until
-        if self.stated:
-            cost = self.averages.cost(size)
-            for unit, (stated, sent) in self.stated.items():
-                needed = self.spent[unit] - sent.spent[unit] + min(cost[unit], stated.limit)
-                moment = max(moment, sent.sent_at + stated.seconds_until(needed))
-        return moment
-
-    def closed_until(self, size: RequestSize) -> float:
-        """The end of a wait that is too long for a call, and that no answer can shorten."""
-        moment, cost = self.refused_until, self.averages.cost(size)
-        for unit, (stated, sent) in self.stated.items():
-            if (seconds := stated.seconds_until(min(cost[unit], stated.limit))) > LONGEST_WAIT + WAIT_ROUNDING:
-                moment = max(moment, sent.sent_at + seconds)
-        return moment
 
 
 class Pacer:
@@ -116,11 +31,9 @@ class Pacer:
         self._requests, self._tokens = Spacing(), Spacing()
         self._models: defaultdict[str, ModelLimits] = defaultdict(ModelLimits)
         self._adaptive = AdaptiveLimit()
+        self._blame = Blame(self._adaptive)
         self.running = 0
         self._reply_seconds = 0.0  # a moving average
-        self._newest_answered = -1  # a request's number
-        self._refused_since: float | None = None  # the first 429 after the last answer
-        self._is_shared = False  # calls have overlapped
 
     def ready_at(self, size: RequestSize, ignored: int = 0) -> float:
         """When a request may go, unless an answer comes first. `ignored` of the running requests do not count."""
@@ -152,6 +65,7 @@ class Pacer:
         return self._adaptive.has_refusals_in_a_row
 
     def closed_until(self, size: RequestSize) -> float:
+        """The end of a wait that is too long for a call, as under a day's limit."""
         return self._models[size.model].closed_until(size)
 
     def send(self, now: float, size: RequestSize, ignored: int = 0) -> SentRequest:
@@ -161,14 +75,14 @@ class Pacer:
         self._requests.spend(now, self._request_seconds)
         self._tokens.spend(now, cost["tokens"] * self._token_seconds)
         self.running += 1
-        self._is_shared |= self.running > 1
+        self._blame.is_shared |= self.running > 1
         sent = SentRequest(self._adaptive.sent, now, self.running - ignored, size, cost["tokens"], limits.spent)
         self._adaptive.send(now, sent.in_flight)
         return sent
 
     def answer(self, now: float, sent: SentRequest, headers: Mapping[str, str], usage: Usage) -> None:
-        self._newest_answered, self._refused_since = max(self._newest_answered, sent.number), None
-        weight = _WEIGHT_OF_LATEST if self._reply_seconds else 1
+        self._blame.note_answer(sent.number)
+        weight = WEIGHT_OF_LATEST if self._reply_seconds else 1
         self._reply_seconds += weight * (now - sent.sent_at - self._reply_seconds)
         self._models[sent.size.model].averages.add(sent.size.text_bytes, usage)
         self.end(sent, headers, usage.total_tokens or sent.tokens)
@@ -179,42 +93,21 @@ class Pacer:
         sent: SentRequest,
         headers: Mapping[str, str],
         retry_after: float | None,
-        earlier: RefusedCall | None = None,
-    ) -> RefusedCall:
-        """A request met a 429. `earlier` is what this gave for the same call's last one."""
+        earlier: Verdict | None = None,
+    ) -> Verdict:
+        """A request met a 429. `earlier` is what this gave for the same call's previous one."""
         self.end(sent, headers, 0)
-        others_get_through = self.running > 0 or (self._refused_since is None and self._newest_answered >= 0)
-        if self._refused_since is None:
-            self._refused_since = now
-        is_paused, own_faults, is_overtaken, overtaken_from = self._adaptive.is_paused, 0, False, self._adaptive.sent
-        if earlier:
-            self._is_shared |= sent.number > earlier.number + 1
-            if self._adaptive.last_paused < earlier.overtaken_from:  # a pause shows that the limit was the cause
-                is_overtaken = self._newest_answered >= earlier.overtaken_from
-                overtaken_from = overtaken_from if is_overtaken else earlier.overtaken_from
-            own_faults = earlier.own_faults + is_overtaken
-        # A repeated 429 may be about its request alone. If the limit was the cause, the next request will show it.
-        if own_faults or (earlier and self.running and not is_paused):
+        verdict = self._blame.judge(now, sent.number, self.running > 0, earlier)
+        if not verdict.is_about_the_limit:
             self._adaptive.disregard()
-        else:
-            self._learn(now, sent, retry_after)
-        is_patient = self._is_shared and now < self._refused_since + _PATIENCE
-        if own_faults and not is_paused:
-            is_free = is_overtaken and own_faults <= _FREE_OWN_FAULTS
-        else:
-            is_free = others_get_through or is_patient
-        return RefusedCall(sent.number, overtaken_from, own_faults, is_free)
-
-    def _learn(self, now: float, sent: SentRequest, retry_after: float | None) -> None:
+            return verdict
         self._adaptive.refuse(now, Refusal(sent.number, sent.in_flight, self.running, now - sent.sent_at, retry_after))
         if self._adaptive.is_refused_often and retry_after is not None and retry_after > LONGEST_WAIT:
             self._models[sent.size.model].refused_until = now + retry_after
+        return verdict
 
     def end(self, sent: SentRequest, headers: Mapping[str, str], tokens: float) -> None:
         """A request has ended, in whatever way, and used so many tokens."""
         self.running -= 1
         self._tokens.ready_at += (tokens - sent.tokens) * self._token_seconds
-        known = self._models[sent.size.model].stated
-        for stated in stated_limits(headers):
-            if stated.unit not in known or known[stated.unit][1].number < sent.number:
-                known[stated.unit] = stated, sent
+        self._models[sent.size.model].read(headers, sent)

@@ -17,9 +17,10 @@ from ..concurrency import Mailbox, after_fork, blocked_threads
 from ..deadline import deadline_passed
 from ..flow import Flow
 from ..http.request import ACTIVE_GATES, Gate, GateAttempt
-from .pacer import Pacer, RequestSize, SentRequest
+from .headers import RequestSize, SentRequest
+from .pacer import Pacer
 
-_POLL_SECONDS = 1
+_POLL_SECONDS = 1  # at least, between two looks of one caller
 _POLLS_A_SECOND = 100  # by a whole queue, however long
 _LONG_BODY = 32_000  # bytes; a shorter body is not searched for media
 _MEDIA_BYTES = 4000  # an image costs about as much as this much text, however long its base64 is
@@ -38,6 +39,40 @@ class _Caller:
         self.blocks = blocks  # the threads that stand still while it waits; a task blocks none
         self.loop_thread = None if blocks else threading.get_ident()  # where it runs, if it is a task
         self.sent: SentRequest | None = None  # set when its turn has come
+
+
+class _Queue(deque[_Caller]):
+    """The callers that wait, in order of arrival.
+
+    A sync call that waits may block the thread of an event loop. That loop's tasks can then use no turn and end no
+    request, so those that wait are passed over, and those that run do not count against the limit.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.blocked_threads: Counter[int | None] = Counter()  # for each, the number of callers that block it
+
+    def join(self, caller: _Caller) -> None:
+        self.append(caller)
+        self.blocked_threads.update(caller.blocks)
+
+    def leave(self, caller: _Caller) -> None:
+        self.remove(caller)
+        for thread in caller.blocks:
+            self.blocked_threads[thread] -= 1
+            if not self.blocked_threads[thread]:
+                del self.blocked_threads[thread]
+
+    def first(self) -> _Caller | None:
+        for caller in self:
+            if not self.blocked_threads[caller.loop_thread]:
+                return caller
+        return None
+
+    def latest_like(self, first: _Caller) -> _Caller:
+        """The latest call for the same model that has met no 429, or else the first."""
+        callers = (each for each in reversed(self) if each.is_new and each.size.model == first.size.model)
+        return next((each for each in callers if not self.blocked_threads[each.loop_thread]), first)
 
 
 class RateLimit(Gate):
@@ -72,10 +107,9 @@ class RateLimit(Gate):
     def _start_afresh(self) -> None:
         self._lock = threading.RLock()  # the garbage collector may end a stream while the lock is held
         self._pacer = Pacer(*self._ceilings)
-        self._queue: deque[_Caller] = deque()
-        self._inside: dict[GateAttempt, _Caller] = {}
-        self._blockers: Counter[int | None] = Counter()  # the waiting callers, by each thread that they block
-        self._running: Counter[int | None] = Counter()  # the others, by their loop's thread
+        self._queue = _Queue()
+        self._callers: dict[GateAttempt, _Caller] = {}  # those that wait and those that run
+        self._running: Counter[int | None] = Counter()  # the number of those that run, by their loop's thread
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), self._ceilings
@@ -86,7 +120,7 @@ class RateLimit(Gate):
     def seconds_until_turn(self, model: str = "") -> float:
         """An estimate of how long a request for this model would wait if it came now. 0 if it could go at once."""
         with self._lock:
-            latest = next(reversed(self._inside.values()), None)  # requests that come together are much alike
+            latest = next(reversed(self._callers.values()), None)  # requests that come together are much alike
             size = latest.size._replace(model=model) if latest else RequestSize(model)
             return self._pacer.seconds_until_turn(time.monotonic(), size, len(self._queue))
 
@@ -94,14 +128,13 @@ class RateLimit(Gate):
         caller = _Caller(_size_of(attempt), (yield blocked_threads), self not in attempt.notes)
         try:
             with self._lock:
-                self._inside[attempt] = caller
+                self._callers[attempt] = caller
                 if not self._queue and self._pacer.ready_at(caller.size) <= (now := time.monotonic()):
                     self._send(caller, now)
                     return
                 caller.wakeup = Mailbox()
-                self._queue.append(caller)
-                self._blockers.update(caller.blocks)
-                is_behind = self._first() is not caller
+                self._queue.join(caller)
+                is_behind = self._queue.first() is not caller
             if is_behind:  # admitting others now would send them in a heap, if this event loop is busy starting calls
                 yield caller.wakeup.arrival(attempt.deadline.limit(self._poll_seconds))
             while (seconds := self._seconds_to_wait(caller, attempt)) is not None:
@@ -112,12 +145,12 @@ class RateLimit(Gate):
 
     def leave(self, attempt: GateAttempt) -> None:
         with self._lock:
-            caller = self._inside.pop(attempt, None)
+            caller = self._callers.pop(attempt, None)
             if caller is None:
                 return
             if caller.sent is None:
                 with contextlib.suppress(ValueError):  # Ctrl-C came before it had joined
-                    self._dequeue(caller)
+                    self._queue.leave(caller)
             else:
                 self._running[caller.loop_thread] -= 1
                 self._learn(attempt, caller.sent)
@@ -128,68 +161,51 @@ class RateLimit(Gate):
         """None once it is the caller's turn."""
         with self._lock:
             caller.wakeup.items.clear()
-            first = self._first()
+            first = self._queue.first()
             seconds = self._admit()
-            if self._first() is not first:
+            if self._queue.first() is not first:
                 self._wake_the_first()
             if caller.sent is not None:
                 return None
-            is_first = self._first() is caller
+            is_first = self._queue.first() is caller
             closed_until = self._pacer.closed_until(caller.size)
         _check_worth_waiting(attempt, closed_until)
         return min(seconds, self._poll_seconds) if is_first else self._poll_seconds
 
     @property
     def _poll_seconds(self) -> float:
-        """The first in the queue keeps the time for all. The others look now and then, as its loop may be blocked."""
+        """The first caller's timer serves the whole queue. The others poll, since its event loop may be blocked."""
         return _POLL_SECONDS + len(self._queue) / _POLLS_A_SECOND
 
     def _admit(self) -> float:
         """Let in those whose turn has come. Gives the seconds until the next one's."""
-        while caller := self._first():
-            now, blocked = time.monotonic(), sum(n for thread, n in self._running.items() if self._blockers[thread])
+        while caller := self._queue.first():
+            now = time.monotonic()
+            blocked = sum(count for thread, count in self._running.items() if self._queue.blocked_threads[thread])
             if (seconds := self._pacer.ready_at(caller.size, blocked) - now) > 0:
                 return seconds
             if self._pacer.has_refusals_in_a_row:  # neighbouring rows may share a fault, which would pass for a limit
-                caller = self._latest_like(caller)
-            self._dequeue(caller)
+                caller = self._queue.latest_like(caller)
+            self._queue.leave(caller)
             self._send(caller, now, blocked)
             caller.wakeup.put(None)
         return math.inf
-
-    def _first(self) -> _Caller | None:
-        """A task whose event loop is blocked by a waiting sync call can use no turn, and can end no request."""
-        for caller in self._queue:
-            if not self._blockers[caller.loop_thread]:
-                return caller
-        return None
-
-    def _latest_like(self, first: _Caller) -> _Caller:
-        """The latest call for the same model that has met no 429, or else the first."""
-        callers = (each for each in reversed(self._queue) if each.is_new and each.size.model == first.size.model)
-        return next((each for each in callers if not self._blockers[each.loop_thread]), first)
-
-    def _dequeue(self, caller: _Caller) -> None:
-        self._queue.remove(caller)
-        for thread in caller.blocks:
-            self._blockers[thread] -= 1
-            if not self._blockers[thread]:
-                del self._blockers[thread]
 
     def _send(self, caller: _Caller, now: float, blocked: int = 0) -> None:
         caller.sent = self._pacer.send(now, caller.size, blocked)
         self._running[caller.loop_thread] += 1
 
     def _wake_the_first(self) -> None:
-        if caller := self._first():
+        if caller := self._queue.first():
             caller.wakeup.put(None)
 
     def _learn(self, attempt: GateAttempt, sent: SentRequest) -> None:
+        """Tell the pacer how the request ended."""
         error, usage = attempt.error, _counted_usage(attempt.bill)
         if isinstance(error, RateLimitError) and error.retryable:  # else the request is too large for any pace
             earlier = attempt.notes.get(self)
-            refused = self._pacer.refuse(time.monotonic(), sent, attempt.headers, error.retry_after, earlier)
-            attempt.notes[self], attempt.is_free_retry = refused, refused.is_free_retry
+            verdict = self._pacer.refuse(time.monotonic(), sent, attempt.headers, error.retry_after, earlier)
+            attempt.notes[self], attempt.is_free_retry = verdict, verdict.is_free_retry
         elif error is None and (attempt.status or attempt.bill):
             self._pacer.answer(time.monotonic(), sent, attempt.headers, usage)
         else:
