@@ -22,6 +22,8 @@ def find_adapter(protocol: str | Adapter) -> Adapter:
     """A protocol's adapter. Only the wires that a program uses are imported."""
     if isinstance(protocol, Adapter):
         return protocol
+    if isinstance(protocol, type):
+        raise ConfigurationError(f"protocol must be an instance, not a class: write {protocol.__name__}()")
     if not isinstance(protocol, str) or protocol not in PROTOCOLS:
         raise ConfigurationError(
             f"unknown protocol {protocol!r}.{did_you_mean(str(protocol), PROTOCOLS)}",

@@ -101,6 +101,7 @@ class Adapter(ABC):
     has_blocks_in_errors = True  # in a result that is marked as an error
     dialect: Dialect | None = None  # None: no schema output and no strict tools
     framer: Callable[[], Framer] = EventParser  # a host may set another on its own instance
+    list_field: str | None = None  # if a reply may be a bare JSON array: the field under which `parse` gets it
     streams_json_lines = False  # so a stream begins as a plain reply does
     sets_window = False  # a request can choose the context window: see `with_window`
     asked_window: int | None = None  # the one that its requests choose

@@ -577,6 +577,8 @@ def find_provider(text: str) -> tuple[Provider, str | None]:
         return PRESETS[name], model.strip() or None
     if name in _OTHER_NAMES:
         advice = f" Did you mean {_OTHER_NAMES[name]!r}?"
+    elif name in ("http:", "https:"):
+        advice = ' An address goes in base_url, as in Client("openai-chat/MODEL", base_url=...).'
     elif (prefix := name.partition(":"))[2] and prefix[0] in PRESETS:
         advice = f" Did you mean {text.strip().replace(':', '/', 1)!r}?"
     elif known := identify(name):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from ..values.errors import ConfigurationError
 from .record import FrozenRecord
-from .rules import Rule, as_rules
+from .rules import EFFORTS, OPTIONS, Rule, as_rules, misspelling
 
 if TYPE_CHECKING:
     from ..values.pricing import Price
@@ -92,11 +92,9 @@ class ModelProfile(FrozenRecord):
     if not TYPE_CHECKING:
 
         def __init__(self, **fields: Any) -> None:
-            for name in ("context_window", "max_output_tokens", "max_stop_sequences"):
-                if type(fields.get(name)) not in (int, type(None)):
-                    raise ConfigurationError(f"{name} must be a whole number; got {fields[name]!r}")
-            if (price := fields.get("price")) is not None and not hasattr(price, "cache_read"):
-                raise ConfigurationError(f"price must be a Price(input, output); got {price!r}")
+            for name, value in fields.items():
+                if value is not None:
+                    _check(name, value)
             if fields.get("rules") is not None:
                 fields["rules"] = as_rules(fields["rules"])
             super().__init__(**fields)
@@ -114,3 +112,31 @@ class ModelProfile(FrozenRecord):
 
     def __repr__(self) -> str:
         return f"ModelProfile({', '.join(f'{name}={value!r}' for name, value in self._given().items())})"
+
+
+_KINDS = {
+    name: annotation.removesuffix(" | None").replace("Permission", str(Permission).removeprefix("typing."))
+    for name, annotation in ModelProfile.__annotations__.items()
+}
+_KNOWN_NAMES = {"refuses": OPTIONS, "while_reasoning": OPTIONS, "efforts": EFFORTS, "effort_names": EFFORTS}
+
+
+def _check(name: str, value: Any) -> None:
+    """Refuse a value that would set no rule, or the opposite one, in silence."""
+    kind = _KINDS.get(name, "")
+    if kind == "bool":
+        wanted = None if value in (True, False) else "True or False"
+    elif kind == "int":
+        wanted = None if type(value) is int and value >= 0 else "a whole number"
+    elif kind.startswith("Literal"):
+        wanted = None if type(value) is str and repr(value) in kind else f"one of {kind[8:-1]}"
+    elif kind == "Price":
+        wanted = None if hasattr(value, "cache_read") else "a Price(input, output)"
+    elif name in _KNOWN_NAMES:
+        wanted = None if isinstance(value, Collection) else "a collection of names"
+        if not wanted and (fault := misspelling((value,) if type(value) is str else value, _KNOWN_NAMES[name])):
+            raise ConfigurationError(f"{name}: {fault}")
+    else:
+        return
+    if wanted:
+        raise ConfigurationError(f"{name} must be {wanted}; got {value!r}")

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Any, Literal
 
-from ..values.errors import ConfigurationError
+from ..values.errors import ConfigurationError, did_you_mean
 from .record import FrozenRecord
 
 if TYPE_CHECKING:
@@ -113,6 +113,8 @@ class ClampOption(Rule):
         is_count = self.name in ("max_tokens", "top_k", "stop", "n", "logprobs")
         if is_count and any(type(bound) is not int or bound < 0 for bound in bounds):
             return "most must be a whole number, as must least"
+        if len(bounds) == 2 and bounds[0] < bounds[1]:
+            return "most is below least"
         return None if bounds else "it needs most or least"
 
 
@@ -129,6 +131,9 @@ class AllowValues(Rule):
 
     name: Literal["reasoning", "image_type", "vendor_field"]
     values: Collection[str]
+
+    def _fault(self) -> str | None:
+        return misspelling(self.values, EFFORTS) if self.name == "reasoning" else None
 
 
 class RenameField(Rule):
@@ -284,6 +289,14 @@ class SetProfileField(Rule):
 
     name: Literal["context_window", "reasons_by_default", "thinking", "thinking_off", "think_tags", "opt_in_cache"]
     value: Any
+
+
+def misspelling(names: Collection[object], known: Collection[str]) -> str | None:
+    """What is wrong with a name that is nearly a known one. Any other may be a vendor's own, which is never sent."""
+    for name in names:
+        if name not in known and (advice := did_you_mean(str(name).lower(), known, cutoff=0.85)):
+            return f"{name!r} is unknown.{advice}"
+    return None
 
 
 def as_rules(given: Any) -> tuple[Rule, ...]:

@@ -81,8 +81,11 @@ class _Command(Transport):
     """A server that runs as a process of ours."""
 
     def __init__(self, target: Any, env: Mapping[str, str]) -> None:
-        if not isinstance(env, Mapping) or not all(isinstance(each, str) for pair in env.items() for each in pair):
+        if not isinstance(env, Mapping) or not all(isinstance(name, str) for name in env):
             raise ConfigurationError("env must be a dict whose names and values are strings")
+        for name, value in env.items():
+            if not isinstance(value, str):  # the value may be a secret
+                raise ConfigurationError(f"env[{name!r}] must be a string; got {type(value).__name__}")
         if not isinstance(target, mcp.StdioServerParameters):
             if not target or not all(isinstance(word, str | os.PathLike) for word in target):
                 raise ConfigurationError("an MCP server's command must be a list of strings, the program first")

@@ -10,10 +10,12 @@ from llmbridge import (
     ChatResponse,
     Client,
     ConfigurationError,
+    EmbeddingFormat,
     ModelProfile,
     ProtocolError,
     Provider,
     ServerError,
+    Vectors,
 )
 from tests.support.server import KEY, refuse
 from tests.support.wires import ANTHROPIC, CHAT, GEMINI, RESPONSES, Reply
@@ -198,8 +200,62 @@ async def test_an_adapter_adds_a_wire(server, mode):
     assert server.requests[0].body == {"prompt": "Hello.", "seed": 3}
     await mode(client.stream, "Hello.", on_delta=pieces.append)
     assert pieces == ["Hi again."]
-    with pytest.raises(ProtocolError):
+    with pytest.raises(ProtocolError, match="it lacks 'completion'"):
         await mode(client.chat, "Hello.")
+
+
+async def test_a_wire_may_answer_with_bare_arrays(server, mode):
+    class Encoding(EmbeddingFormat):
+        def url(self, base_url):
+            return f"{base_url}/embed"
+
+        def render(self, texts, purpose):
+            return {"inputs": texts}
+
+        def parse(self, body):
+            return Vectors(body["items"], tokens=body.get("tokens"))
+
+    class Listing(Completion):
+        list_field = "items"
+
+        def parse(self, body):
+            return super().parse(body["items"][0])
+
+        def embedding_format(self):
+            return Encoding
+
+    client = Client(Provider("own", Listing(), server.url), model="large", max_retries=0)
+    server.script(
+        lambda exchange: exchange.send(200, [{"completion": "Hi."}]), lambda exchange: exchange.send(200, [[1, 2]])
+    )
+    assert (await mode(client.chat, "Hello.")).text == "Hi."
+    assert (await mode(client.embed, "Hello.")).vectors == [[1, 2]]
+
+
+def test_a_wire_that_is_written_wrongly_is_named_and_not_asked_again(server):
+    class Bare(Completion):
+        def parse(self, body):
+            return body["completion"]
+
+    with pytest.raises(ConfigurationError, match=r"write Bare\(\)"):
+        Client(Provider("own", Bare, server.url), model="large")
+    with pytest.raises(ConfigurationError, match=r"Bare\.parse must return ChatResponse"):
+        server.script({"completion": "Hi."}).client(Provider("own", Bare()), model="large", max_retries=2).chat(
+            "Hello."
+        )
+    assert len(server.requests) == 1
+
+
+def test_an_address_in_place_of_a_name_is_pointed_to_base_url(server):
+    with pytest.raises(ConfigurationError, match="goes in base_url"):
+        server.client(CHAT, replicas=[server.url])
+
+
+def test_an_empty_key_is_not_blamed_on_the_variable_that_it_hides(monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
+    with respx.mock, pytest.raises(ConfigurationError, match="api_key is empty") as raised:
+        Client("anthropic", api_key=lambda: None).chat("Hello.")
+    assert "leave it out to use ANTHROPIC_API_KEY" in raised.value.hint
 
 
 @pytest.mark.parametrize(

@@ -57,3 +57,8 @@ def test_a_command_that_is_given_in_the_wrong_form():
     with pytest.raises(LlmError) as caught:
         McpServer(f"go {SECRET}")
     assert SECRET not in str(caught.value) + repr(McpServer([f"serve --token {SECRET}"]))
+
+
+def test_a_variable_that_is_not_text_is_named_and_not_shown():
+    with pytest.raises(LlmError, match=r"env\['TOKEN'\] must be a string; got bytes$"):
+        McpServer(["serve"], env={"AT": "Lisbon", "TOKEN": SECRET.encode()})

@@ -50,7 +50,7 @@ class Embed(Operation[Vectors]):
 
     def result(self, reader: BodyReader) -> Vectors:
         try:
-            body = reader.json()
+            body = reader.json(self.plan.target.adapter.list_field)
         except (ServerError, InvalidRequestError) as error:
             if not TEXT_TOO_LONG.search(error.message):
                 raise
@@ -64,7 +64,7 @@ class Embed(Operation[Vectors]):
         if not isinstance(answer, Vectors):
             name = type(self.requests.format).__name__
             raise ConfigurationError(f"{name}.parse must return Vectors(...); got a {type(answer).__name__}")
-        return answer._replace(vectors=[as_vector(vector) for vector in answer.vectors])
+        return answer._replace(vectors=[as_vector(vector) for vector in answer.vectors], tokens=int(answer.tokens or 0))
 
     def replay(self, body: Vectors) -> Vectors:
         self._bill = self.plan.target.bill(body.model, Usage(body.tokens), {})

@@ -92,10 +92,15 @@ class KeyAuth(Auth):
         if any(name in key_names or is_credential(name) for name, value in request.headers.items() if value):
             return
         variables = " or ".join(self._provider.key_variables)
-        found = "there is no API key" if self._given is None else "api_key is empty"
+        if self._given is not None:  # so the environment is not read
+            raise ConfigurationError(
+                f"api_key is empty for {self._provider.name}",
+                hint=f"Give it a key, or leave it out to use {variables}.",
+            )
         arguments = "api_key= or credentials=" if self._provider.cloud else "api_key="
         raise ConfigurationError(
-            f"{found} for {self._provider.name}: set {variables}, or pass {arguments}", hint=f"Set {variables}."
+            f"there is no API key for {self._provider.name}: set {variables}, or pass {arguments}",
+            hint=f"Set {variables}.",
         )
 
 

@@ -12,7 +12,14 @@ from ...adapters.errors import error_from_body
 from ...adapters.streaming import Decoder, RawEvent, Sink, State, too_large
 from ...catalog.errors import BORROWED_FINISHES, DISCARDED_TURNS, FAILED_FINISHES, UNFINISHED_TURNS
 from ...values.adjustments import Adjustment, adjustment
-from ...values.errors import InvalidOutputError, LlmError, ProtocolError, ServerError, StreamInterruptedError
+from ...values.errors import (
+    ConfigurationError,
+    InvalidOutputError,
+    LlmError,
+    ProtocolError,
+    ServerError,
+    StreamInterruptedError,
+)
 from ...values.events import Event, ReasoningDelta, TextDelta, ToolCallDelta, ToolCallStart
 from ...values.json import (
     MAX_VALUES,
@@ -175,7 +182,7 @@ class ReplyReader(BodyReader):
         if self.error:
             raise self.error
         if not self.is_streaming or self._decoder is None:
-            self.segment = self.json()
+            self.segment = self.json(self._adapter.list_field)
         elif self._decoder.state is State.OPEN:
             if not self._framer.recognises(self._first_bytes):
                 raise not_a_reply("it is not a stream of events", self._first_bytes)
@@ -187,8 +194,9 @@ class ReplyReader(BodyReader):
         except SHAPE_ERRORS as error:
             if isinstance(error, LlmError) and error.status_code:  # the server's own report
                 raise
+            why = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise ProtocolError(
-                f"the server's answer is not a reply of {self._adapter.protocol}: {error}", body=self.segment
+                f"the server's answer is not a reply of {self._adapter.protocol}: {why}", body=self.segment
             ) from None
         if failure := failure_in(reply, self.status, self._finalizer.is_step):
             raise failure
@@ -251,7 +259,10 @@ class ReplyReader(BodyReader):
     def _parse(self, body: Json | None, is_whole: bool = True) -> ChatResponse[Any]:
         if self._segments or body is None:
             body = self._adapter.join_segments([*self._segments, *([body] if body else [])])
-        reply = self._adapter.parse(body)
+        reply: object = self._adapter.parse(body)
+        if not isinstance(reply, ChatResponse):
+            name = type(self._adapter).__name__
+            raise ConfigurationError(f"{name}.parse must return ChatResponse(...); got a {type(reply).__name__}")
         reply.raw = body
         if self._adapter.hides_cutoff and self._limit and reply.usage.output_tokens >= self._limit:
             reveal_cutoff(reply.choices[0])
