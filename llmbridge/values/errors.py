@@ -117,7 +117,7 @@ class LlmError(Exception):
 
     @cached_property
     def vectors(self) -> list[list[float] | None]:
-        """From `embed`: a vector for each text, or `None` where it is missing. It is empty if the arguments were wrong."""
+        """From `embed`: a vector for each text, or `None` where it is missing. Empty if an argument was wrong."""
         return self.packed_vectors.lists() if self.packed_vectors else []
 
     def cost(self) -> Decimal | None:
