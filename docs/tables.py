@@ -131,7 +131,7 @@ def rules() -> Rows:
         written = kind.__annotations__
         words = {name: re.findall(r"'(\w+)'", annotation) for name, annotation in written.items()}
         choices = " ".join(f"{code(name)}: {code(*each)}." for name, each in words.items() if each)
-        yield [code(f"{kind.__name__}({', '.join(written)})"), kind.__doc__ or "", choices]
+        yield [code(f"{kind.__name__}({', '.join(written)})"), " ".join((kind.__doc__ or "").split()), choices]
 
 
 TABLES = {
