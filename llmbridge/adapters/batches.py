@@ -115,7 +115,7 @@ def path_segment(id: str) -> str:
 
 
 class Splitter(ABC):
-    """What splits a body into its records. Feed it the bytes, cut anywhere."""
+    """An incremental parser that splits a body into its records. Feed it the bytes, cut anywhere."""
 
     def __init__(self) -> None:
         self.rest = bytearray()  # the body without its records

@@ -15,7 +15,7 @@ from ..values.json import Json
 
 
 class Vectors(NamedTuple):
-    """What one response for embeddings holds: the vectors, the input tokens that they used, and the model's id.
+    """One response for embeddings: the vectors, the input tokens that they used, and the model's id.
 
     `truncated` has the positions in the request of the texts that the server says it cut.
     """

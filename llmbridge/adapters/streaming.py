@@ -57,12 +57,12 @@ class EventParser:
         return events  # type: ignore[return-value]
 
     def finish(self) -> list[RawEvent]:
-        """What was left when the body ended: an event that lacks its blank line, or the stump of one."""
-        stump = bytes(self._unfinished_line)
+        """What was left when the body ended: an event that lacks its blank line, or the start of one."""
+        remainder = bytes(self._unfinished_line)
         events = self.feed(b"\n\n\n")
         if not events:
-            check_long_event(stump)
-        return events or ([(b"", stump)] if stump and not stump.startswith(b":") else [])
+            check_long_event(remainder)
+        return events or ([(b"", remainder)] if remainder and not remainder.startswith(b":") else [])
 
     def recognises(self, opening: bytes) -> bool:
         field = opening.partition(b":")[0]
@@ -105,7 +105,7 @@ class State(enum.Enum):
 
 
 class Decoder(ABC):
-    """Reports a stream's deltas to a sink, and rebuilds the body that a plain call would have returned."""
+    """A wire's reader of one stream. It reports deltas to a sink, and rebuilds the body of the plain reply."""
 
     def __init__(self, sink: Sink) -> None:
         self.sink = sink
@@ -138,7 +138,7 @@ def gather(so_far: Json, piece: Json, may_restate: bool = False) -> None:
 
 
 class Sink:
-    """Collects deltas as events. Calls are known by their position in the reply."""
+    """The receiver of a decoder's deltas, which makes events of them. It knows a call by its position."""
 
     def __init__(self, identify: Callable[[int, str, str, object], tuple[str, str]]) -> None:
         self.events: list[Event] = []

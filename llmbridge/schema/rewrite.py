@@ -201,7 +201,7 @@ def with_plain_root(root: Json) -> tuple[Json, list[str]]:
 
 
 class _Flattener:
-    """What merges the branches of a schema into one object, each branch once."""
+    """One walk that merges the branches of a schema into one object, each branch once."""
 
     def __init__(self, root: Json) -> None:
         self._root = root

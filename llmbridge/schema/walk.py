@@ -147,7 +147,7 @@ class SchemaError(Exception):
 UNUSABLE = (SchemaError, RecursionError)
 
 
-def refusal(name: str, error: Exception) -> InvalidRequestError:
+def unusable_schema(name: str, error: Exception) -> InvalidRequestError:
     """What the caller is told of an error in UNUSABLE."""
     why = error if isinstance(error, SchemaError) else "has a chain of references that is too long to follow"
     return InvalidRequestError(f"{name} {why}")

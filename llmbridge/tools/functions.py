@@ -8,7 +8,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from ..schema.normalize import NormalizedSchema
-from ..schema.walk import UNUSABLE, memoized, refusal
+from ..schema.walk import UNUSABLE, memoized, unusable_schema
 from ..values.errors import ConfigurationError, ToolError
 from ..values.json import Json, dumps
 from ..values.parts import ToolCall
@@ -75,7 +75,7 @@ def checked_arguments(tool: Tool, call: ToolCall) -> Json:
     try:
         found = memoized(NormalizedSchema, tool.parameters).problems(arguments)
     except UNUSABLE as error:
-        raise refusal(f"the schema of the tool {tool.name!r}", error) from None
+        raise unusable_schema(f"the schema of the tool {tool.name!r}", error) from None
     if found:
         raise ToolError(f"invalid arguments: {'; '.join(found)}")
     if (inner := unwrapped(tool)) and (bound := inner.bound_names & arguments.keys()):

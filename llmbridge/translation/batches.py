@@ -37,6 +37,8 @@ _SUBMIT_AGAIN = "Submit what has no reply in a new batch."
 
 
 class BatchInput:
+    """The rendered requests of one batch, kept within the provider's limits on their number and size."""
+
     def __init__(self, format: BatchFormat, options: Options, target: Target, providers: Collection[str]) -> None:
         assert target.provider.max_batch is not None
         if options.get("max_tokens") == 0:
@@ -47,7 +49,7 @@ class BatchInput:
         self._providers = providers
         self._max_items, self._max_bytes = target.provider.max_batch
         self._size = _ENVELOPE_BYTES
-        self._unkept = [name for name in _NEED_A_LIVE_CALL if options.get(name)]
+        self._dropped_options = [name for name in _NEED_A_LIVE_CALL if options.get(name)]
         self.label = "llmbridge"  # what the batch is called, on a wire that takes a name
         self.items: dict[str, bytes] = {}
         self.adjustments: dict[Adjustment, None] = {}  # each once, in order
@@ -69,7 +71,7 @@ class BatchInput:
 
     def render(self, history: History) -> RenderedRequest:
         rendered = RenderedRequest(RequestInputs(history, self._options, self._target, False, self._providers))
-        for option in self._unkept:
+        for option in self._dropped_options:
             rendered.report.add("option_dropped", option, "a request in a batch is sent once, as it stands")
         return rendered
 
@@ -104,7 +106,10 @@ class BatchInput:
 
 
 class BatchReplies:
-    """The requests are gone, so `options` says again which tools and output they asked for."""
+    """The reader of a batch's results.
+
+    The requests are gone, so `options` says again which tools and output they asked for.
+    """
 
     def __init__(self, target: Target, own_profile: ModelProfile | None, options: Options) -> None:
         self._target = target
@@ -149,7 +154,7 @@ class BatchReplies:
             return error.with_traceback(None)
 
     def _reviser(self, protocol: str, model: str) -> Reviser:
-        """That of a stand-in request to the batch's own wire and model, which need not be this client's."""
+        """The reviser of a stand-in request to the batch's own wire and model, which need not be this client's."""
         if (protocol, model) not in self._revisers:
             endpoint = copy.copy(self._target.endpoint)
             if protocol != self._target.protocol or endpoint.provider.other_protocols:
@@ -186,7 +191,7 @@ def _bills(reader: ReplyReader, outcome: Outcome) -> list[Bill]:
 
 
 class RecordReader(BodyReader):
-    """Its events are what `read` makes of each record and its position, unless that is None."""
+    """The reader of a body of many records. Each event is what `read` makes of one, unless that is None."""
 
     def __init__(self, splitter: Splitter, read: Callable[[Json, int], object] | None) -> None:
         super().__init__()

@@ -124,19 +124,19 @@ class EmbeddingRequests:
         return texts
 
 
-class Part:
-    """The positions of the texts of one request. `whole` is the refused part that this is a half of."""
+class Chunk:
+    """The positions of the texts of one request. `whole` is the refused chunk that this is a half of."""
 
-    def __init__(self, positions: Sequence[int], whole: Part | None = None) -> None:
+    def __init__(self, positions: Sequence[int], whole: Chunk | None = None) -> None:
         self.positions = positions
         self.whole = whole
         self.answered_halves = 0
 
 
-class PartQueue:
-    """The texts that are yet to be sent, in parts that the server should take.
+class ChunkQueue:
+    """The texts that are yet to be sent, in chunks that the server should take.
 
-    A refusal shrinks only the parts that it says something about: those with at least as many texts and tokens.
+    A refusal shrinks only the chunks that it says something about: those with at least as many texts and tokens.
     """
 
     def __init__(self, requests: EmbeddingRequests) -> None:
@@ -145,8 +145,8 @@ class PartQueue:
         if len(requests.texts) > _LARGE_JOB:
             self._fit_to(requests.format.dimensions or _PRESUMED_WIDTH)
         self._waiting: deque[int] = deque()
-        self._again: list[Part] = []
-        self._too_large: list[tuple[int, float]] = []  # texts and tokens, of parts in which no one text was at fault
+        self._again: list[Chunk] = []
+        self._too_large: list[tuple[int, float]] = []  # texts and tokens, of chunks in which no one text was at fault
         self._too_long = math.inf  # the fewest tokens of a text that was refused alone
 
     def __bool__(self) -> bool:
@@ -155,13 +155,13 @@ class PartQueue:
     def extend(self, positions: Iterable[int]) -> None:
         self._waiting.extend(positions)
 
-    def pop(self) -> Part:
+    def pop(self) -> Chunk:
         while True:
-            part = self._again.pop() if self._again else self._fill()
-            if len(part.positions) == 1 or not self._divide_by_experience(part.positions):
-                return part
+            chunk = self._again.pop() if self._again else self._fill()
+            if len(chunk.positions) == 1 or not self._split_by_known_limits(chunk.positions):
+                return chunk
 
-    def _fill(self) -> Part:
+    def _fill(self) -> Chunk:
         """As many texts as the provider's limits allow, and at least one."""
         room = self._requests.max_tokens * _SAFE_SHARE
         positions: list[int] = []
@@ -170,15 +170,15 @@ class PartQueue:
             if room < 0 and positions:
                 break
             positions.append(self._waiting.popleft())
-        return Part(positions)
+        return Chunk(positions)
 
-    def _divide_by_experience(self, positions: Sequence[int]) -> bool:
+    def _split_by_known_limits(self, positions: Sequence[int]) -> bool:
         if not self._too_large and self._too_long == math.inf:
             return False
         tokens = {position: self._tokens(position) for position in positions}
         if suspects := [position for position in positions if tokens[position] >= self._too_long]:
             others = [position for position in positions if tokens[position] < self._too_long]
-            self._again += [Part(each) for each in (*([position] for position in suspects), others) if each]
+            self._again += [Chunk(each) for each in (*([position] for position in suspects), others) if each]
             return True
         total = sum(tokens.values())
         smaller = sum(count <= len(positions) and size <= total for count, size in self._too_large)
@@ -186,9 +186,9 @@ class PartQueue:
             self._halve(positions, None)
         return smaller >= _REFUSALS_THAT_SHOW_A_LIMIT
 
-    def _halve(self, positions: Sequence[int], whole: Part | None) -> None:
+    def _halve(self, positions: Sequence[int], whole: Chunk | None) -> None:
         middle = (len(positions) + 1) // 2
-        self._again += Part(positions[middle:], whole), Part(positions[:middle], whole)
+        self._again += Chunk(positions[middle:], whole), Chunk(positions[:middle], whole)
 
     def _fit_to(self, width: int) -> None:
         self._max_texts = min(self._requests.max_texts, max(1, _VALUES_IN_AN_ANSWER // width))
@@ -196,19 +196,19 @@ class PartQueue:
     def _tokens(self, position: int) -> float:
         return text_tokens(self._requests.text_at(position)) + 1
 
-    def split(self, refused: Part) -> None:
+    def split(self, refused: Chunk) -> None:
         self._halve(refused.positions, refused)
 
-    def resend(self, part: Part) -> None:
-        self._again.append(Part(part.positions))
+    def resend(self, chunk: Chunk) -> None:
+        self._again.append(Chunk(chunk.positions))
 
     def note_too_long(self, position: int) -> None:
         """Texts that are as long then go alone, and spoil no request for others."""
         self._too_long = min(self._too_long, self._tokens(position))
 
-    def note_answer(self, part: Part, width: int) -> None:
+    def note_answer(self, chunk: Chunk, width: int) -> None:
         self._fit_to(width)
-        if whole := part.whole:
+        if whole := chunk.whole:
             whole.answered_halves += 1
             if whole.answered_halves == 2:
                 self._too_large.append((len(whole.positions), sum(map(self._tokens, whole.positions))))

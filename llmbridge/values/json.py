@@ -32,7 +32,7 @@ def core() -> ModuleType:
 
 
 def loads(data: str | bytes) -> Any:
-    """Parse JSON, or raise ValueError. Halves of surrogate pairs are mended."""
+    """Parse JSON, or raise ValueError. Half a surrogate pair becomes U+FFFD."""
     if len(data) > FEW_VALUES_SIZE and has_too_many_values(data):
         raise ValueError(f"it {TOO_MANY_VALUES}")
     try:
@@ -169,6 +169,12 @@ def at(value: Any, *path: str) -> Any:
     for name in path:
         value = value.get(name) if isinstance(value, dict) else None
     return value
+
+
+def nested(path: str, value: Any) -> Json:
+    """An object that holds only this value, at a dotted path."""
+    name, _, rest = path.partition(".")
+    return {name: nested(rest, value) if rest else value}
 
 
 def type_name(value: object) -> str:

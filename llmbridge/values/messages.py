@@ -25,14 +25,14 @@ Shape = Literal["list", "omitted"]
 class Origin(Value):
     """The `provider`, `protocol` and `model` that wrote a message."""
 
-    __slots__ = ("measure", "model", "protocol", "provider", "replica")
+    __slots__ = ("model", "protocol", "provider", "replica", "token_counts")
     __match_args__ = ("provider", "protocol", "model")
 
     def __init__(self, provider: str, protocol: str, model: str) -> None:
         self.provider = provider
         self.protocol = protocol
         self.model = model
-        self.measure: tuple[float, float] | None = None  # tokens up to here, reported and estimated; never stored
+        self.token_counts: tuple[float, float] | None = None  # up to here, reported and estimated; never stored
         self.replica: int | None = None  # the writer's position among a client's replicas
 
 
@@ -193,6 +193,16 @@ def plain_message(
 
 
 _new = object.__new__
+
+
+def content_parts(message: ChatMessage) -> tuple[Part, ...]:
+    """Its parts, or for a tool message those inside its result."""
+    return message.result.parts if message.role == "tool" else message.parts
+
+
+def with_content_parts(message: ChatMessage, parts: Iterable[Part]) -> ChatMessage:
+    """A copy with these in the place of its `content_parts`."""
+    return message.with_parts([message.result.with_content(parts)] if message.role == "tool" else parts)
 
 
 def _is_plain(part: Part) -> bool:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from .base import Value, VendorData
+from .base import ANTHROPIC, Value, VendorData, native_of
 from .errors import InvalidOutputError, InvalidRequestError, malformed
-from .json import Json, dumps, loads
+from .json import Json, dumps, loads, without
 from .media import File, Image, Media
 
 if TYPE_CHECKING:
@@ -202,6 +202,13 @@ def with_native(part: P, native: VendorData | None) -> P:
         setattr(twin, name, getattr(part, name))
     twin.native = native
     return twin
+
+
+def without_citations(part: Part) -> Part:
+    """A text less the citations that Anthropic's wire would check against the request."""
+    if type(part) is Text and part.native and "citations" in part.native.fields:
+        return Text(part.text, native_of(ANTHROPIC, without(part.native.fields, "citations")))
+    return part
 
 
 def text_of(parts: Iterable[Part], separator: str = "") -> str:

@@ -11,12 +11,12 @@ from ...catalog.providers import Provider
 from ...catalog.rule_set import RuleSet
 from ...catalog.rules import DropOption, RequireHistory, Rule, SystemMessages
 from ...schema.dialect import FORMATS, STRUCTURE, Dialect
-from ...values.base import ANTHROPIC, VendorData, native_of
+from ...values.base import ANTHROPIC, VendorData
 from ...values.forms.read import with_container
 from ...values.json import Json, without
 from ...values.media import Media
 from ...values.messages import ChatMessage
-from ...values.parts import Opaque, Part, Reasoning, Text
+from ...values.parts import Opaque, Part, Reasoning, without_citations
 from ...values.replies import ChatResponse
 from ..base import Adapter, CountRequest, Request, SearchForm, is_image_or_pdf, named_settings, only
 from ..fields import listed
@@ -151,9 +151,7 @@ class AnthropicAdapter(Adapter):
 
     def replayable(self, message: ChatMessage) -> Sequence[Part]:
         parts = [part for part in message.parts if type(part) is not Reasoning or _is_signed(part)]
-        return [
-            _without_citations(part) if part.native and _is_cited_elsewhere(part.native) else part for part in parts
-        ]
+        return [without_citations(part) if part.native and _is_cited_elsewhere(part.native) else part for part in parts]
 
     def reasoning_obstacle(self, request: Request) -> str | None:
         if request.profile.thinking == "adaptive":
@@ -190,7 +188,7 @@ class StricterAnthropicAdapter(AnthropicAdapter):
 
     def replayable(self, message: ChatMessage) -> Sequence[Part]:
         parts = super().replayable(message)
-        return [_without_citations(part) for part in parts] if message.role == "user" else parts
+        return [without_citations(part) for part in parts] if message.role == "user" else parts
 
 
 def api_root(base_url: str) -> str:
@@ -215,12 +213,6 @@ def _is_cited_elsewhere(native: VendorData) -> bool:
     return "citations" in native.fields and any(
         citation.get("encrypted_index") == "" for citation in listed(native.fields, "citations")
     )
-
-
-def _without_citations(part: Part) -> Part:
-    if type(part) is Text and part.native and "citations" in part.native.fields:
-        return Text(part.text, native_of(ANTHROPIC, without(part.native.fields, "citations")))
-    return part
 
 
 def search_form(search: WebSearch) -> SearchForm:

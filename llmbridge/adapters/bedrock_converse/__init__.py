@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from ...tools.web_search import WebSearch
     from ..base import Counter, SearchForm
 
-_OWN_WIRE = AnthropicAdapter()
+_ANTHROPIC = AnthropicAdapter()
 _COUNTED_FIELDS = ("messages", "system", "toolConfig", "additionalModelRequestFields")
 
 
@@ -71,7 +71,7 @@ class ConverseAdapter(Adapter):
     names_events = True
     call_ids = re.compile(r"[A-Za-z0-9_.:-]{1,64}")
     tool_names = re.compile(r"[A-Za-z0-9_-]{1,64}")
-    refused_at_schema_root = ("oneOf", "anyOf", "allOf", "$ref")
+    refused_at_schema_root = _ANTHROPIC.refused_at_schema_root
     trims_prefill = needs_called_tools = files_need_text = True
     filler = "."
 
@@ -141,9 +141,9 @@ class AnthropicConverseAdapter(ConverseAdapter):
 
     requires_max_tokens = has_choice_none = True  # a thinking budget is a share of the limit
     has_citations = True
-    dialect = _OWN_WIRE.dialect
+    dialect = _ANTHROPIC.dialect
     call_ids = re.compile(r"[A-Za-z0-9_-]{1,64}")
-    argument_names = _OWN_WIRE.argument_names
+    argument_names = _ANTHROPIC.argument_names
 
     def model_fields(self, request: Request) -> Json:
         fields = thinking_fields(request) if request.reasoning else {}
@@ -157,10 +157,10 @@ class AnthropicConverseAdapter(ConverseAdapter):
         return super().convert_fields(fields)
 
     def reasoning_obstacle(self, request: Request) -> str | None:
-        return _OWN_WIRE.reasoning_obstacle(request)
+        return _ANTHROPIC.reasoning_obstacle(request)
 
     def stale_thinking_remedy(self) -> tuple[Json, dict[str, str]]:
-        fields, headers = _OWN_WIRE.stale_thinking_remedy()
+        fields, headers = _ANTHROPIC.stale_thinking_remedy()
         return {"additionalModelRequestFields": fields | {"anthropic_beta": [headers["anthropic-beta"]]}}, {}
 
 

@@ -12,7 +12,7 @@ from . import model_url
 
 
 class _InvokeEmbeddings(EmbeddingFormat):
-    """What the families share. Each is told to refuse a text that is too long, and not to cut it."""
+    """The base of the families' formats. Each family is told to refuse a text that is too long, and not to cut it."""
 
     token_header = "x-amzn-bedrock-input-token-count"
 

@@ -5,12 +5,11 @@ from __future__ import annotations
 import base64
 import re
 from contextlib import suppress
-from typing import Any
 
 from ...catalog.converse import ConverseFamily
 from ...tools.definition import Tool
 from ...tools.inputs import VendorTool
-from ...values.json import Json, dumps, loads, merged, without
+from ...values.json import Json, dumps, loads, merged, nested, without
 from ...values.media import Media, type_by_name
 from ...values.messages import ChatMessage
 from ...values.parts import Opaque, Part, Reasoning, Text, ToolCall, ToolResult
@@ -50,7 +49,7 @@ def render(request: Request, settings: Json, family: ConverseFamily, model_field
 
     body: Json = {"system": system, "messages": turns} if system else {"messages": turns}
     if family.top_k_path and "topK" in settings:
-        model_fields = model_fields | _at_path(family.top_k_path, settings.pop("topK"))
+        model_fields = model_fields | nested(family.top_k_path, settings.pop("topK"))
     if settings:
         body["inferenceConfig"] = settings
     if request.tools:
@@ -68,16 +67,11 @@ def render(request: Request, settings: Json, family: ConverseFamily, model_field
 def effort_fields(request: Request, family: ConverseFamily) -> Json:
     if request.reasoning is None or not (request.reasons or request.profile.reasons_by_default):
         return {}
-    return merged(dict(family.reasoning_on_fields or {}), _at_path(family.effort_path, request.reasoning))
-
-
-def _at_path(path: str, value: Any) -> Json:
-    name, _, rest = path.partition(".")
-    return {name: _at_path(rest, value) if rest else value}
+    return merged(dict(family.reasoning_on_fields or {}), nested(family.effort_path, request.reasoning))
 
 
 class _Writer:
-    """Writes the messages of one request."""
+    """The writer of one request's messages, which keeps the names of its documents apart."""
 
     def __init__(self, family: ConverseFamily, cites: bool) -> None:
         self._family = family
@@ -183,7 +177,7 @@ def mark_of(part: Part) -> Json | None:
 
 
 def add_point(blocks: list[Json], lifetime: object = None) -> None:
-    """As late as it is taken, which is never first, nor after reasoning, a video or a document that is not a PDF."""
+    """Add a cache point, as late as it may stand: never first, nor after reasoning, a video or a document but a PDF."""
     end = len(blocks)
     while end and _refuses_point(blocks[end - 1]):
         end -= 1
@@ -200,7 +194,7 @@ def _refuses_point(block: Json) -> bool:
 
 
 def add_automatic_points(tools: list[Json], system: list[Json], turns: list[Json]) -> None:
-    """One after the last turn. Unless the caller placed any, one more follows each part that other calls may share."""
+    """Add a cache point after the last turn, and unless the caller placed any, after each part that calls may share."""
     contents = [turn["content"] for turn in turns]
     placed = sum("cachePoint" in block for blocks in (tools, system, *contents) for block in blocks)
     last = contents[-1]

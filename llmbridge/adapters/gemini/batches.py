@@ -80,7 +80,7 @@ class GeminiBatches(BatchFormat):
 
 
 class _InlineResults(Splitter):
-    """Takes the results out of a state, which lists them twice, and leaves the lists empty."""
+    """The splitter of a batch's state, which lists the results twice. It leaves both lists empty."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -102,6 +102,6 @@ class OllamaAdapter(Adapter):
         return False  # a message's content is one string
 
 
-def _has_vision(shown: Json) -> bool | None:
-    capabilities = shown.get("capabilities")
+def _has_vision(description: Json) -> bool | None:
+    capabilities = description.get("capabilities")
     return "vision" in capabilities if isinstance(capabilities, list) and capabilities else None

@@ -75,7 +75,7 @@ class LineParser:
 
 
 class OllamaDecoder(Decoder):
-    """Joins a stream's lines. Text comes in pieces, a call comes whole, and the last line has the counts."""
+    """The decoder of Ollama's stream. Text comes in pieces, a call comes whole, and the last line has the counts."""
 
     def __init__(self, sink: Sink) -> None:
         super().__init__(sink)

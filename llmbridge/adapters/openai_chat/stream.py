@@ -56,7 +56,7 @@ class ChatDecoder(Decoder):
                     self._delta(delta)
             if "logprobs" in choice and choice["logprobs"] is not None:
                 self._gather_logprobs(choice)
-            if choice.get("finish_reason") or (choice.get("error")):
+            if choice.get("finish_reason") or choice.get("error"):
                 self._finished.add(choice.get("index") or 0)
                 if len(self._finished) > 1:
                     raise ValueError("the stream holds several choices")

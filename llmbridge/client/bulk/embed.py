@@ -12,7 +12,7 @@ from ...adapters.embeddings import Vectors, as_vector
 from ...catalog.embeddings import is_same_model
 from ...runtime.flow import Flow
 from ...runtime.progress import Progress
-from ...translation.embeddings import EmbeddingRequests, Part, PartQueue
+from ...translation.embeddings import Chunk, ChunkQueue, EmbeddingRequests
 from ...translation.report import apply_unsupported_policy
 from ...values.adjustments import Adjustment, adjustment
 from ...values.errors import (
@@ -48,13 +48,13 @@ class EmbedCall:
         """`model` is the one that the call names."""
         if too_long not in ("raise", "cut"):
             raise malformed("too_long", '"raise" or "cut"', too_long)
-        self._pool: CallPool[Part, tuple[int, Vectors]] = CallPool(concurrency)
+        self._pool: CallPool[Chunk, tuple[int, Vectors]] = CallPool(concurrency)
         self._route = paced(route)
         self._plan = plan
         self._requests = requests
         self._replicas = {0: (plan, requests)} | equal_replicas(route, plan, requests, model)
         self._may_cut = too_long == "cut"
-        self._queue = PartQueue(requests)
+        self._queue = ChunkQueue(requests)
         self._vectors = PackedVectors(len(requests.texts))
         self._model: str | None = None  # as the answers name it
         self._bills: list[Bill] = []
@@ -124,17 +124,17 @@ class EmbedCall:
                 found.update(zip(missing, (yield from cache.read(missing)), strict=True))
         return list(found.values())
 
-    def _ask(self, part: Part) -> Flow[tuple[int, Vectors]]:
-        operations = {each: Embed(*self._replicas[each], part.positions, self._bills) for each in self._replicas}
+    def _ask(self, chunk: Chunk) -> Flow[tuple[int, Vectors]]:
+        operations = {each: Embed(*self._replicas[each], chunk.positions, self._bills) for each in self._replicas}
         return embed_at_any(self._route, operations)
 
     def _send(self) -> Flow[None]:
         pool, queue = self._pool, self._queue
         while (may_start := queue and pool.has_room and self._is_worth_going_on()) or not pool.is_idle:
             if may_start:
-                part = queue.pop()
+                chunk = queue.pop()
                 yield pool.start(
-                    part, partial(self._ask, part), self._plan.deadline, may_block=pool.is_idle and not queue
+                    chunk, partial(self._ask, chunk), self._plan.deadline, may_block=pool.is_idle and not queue
                 )
             else:
                 yield from pool.wait()
@@ -153,27 +153,27 @@ class EmbedCall:
         is_late = self._failure is not None and self._plan.deadline.has_passed
         return self._failures_in_a_row < _FAILURES_BEFORE_ABORT and not is_late
 
-    def _take(self, part: Part, outcome: tuple[int, Vectors] | LlmError) -> None:
+    def _take(self, chunk: Chunk, outcome: tuple[int, Vectors] | LlmError) -> None:
         if not isinstance(outcome, LlmError):
-            self._take_answer(part, *outcome)
+            self._take_answer(chunk, *outcome)
         elif not (is_too_much(outcome) or isinstance(outcome, ContentFilterError)):
             self._failure = self._failure or outcome
             self._failures_in_a_row += 1
-            self._show(failed=len(self._with_repeats(*part.positions)))
-        elif len(part.positions) > 1:
-            self._queue.split(part)
+            self._show(failed=len(self._with_repeats(*chunk.positions)))
+        elif len(chunk.positions) > 1:
+            self._queue.split(chunk)
         elif isinstance(outcome, ContentFilterError):
-            self._refuse(part.positions[0], outcome)
+            self._refuse(chunk.positions[0], outcome)
         else:
-            [position] = part.positions
+            [position] = chunk.positions
             self._queue.note_too_long(position)
             if self._allows_cut(position, outcome):
                 if self._requests.cut(position, outcome):
-                    self._queue.resend(part)
+                    self._queue.resend(chunk)
                 else:
                     self._refuse(position, outcome)
 
-    def _take_answer(self, part: Part, replica: int, answer: Vectors) -> None:
+    def _take_answer(self, chunk: Chunk, replica: int, answer: Vectors) -> None:
         width = len(answer.vectors[0])
         if self._hits and self._misfit(width, answer.model):
             self._forget_hits()
@@ -183,8 +183,8 @@ class EmbedCall:
             return
         self._model = self._model or answer.model
         self._failures_in_a_row = 0
-        self._queue.note_answer(part, width)
-        for index, position in enumerate(part.positions):
+        self._queue.note_answer(chunk, width)
+        for index, position in enumerate(chunk.positions):
             is_truncated = index in answer.truncated
             if not is_truncated or self._allows_cut(
                 position, self._own(ContextLengthError("the server cut this text"))
@@ -194,7 +194,7 @@ class EmbedCall:
                     self._keep(each, vector, is_truncated or position in self._requests.cuts)
                 if self._caches:
                     self._caches[replica].add(position, vector, self._model, is_cut=position in self._cuts)
-        self._show(done=len(self._with_repeats(*(each for each in part.positions if each not in self._refused))))
+        self._show(done=len(self._with_repeats(*(each for each in chunk.positions if each not in self._refused))))
 
     def _forget_hits(self) -> None:
         """The server now has another model under this name, so the stored vectors are asked for again."""

@@ -12,7 +12,7 @@ from ...translation.reply.body import BodyReader
 from ...values.errors import LlmError, ProtocolError, UnsupportedError
 from ...values.json import encode
 from ...values.media import Media
-from ...values.messages import ChatMessage
+from ...values.messages import ChatMessage, content_parts
 from ..attempts import Attempts
 from ..operation import Operation, Plan
 from ..route import Route, Sender
@@ -73,7 +73,5 @@ def _question(history: Sequence[ChatMessage]) -> Sequence[ChatMessage]:
 def _has_image(message: ChatMessage) -> bool:
     if message.plain:
         return False
-    parts = message.result.parts if message.role == "tool" else message.parts
-    return any(
-        (part.as_its_content().media_type or "").startswith("image/") for part in parts if isinstance(part, Media)
-    )
+    media = (part for part in content_parts(message) if isinstance(part, Media))
+    return any((part.as_its_content().media_type or "").startswith("image/") for part in media)

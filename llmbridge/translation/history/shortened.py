@@ -6,8 +6,8 @@ from collections.abc import Collection
 from itertools import pairwise
 
 from ...values.media import File
-from ...values.messages import ChatMessage
-from ...values.parts import Part, Summary, Text, ToolResult
+from ...values.messages import ChatMessage, content_parts, with_content_parts
+from ...values.parts import Part, Summary, Text
 from .trim import (
     SummarySpan,
     cuts_in,
@@ -37,7 +37,7 @@ class ShortenedHistory:
         self._span: SummarySpan | None = None
         self._first_kept: ChatMessage | None = None  # by a trim
         self._head: list[ChatMessage] = []
-        self._head_was_made_of: object = None
+        self._head_sources: object = None
         self._excerpts: dict[int, tuple[ChatMessage, ChatMessage]] = {}  # the original keeps its id from being reused
 
     def follow(self, history: list[ChatMessage], new_summary: Summary | None) -> None:
@@ -124,9 +124,9 @@ class ShortenedHistory:
 
     def _start_at(self, start: int) -> None:
         sources = self._history[:start], self._span and self._span.summary
-        if sources != self._head_was_made_of:  # lists compare by identity first, so a late step stays cheap
+        if sources != self._head_sources:  # lists compare by identity first, so a late step stays cheap
             self._head = head_of(self._history, start, self._span, self._task)
-        self.start, self._head_was_made_of = start, sources
+        self.start, self._head_sources = start, sources
 
     def _index_of_trim(self) -> int:
         """`before_step` may have moved the message, or taken it away."""
@@ -150,12 +150,9 @@ def fair_share(sizes: list[float], total: float) -> float:
 
 def excerpt(message: ChatMessage, tokens: float) -> ChatMessage:
     """The message with about `tokens` of its text. Images and binary files stay."""
-    if message.role != "tool":
-        return message.with_parts(_shortened(message.parts, tokens))
-    result: ToolResult = message.result
-    if isinstance(result.content, str):
-        return message.with_parts([result.with_content(_ends_of(result.content, tokens))])
-    return message.with_parts([result.with_content(_shortened(result.content, tokens))])
+    if message.role == "tool" and isinstance(text := message.result.content, str):
+        return message.with_parts([message.result.with_content(_ends_of(text, tokens))])
+    return with_content_parts(message, _shortened(content_parts(message), tokens))
 
 
 def _shortened(parts: tuple[Part, ...], tokens: float) -> list[Part]:

@@ -204,7 +204,7 @@ def _summary_of(message: ChatMessage) -> Summary | None:
 def moved_to(history: list[ChatMessage], summary: Summary, prompt: list[ChatMessage]) -> Summary | None:
     """The summary of `prompt` as one of `history`, which the prompt was made from. None if it is no record of that."""
     cut = SummarySpan(prompt, summary, len(prompt)).end
-    turns, seen, spared = _spoken(history), _spoken(prompt[:cut]), _spoken(prompt[cut:])
+    turns, seen, spared = _without_system(history), _without_system(prompt[:cut]), _without_system(prompt[cut:])
     if _are_same_turns(turns, (seen + spared)[: len(turns)]):
         return Summary(summary.text, max(0, len(turns) - len(seen)))
     seen_ids = set(map(id, seen))
@@ -213,7 +213,7 @@ def moved_to(history: list[ChatMessage], summary: Summary, prompt: list[ChatMess
     return Summary(summary.text, len(turns) - covered) if covered and is_joined else None
 
 
-def _spoken(messages: list[ChatMessage]) -> list[ChatMessage]:
+def _without_system(messages: list[ChatMessage]) -> list[ChatMessage]:
     return [message for message in messages if message.role not in SYSTEM_ROLES]
 
 

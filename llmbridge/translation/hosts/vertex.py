@@ -29,7 +29,8 @@ class VertexHost(Host):
 
     _version = "v1beta1"  # v1 refuses the ids of tool calls
     _publisher = "google"
-    _is_googles = True  # Anthropic's client reads no key from the environment, and always follows the region there
+    # Each wire follows its vendor's SDK. Anthropic's reads no key from the environment, and always obeys its region.
+    _is_gemini = True
     _methods: ClassVar[Mapping[str, str]] = {"chat": "generateContent", "stream": "streamGenerateContent?alt=sse"}
 
     def __init__(self, provider: Provider, base_url: str | None, account: Account) -> None:
@@ -37,8 +38,8 @@ class VertexHost(Host):
         location = self.location
         # An express key goes to the global host, which a caller who names a region has not chosen.
         if account.auth_kind == "key":
-            location.is_express = not (account.region or account.project or (location.region and not self._is_googles))
-        elif account.auth_kind is None and self._is_googles and first_set(provider.key_variables):
+            location.is_express = not (account.region or account.project or (location.region and not self._is_gemini))
+        elif account.auth_kind is None and self._is_gemini and first_set(provider.key_variables):
             location.is_express = not (location.region or location.project)
         location.needs_lookup = not (location.project or location.is_express)
         location.region = _GLOBAL if location.is_express else location.region or _GLOBAL
@@ -60,7 +61,7 @@ class VertexHost(Host):
         from ...adapters.gemini.embeddings import VertexContentEmbeddings, VertexPredictEmbeddings
         from ...catalog.embeddings import cloud_form
 
-        if not (self._is_googles and (form := cloud_form(self.provider, model))):
+        if not (self._is_gemini and (form := cloud_form(self.provider, model))):
             return None
         return VertexContentEmbeddings if form.name == "content" else VertexPredictEmbeddings
 
@@ -104,7 +105,7 @@ class RawPredictHost(VertexHost):
 
     _version = "v1"
     _publisher = "anthropic"
-    _is_googles = False
+    _is_gemini = False
     _methods: ClassVar[Mapping[str, str]] = {"chat": "rawPredict", "stream": "streamRawPredict"}
 
     def wrap(self, body: Json, headers: Headers, action: Action) -> tuple[Json, Headers]:

@@ -53,7 +53,7 @@ def repair(
         history = remove_blanks(history, target, report)
     history = fit_calls(history, target, report, takes_name, argument_names)
     if not target.rules.history.isdisjoint(("single_calls", "calls_as_text", "string_content")):
-        from .plain import simplify
+        from .simplify import simplify
 
         history = simplify(history, target, report)
     history = fit_system_messages(history, target, report)

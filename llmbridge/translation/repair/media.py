@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ...values.base import ANTHROPIC, CHAT, native_of
 from ...values.media import File, Image, Media
-from ...values.messages import ChatMessage, build_message
+from ...values.messages import ChatMessage, build_message, content_parts, with_content_parts
 from ...values.parts import Opaque, Part, Text, ToolResult
 from ..report import AdjustmentLog
 from ..target import Target
@@ -30,7 +30,7 @@ def _fit(
     message: ChatMessage, target: Target, report: AdjustmentLog, moved: list[ChatMessage], cites: bool
 ) -> ChatMessage:
     is_result = message.role == "tool"
-    written = message.result.parts if is_result else message.parts
+    written = content_parts(message)
     if not any(isinstance(part, Media | Opaque) for part in written):
         return message
     parts: list[Part] = []
@@ -53,7 +53,7 @@ def _fit(
         moved.append(
             report.note_source(build_message("user", [Text("[Attached to a tool's result:]"), *displaced]), message)
         )
-    return report.note_source(message.with_parts([message.result.with_content(parts)] if is_result else parts), message)
+    return report.note_source(with_content_parts(message, parts), message)
 
 
 def _has_bare_file(parts: list[Part]) -> bool:

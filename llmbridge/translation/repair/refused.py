@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from ...values.base import ANTHROPIC, VendorData, native_of
+from ...values.base import VendorData
 from ...values.json import dumps, without
 from ...values.media import Media
-from ...values.messages import ChatMessage, build_message
-from ...values.parts import Opaque, Part, Reasoning, Text, with_native
+from ...values.messages import ChatMessage, build_message, content_parts, with_content_parts
+from ...values.parts import Opaque, Part, Reasoning, Text, with_native, without_citations
 from ..report import AdjustmentLog
 from ..target import Target
 from .media import file_stored_elsewhere, kind_of, unreadable_media
@@ -35,16 +35,12 @@ def state_of(message: ChatMessage) -> list[str]:
 
 
 def fingerprint(content: Media | ChatMessage) -> str:
-    """What knows it again in this process. A string keeps its hash, so a large file is not read at every step."""
+    """Its key in this process. A string keeps its hash, so a large file is not read at every step."""
     return str(hash(content.url or content.base64) if isinstance(content, Media) else hash(tuple(state_of(content))))
 
 
 def media_in(message: ChatMessage) -> list[Media]:
-    return [part for part in _content(message) if isinstance(part, Media)]
-
-
-def _content(message: ChatMessage) -> tuple[Part, ...]:
-    return message.result.parts if message.role == "tool" else message.parts
+    return [part for part in content_parts(message) if isinstance(part, Media)]
 
 
 def newest_question(history: Sequence[ChatMessage]) -> ChatMessage | None:
@@ -57,7 +53,7 @@ def holds_refused_binding(history: Iterable[ChatMessage], target: Target) -> boo
 
 
 def without_refused(history: list[ChatMessage], target: Target, report: AdjustmentLog) -> list[ChatMessage]:
-    # A lesson needs all that the refused request held, since another conversation may share the harmless part of it.
+    # A rule needs all that the refused request held, since another conversation may share the harmless part of it.
     held = {fingerprint(part) for message in history for part in media_in(message)}
     held.update(fingerprint(message) for message in history if state_of(message))
     rules = [rule for rule in target.rules.refused_content if held.issuperset((*rule.fingerprints, *rule.beside))]
@@ -81,9 +77,8 @@ def _without_attachments(
     if not refused:
         return message
     notes = {id(part): unreadable_media(part, message, target, report) for part in refused}
-    parts = [notes.get(id(part), part) for part in _content(message)]
-    fitted = message.with_parts([message.result.with_content(parts)] if message.role == "tool" else parts)
-    return report.note_source(fitted, message)
+    parts = [notes.get(id(part), part) for part in content_parts(message)]
+    return report.note_source(with_content_parts(message, parts), message)
 
 
 def _without_state(turn: ChatMessage, target: Target, report: AdjustmentLog) -> ChatMessage:
@@ -120,12 +115,10 @@ def without_stored_files(
     repaired = []
     for message in history:
         if not message.plain and message.role != "assistant":
-            is_result = message.role == "tool"
-            written = message.result.parts if is_result else message.parts
+            written = content_parts(message)
             parts = [fitted(part, message) for part in written]
             if any(new is not old for new, old in zip(parts, written, strict=True)):
-                changed = message.with_parts([message.result.with_content(parts)] if is_result else parts)
-                message = report.note_source(changed, message)
+                message = report.note_source(with_content_parts(message, parts), message)
         repaired.append(message)
     return repaired
 
@@ -143,7 +136,7 @@ def without_stale_citations(history: list[ChatMessage], report: AdjustmentLog) -
     for message in history:
         if any(map(_cites_a_document, message.parts)):
             report.add("vendor_data_omitted", message, "its citations count documents that are now sent as text")
-            uncited = [_uncited(part) if _cites_a_document(part) else part for part in message.parts]
+            uncited = [without_citations(part) if _cites_a_document(part) else part for part in message.parts]
             message = report.note_source(message.with_parts(uncited), message)
         repaired.append(message)
     return repaired
@@ -154,8 +147,3 @@ def _cites_a_document(part: Part) -> bool:
     return isinstance(citations, list) and any(
         isinstance(each, dict) and "document_index" in each for each in citations
     )
-
-
-def _uncited(part: Part) -> Part:
-    assert part.native is not None
-    return with_native(part, native_of(ANTHROPIC, without(part.native.fields, "citations")))

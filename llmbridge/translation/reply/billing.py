@@ -10,6 +10,7 @@ from ...catalog import billing
 from ...values.json import Json
 from ...values.replies import ChatResponse
 from ...values.usage import USUAL_TARIFF, Bill, Usage
+from ..history.trim import as_sent, part_tokens, tokens_in
 from ..target import Target
 
 if TYPE_CHECKING:
@@ -39,7 +40,6 @@ def bill_for(target: Target, reply: ChatResponse[Any], usage: Usage) -> Bill:
 
 def estimated_bill(rendered: RenderedRequest, partial: ChatResponse[Any], reported: Usage) -> Bill:
     """The bill of a stream that ended early. Most wires report usage only at the end, and charge all the same."""
-    from ..history.trim import as_sent, part_tokens, tokens_in
     from ..request.window import tokens_beside_messages
 
     written = sum(part_tokens(part) for part in partial.message.parts)

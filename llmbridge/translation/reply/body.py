@@ -17,7 +17,7 @@ _REQUEST_ID_HEADERS = ("x-request-id", "request-id", "apim-request-id", "mistral
 
 
 class BodyReader:
-    """Reads one response that is a JSON object, or an error."""
+    """The reader of one response that is a JSON object, or an error."""
 
     def __init__(self) -> None:
         self.status: int | None = None

@@ -17,7 +17,7 @@ _DIGEST_BYTES = 8
 
 
 class ReplyFinalizer:
-    """What gives a parsed reply its origin, and its calls their ids and names.
+    """The last step of reading, which gives a parsed reply its origin, and its calls their ids and names.
 
     A run gives `taken_ids`, those of its history, and a call that comes with one of them gets another.
     """

@@ -14,7 +14,7 @@ from ...schema.fit import InexpressibleError, joint_size
 from ...schema.outgoing import OutputSchema
 from ...schema.restore import SchemaVariants, without_added_nulls
 from ...schema.rewrite import WRAPPER_KEY
-from ...schema.walk import MAX_VALUE_DEPTH, UNUSABLE, is_too_deep, memoized, refusal
+from ...schema.walk import MAX_VALUE_DEPTH, UNUSABLE, is_too_deep, memoized, unusable_schema
 from ...values.errors import InvalidRequestError, malformed
 from ...values.forms.blocks import need
 from ...values.json import FEW_VALUES_SIZE, Json, core, dumps, has_too_many_values
@@ -29,7 +29,7 @@ _BY_SCHEMA = "Give your final answer as one JSON value, and nothing else, that m
 
 
 class OutputSpec:
-    """What `response_format` asks for. With a `validator`, it is a Python type."""
+    """A `response_format`, read from any of its forms. With a `validator`, it is a Python type."""
 
     def __init__(self, schema: Json | None, name: object = None, strict: bool = True, validator: Any = None) -> None:
         self.schema = schema
@@ -80,7 +80,7 @@ def _read_type(kind: Any, spelling: str) -> OutputSpec:
 
 
 class OutputPlan:
-    """The `format` and the `instruction` that ask a target for the value; either may be None."""
+    """How one target is asked for a value, by a `format`, an `instruction` or both, and how the value is read."""
 
     def __init__(self, spec: OutputSpec, target: Target, toolset: Toolset, report: AdjustmentLog) -> None:
         self._spec, self._toolset = spec, toolset
@@ -101,7 +101,7 @@ class OutputPlan:
             schema = memoized(OutputSchema, spec.schema, rules, needs_object, "refs" in lacks)
             native = self._native(schema, dialect, target, report) if dialect and is_native else None
         except UNUSABLE as error:
-            raise refusal("response_format", error) from None
+            raise unusable_schema("response_format", error) from None
         for location in schema.normalized.unreadable:
             report.add("schema_relaxed", f"response_format{location}", "it is not valid, so it is in the description")
         self._schema, self.is_wrapped = schema, schema.is_wrapped
@@ -147,7 +147,7 @@ class OutputPlan:
         try:
             return self._read(blocks, self._schema)
         except UNUSABLE as error:
-            raise refusal("response_format", error) from None
+            raise unusable_schema("response_format", error) from None
 
     def _read(self, blocks: list[str], schema: OutputSchema) -> Any:
         normalized, validator = schema.normalized, self._spec.validator

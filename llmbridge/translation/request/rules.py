@@ -19,7 +19,7 @@ from ...catalog.rules import (
     SetProfileField,
     SystemMessages,
 )
-from ...values.json import Json, merged
+from ...values.json import Json, merged, nested
 from ..report import AdjustmentLog
 from ..target import Target
 
@@ -86,12 +86,9 @@ def _rename(body: Json, rule: RenameField, target: Target, report: AdjustmentLog
     rest: Json = _without(body, rule.old.split("."), removed)
     if not removed:
         return body
-    moved = removed[0]
-    for name in reversed(rule.new.split(".")):
-        moved = {name: moved}
     if not rule.quiet:
         report.add("field_renamed", rule.old, f"{target.name} refuses {rule.old}, so it is sent as {rule.new}")
-    return merged(rest, moved)
+    return merged(rest, nested(rule.new, removed[0]))
 
 
 def _without(value: Any, path: Sequence[str], removed: list[Any]) -> Any:

@@ -12,7 +12,7 @@ from ...schema.normalize import NormalizedSchema
 from ...schema.outgoing import Enforceable, inlined
 from ...schema.restore import decoded, inside_strings, without_added_nulls
 from ...schema.rewrite import repaired, with_plain_root, without_refused
-from ...schema.walk import UNUSABLE, is_too_deep, memoized, refusal
+from ...schema.walk import UNUSABLE, is_too_deep, memoized, unusable_schema
 from ...tools.definition import Tool
 from ...values.json import Json
 from ...values.parts import ToolCall
@@ -26,7 +26,7 @@ _NAMES_KEPT = 512
 
 
 class Fitter:
-    """What a target needs of tools' schemas. Targets with equal needs share one, and so share its results."""
+    """A target's rules for tools' schemas, and the schemas fitted to them. Targets with equal rules share one."""
 
     def __init__(
         self, rules: SchemaRules, refused_at_root: tuple[str, ...], names: re.Pattern[str] | None, inlines: bool
@@ -44,7 +44,7 @@ class Fitter:
         try:
             fitted = memoized(ToolSchema, tool.parameters, self)
         except UNUSABLE as error:
-            raise refusal(f"tools[{index}] has a schema that", error) from None
+            raise unusable_schema(f"tools[{index}] has a schema that", error) from None
         if fitted.sent is None and not tool.strict:  # equality overlooks the order of keys, which a rewritten one keeps
             if len(self._unchanged) >= _NAMES_KEPT:
                 self._unchanged.clear()
@@ -124,7 +124,7 @@ class ToolSchema:
         try:
             return self._enforceable.fitted(dialect)
         except UNUSABLE as error:
-            raise refusal(f"tools[{index}] has a schema that", error) from None
+            raise unusable_schema(f"tools[{index}] has a schema that", error) from None
 
     def written_arguments(self, call: ToolCall, has_added_nulls: bool) -> Json | None:
         """None where the call's own will do."""

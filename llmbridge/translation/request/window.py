@@ -35,7 +35,7 @@ class ContextBudget:
         self.limit = inf
         self.is_stated = True  # or else the limit is only the size of a request that was refused
         self._input_limit = inf
-        self._measure: tuple[float, float] | None = None  # what was reported and what we estimated, for one text
+        self._token_counts: tuple[float, float] | None = None  # what was reported and what we estimated, for one text
 
     def limits(self, rendered: RenderedRequest, compacts: bool) -> TokenLimits:
         given = rendered.options.get("max_context_tokens") or inf
@@ -49,33 +49,38 @@ class ContextBudget:
 
     def size(self, estimate: float) -> float:
         """In the provider's tokens: what it last reported, and our estimate of what has been added since."""
-        reported, estimated = self._measure or (1, 1)
+        reported, estimated = self._token_counts or (1, 1)
         return reported + estimate - estimated if estimate >= estimated else estimate * reported / estimated
 
     def allowance(self, size: float) -> float:
         """The estimate that has this size."""
-        reported, estimated = self._measure or (1, 1)
+        reported, estimated = self._token_counts or (1, 1)
         return estimated + size - reported if size >= reported else size * estimated / reported
 
     def recall(self, messages: Sequence[ChatMessage]) -> None:
-        """A loop of chat calls has no memory but its messages."""
-        if self._measure is None:
-            self._measure = next((message.origin.measure for message in reversed(messages) if message.origin), None)
+        """Take the token counts from the latest reply in the history, since a loop of chat calls keeps nothing else."""
+        if self._token_counts is None:
+            self._token_counts = next(
+                (message.origin.token_counts for message in reversed(messages) if message.origin), None
+            )
 
     def note_reply(self, reply: ChatResponse[object], rendered: RenderedRequest, estimate: float) -> None:
         usage, origin = reply.usage, reply.message.origin
         if not _is_credible(usage.input_tokens, rendered, estimate):
-            self._measure = None
+            self._token_counts = None
         elif origin:
             written = max(0, usage.output_tokens - usage.reasoning_tokens) / len(reply.choices)
-            self._measure = origin.measure = usage.input_tokens + written, estimate + tokens_in([reply.message])
+            self._token_counts = origin.token_counts = (
+                usage.input_tokens + written,
+                estimate + tokens_in([reply.message]),
+            )
 
     def note_refusal(self, error: LlmError, rendered: RenderedRequest, estimate: float) -> None:
         limit, used = stated_sizes(error)
         size = self.size(estimate)
         self.is_stated = 0 < limit < used
         if self.is_stated:
-            self._measure = used, estimate
+            self._token_counts = used, estimate
             self.limit, self._input_limit = limit, _less_reply(limit, rendered)
             if size < limit:  # the server may have counted the longest reply too
                 self._input_limit = min(self._input_limit, size)

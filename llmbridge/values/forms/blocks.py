@@ -14,10 +14,10 @@ from ..parts import Opaque, Part, Reasoning, Text, ToolCall, ToolResult
 T = TypeVar("T")
 
 _CHAT_BLOCKS = {"image_url", "input_audio", "file", "refusal", "document_url", "video_url"}
-_ANTHROPIC_BLOCKS = {"image", "document", "thinking", "redacted_thinking", "search_result", "container_upload"}
-
-
-_ANTHROPIC_BLOCKS |= {"compaction", "tool_reference"}
+_ANTHROPIC_BLOCKS = {
+    *("image", "document", "thinking", "redacted_thinking", "search_result", "container_upload"),
+    *("compaction", "tool_reference"),
+}
 # The official SDKs add these to what the server sent.
 _SDK_FIELDS = {"parsed", "parsed_arguments", "parsed_output"}
 

@@ -1,8 +1,8 @@
-"""Plainer histories, for a chat template that takes one call in a turn, no calls at all, or nothing but strings."""
+"""Simpler histories, for a chat template that takes one call in a turn, no calls at all, or nothing but strings."""
 
 from __future__ import annotations
 
-from ...values.messages import ChatMessage, build_message
+from ...values.messages import ChatMessage, build_message, content_parts
 from ...values.parts import Part, Text, ToolCall, text_of
 from ..report import AdjustmentLog
 from ..target import Target
@@ -59,7 +59,7 @@ def _with_calls_as_text(history: list[ChatMessage], target: Target, report: Adju
 
 def _with_one_text(message: ChatMessage, target: Target, report: AdjustmentLog) -> ChatMessage:
     is_result = message.role == "tool"
-    written = message.result.parts if is_result else message.parts
+    written = content_parts(message)
     texts = [part for part in written if type(part) is Text]
     is_list = type(message.result.content) is tuple if is_result else len(texts) > 1 or message.shape == "list"
     if not (is_list and texts) or any(type(part) not in (Text, ToolCall) for part in written):
