@@ -47,16 +47,16 @@ class DeferredTools:
         self._deferred = {tool.name: tool for tool in tools if isinstance(tool, Tool) and tool.defer}
         self._always = [*(tool for tool in tools if not (isinstance(tool, Tool) and tool.defer)), self.finder]
         self._found: dict[str, Tool] = {}  # in the order of finding, so that the request's tools only ever grow
-        self._open_finds: set[str] = set()
+        self._search_ids: set[str] = set()  # the ids of calls to the search tool
         self._read_count = 0
 
     def offered(self, history: Sequence[ChatMessage], forced: str | None) -> list[AnyTool]:
         """`history` is the run's, which only grows. A tool that was called or is `forced` needs no finding."""
         for message in history[self._read_count :]:
             for call in message.calls:
-                (self._open_finds.add if call.name == _NAME else self._open_finds.discard)(call.id)
+                (self._search_ids.add if call.name == _NAME else self._search_ids.discard)(call.id)
                 self._offer(call.name)
-            if message.tool_call_id in self._open_finds and not message.result.is_error:
+            if message.tool_call_id in self._search_ids and not message.result.is_error:
                 for quoted in _QUOTED.findall(message.result.text):  # `around_tool` may have put words around them
                     with suppress(ValueError):
                         self._offer(loads(quoted))

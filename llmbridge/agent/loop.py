@@ -127,8 +127,8 @@ class Agent:
                     runs.append(run)
             elif (decision := approvals.get(call.id)) is not None and not _is_for_the_caller(decision, call, plan):
                 runs.append(ToolRun(call, plan.tools, None if decision is True else refusal(decision)))
-        for batch in _batches(runs, plan.one_at_a_time):
-            self._executor = ToolExecutor(batch, self._state, self._settings)
+        for group in _parallel_groups(runs, plan.one_at_a_time):
+            self._executor = ToolExecutor(group, self._state, self._settings)
             yield from self._executor.flow()
         return len(runs) == len(calls)
 
@@ -137,14 +137,14 @@ def _is_for_the_caller(decision: bool | str, call: ToolCall, plan: StepPlan) -> 
     return isinstance(decision, RefusalToRun) and call.name in plan.tools and not plan.tools[call.name].function
 
 
-def _batches(runs: list[ToolRun], one_at_a_time: bool) -> list[list[ToolRun]]:
+def _parallel_groups(runs: list[ToolRun], one_at_a_time: bool) -> list[list[ToolRun]]:
     """The calls in their order, grouped into those that may run side by side."""
-    batches: list[list[ToolRun]] = []
+    groups: list[list[ToolRun]] = []
     for run in runs:
-        if not batches or one_at_a_time or run.is_sequential or batches[-1][-1].is_sequential:
-            batches.append([])
-        batches[-1].append(run)
-    return batches
+        if not groups or one_at_a_time or run.is_sequential or groups[-1][-1].is_sequential:
+            groups.append([])
+        groups[-1].append(run)
+    return groups
 
 
 def _check_approvals(approvals: Mapping[str, bool | str], calls: list[ToolCall], tools: Mapping[str, Tool]) -> None:

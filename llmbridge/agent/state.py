@@ -76,9 +76,9 @@ class RunState:
         self.usage += reply.usage
         self.add(reply.message)
 
-    def notify(self, notice: RunNotification) -> Flow[None]:
+    def notify(self, notification: RunNotification) -> Flow[None]:
         for listener in self.listeners:
-            yield from listener(notice)
+            yield from listener(notification)
 
     def emit(self, event: RunEvent) -> Flow[None]:
         """Tell the listeners, and then whoever takes the run's events."""

@@ -35,10 +35,7 @@ logger = logging.getLogger("llmbridge")
 
 
 class ToolExecutor:
-    """What runs the calls of one turn.
-
-    Tool calls that run side by side. Events come as they happen, and results join the history in order.
-    """
+    """What runs a turn's calls side by side. Events come as they happen, and results join the history in order."""
 
     def __init__(self, runs: list[ToolRun], state: RunState, settings: RunSettings) -> None:
         self._state = state
@@ -50,7 +47,7 @@ class ToolExecutor:
         self._mailbox: Mailbox[ToolRun | ToolRunProgress] = Mailbox()
 
     def finished_results(self) -> list[ChatMessage]:
-        """Those that have not joined the history yet."""
+        """The results that have not joined the history yet."""
         return [run.result for run in list(self._unrecorded) if run.result]
 
     def flow(self) -> Flow[None]:
@@ -61,10 +58,10 @@ class ToolExecutor:
                 yield from self._start(self._unstarted.popleft())
             elif not self._mailbox.items:
                 yield self._mailbox.arrival()
-            elif isinstance(news := self._mailbox.items.popleft(), ToolRun):
-                yield from self._end(news)
-            elif any(run.call is news.call for run in self._running):
-                yield from self._state.emit(news)
+            elif isinstance(item := self._mailbox.items.popleft(), ToolRun):
+                yield from self._end(item)
+            elif any(run.call is item.call for run in self._running):
+                yield from self._state.emit(item)
 
     def _run_here(self, run: ToolRun) -> None:
         """Most steps have one call and no listener, and so need no job and no mailbox."""
@@ -175,16 +172,17 @@ class ToolRun:
         if self._refusal is not None or self._tool.function is None:
             self._end(self.call.result(self._refusal, is_error=True))
         elif settings.around_tool:
-            yield from self._through(settings.around_tool, context, seconds, settings.is_async)
+            yield from self._call_around(settings.around_tool, context, seconds, settings.is_async)
         else:
             try:
-                yield from self._call(self._bound(self._arguments, context), seconds, self._succeed, self.fail)
+                job = self._with_arguments(self._arguments, context)
+                yield from self._call(job, seconds, self._succeed, self.fail)
             except NeedsAsyncError:
                 raise
             except Exception as error:
                 self.fail(error)
 
-    def _through(
+    def _call_around(
         self, around_tool: Callable[..., object], context: ToolContext | None, seconds: float | None, is_async: bool
     ) -> Flow[None]:
         coroutines = []
@@ -214,14 +212,15 @@ class ToolRun:
         except InvalidRequestError as error:
             raise ToolError(f"invalid arguments: {error.message}") from None
         values: list[Any] = []
-        yield from self._call(self._bound(checked_arguments(self._tool, call), context), seconds, values.append, _raise)
+        job = self._with_arguments(checked_arguments(self._tool, call), context)
+        yield from self._call(job, seconds, values.append, _raise)
         return values[0]
 
     def _call(self, job: Callable[[], Any], seconds: float | None, keep: _Keep, fail: _Fail) -> Flow[None]:
         """Give the tool's value to `keep`. `fail` gets what a sync tool raises, and any other failure is raised."""
         deadline = Deadline(seconds)
         try:
-            pending = job() if self.is_async else (yield run_blocking(partial(_work, job, keep, fail), deadline))
+            pending = job() if self.is_async else (yield run_blocking(partial(_run_sync, job, keep, fail), deadline))
             if pending is not None:
                 value = yield wait_by_deadline(pending, f"the tool {self.call.name}", deadline)
                 if isinstance(value, Iterator):
@@ -234,7 +233,7 @@ class ToolRun:
             why = f"The tool {self.call.name} timed out after {seconds:g} s. It may have taken effect."
             raise ToolError(why) from None
 
-    def _bound(self, arguments: Json, context: ToolContext | None) -> Callable[[], Any]:
+    def _with_arguments(self, arguments: Json, context: ToolContext | None) -> Callable[[], Any]:
         function, signature = self._tool.function, self._tool.signature
         assert function is not None
         positional, keywords = signature.split(arguments) if signature else ([], dict(arguments))
@@ -270,7 +269,7 @@ class ToolRun:
         return f"The tool {self.call.name} failed."
 
 
-def _work(job: Callable[[], Any], keep: _Keep, fail: _Fail) -> Any:
+def _run_sync(job: Callable[[], Any], keep: _Keep, fail: _Fail) -> Any:
     """A sync tool ends here, in its own thread, so that its result is kept even if nobody waits any more."""
     try:
         value = job()

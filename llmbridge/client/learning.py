@@ -73,7 +73,7 @@ def may_be_refusal(error: LlmError) -> bool:
 
 
 class Learner:
-    """Repairs one call's request. Of the calls that are refused alike, one leads and the rest use what it finds."""
+    """One call's search for a repair. Of the calls refused alike, one leads and the rest use what it finds."""
 
     def __init__(self, plan: Plan, reviser: Reviser) -> None:
         with importing():

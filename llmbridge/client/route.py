@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 
 
 class Route:
+    """One provider as a client is set up to use it: its settings, target, auth and gates. Calls share it."""
+
     store: Store | None = None  # that of the client's response cache
     replicas: tuple[Route, ...] = ()  # if the client has any: its own route first, and each behind its limiter
     balancer: Balancer | None = None

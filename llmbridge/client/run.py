@@ -56,16 +56,17 @@ class Run:
         check_single_choice(self._plan.options, "run()")
 
         has_callbacks = not given.keys().isdisjoint((*STREAM_CALLBACKS, "on_tool_result"))
-        self.callbacks = Callbacks({**given, "on_done": None}) if has_callbacks else None  # that one waits for the end
-        heard = self.callbacks.delivered_events if self.callbacks else None
-        self._listens = EVERY_KIND if is_iterated else heard
+        # `on_done` is called at the end of the run, and not of each step.
+        self.callbacks = Callbacks({**given, "on_done": None}) if has_callbacks else None
+        to_callbacks = self.callbacks.delivered_events if self.callbacks else None
+        self._delivered_events = EVERY_KIND if is_iterated else to_callbacks
 
         self._run_state = run_state = RunState(read_history(messages).messages, is_iterated)
         if has_callbacks or "on_message" in keywords:
             run_state.listeners.append(self._call_back)
         self._unfinished: ChatCall | None = None
         self.step = RunContext(run_state.messages, run_state.call_ids)
-        self.step.may_restart = is_iterated and not heard
+        self.step.may_restart = is_iterated and not to_callbacks
 
         run_settings = RunSettings(is_async=is_async, **{name: given[name] for name in _SETTINGS if name in keywords})
         planner = Planner(run_state, run_settings, client, options, self._plan.options)
@@ -94,7 +95,7 @@ class Run:
 
     def _ask(self, plan: StepPlan) -> Flow[ChatResponse[Any]]:
         self.step.number = plan.number
-        state = CallState(plan.prompt, self._listens, self.step)
+        state = CallState(plan.prompt, self._delivered_events, self.step)
         core = core_of(plan.client, "step.client")
         chain = core.chain if self._context is None else core.chain_in(self._context)
         call = self._unfinished = ChatCall(chain, state, plan.options)
@@ -107,13 +108,13 @@ class Run:
         self._unfinished = None
         return reply
 
-    def _call_back(self, notice: RunNotification) -> Flow[None]:
-        if isinstance(notice, MessageAdded):
-            yield from self._store(notice.message)
-            if notice.call:
-                yield from self._invoke("on_tool_result", notice.call, notice.message)
-        elif isinstance(notice, RunDone):
-            yield from self._invoke("on_done", notice.result.stop_reason)
+    def _call_back(self, notification: RunNotification) -> Flow[None]:
+        if isinstance(notification, MessageAdded):
+            yield from self._store(notification.message)
+            if notification.call:
+                yield from self._invoke("on_tool_result", notification.call, notification.message)
+        elif isinstance(notification, RunDone):
+            yield from self._invoke("on_done", notification.result.stop_reason)
 
     def _store(self, message: ChatMessage) -> Flow[None]:
         """A write that a cancel interrupts would lose a message that was paid for, or a tool's finished work."""

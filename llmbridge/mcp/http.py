@@ -16,6 +16,7 @@ from .content import ANSWER_LOST, MAX_BYTES, TOO_LARGE, TOO_MANY
 
 _SESSION = "mcp-session-id"
 _SECONDS_TO_RENEW = 30
+_INVALID_REQUEST = -32600  # JSON-RPC's code
 # The protocol says 404 for a session that is gone, and many servers answer 400 with such words.
 _NO_SESSION = re.compile(rb"(?i)(no valid|invalid|unknown) session|session (id )?(not found|expired)|not initialized")
 _EVENTS, _JSON = "text/event-stream", "application/json"
@@ -83,10 +84,10 @@ class HttpClient(httpx2.AsyncClient):
         async with self._renewing:
             if self._renewed == expired and len(self._handshake) == 2:
                 with anyio.move_on_after(_SECONDS_TO_RENEW):
-                    await self._shake_hands(*self._handshake.values())
+                    await self._repeat_handshake(*self._handshake.values())
         return self._renewed != expired
 
-    async def _shake_hands(self, initialize: httpx2.Request, initialized: httpx2.Request) -> None:
+    async def _repeat_handshake(self, initialize: httpx2.Request, initialized: httpx2.Request) -> None:
         async with aclosing(await self._post(initialize)) as response, aclosing(response.aiter_bytes()) as chunks:
             if not response.is_success:
                 return
@@ -149,7 +150,7 @@ def _checked(response: httpx2.Response) -> httpx2.Response:
         if status < 500 and b'"jsonrpc"' in response.content:
             return response
     is_refused = response.is_client_error and status not in (408, 499)
-    return _error(response.request, -32600 if is_refused else ANSWER_LOST, said)
+    return _error(response.request, _INVALID_REQUEST if is_refused else ANSWER_LOST, said)
 
 
 def _media_type(response: httpx2.Response) -> str:

@@ -31,9 +31,9 @@ from .transports import Transport
 logger = logging.getLogger("llmbridge")
 
 _SECONDS_TO_END = 15.0  # a command is killed well within this
-_CLOSED = "is no longer connected, so the tool was not run."
+_CLOSED_BEFORE_CALL = "is no longer connected, so the tool was not run."
 _NO_RESULT = "no result was recorded, and it may have taken effect."
-_CUT_OFF = f"is no longer connected. For this call, {_NO_RESULT}"
+_CLOSED_DURING_CALL = f"is no longer connected. For this call, {_NO_RESULT}"
 # Servers use these codes for failures of their own too, so the words tell a lost answer from a refusal.
 _SHARED_CODES = (mcp.types.CONNECTION_CLOSED, mcp.types.REQUEST_TIMEOUT, mcp.types.PARSE_ERROR)
 _LOST_WORDS = re.compile(r"(?i)connection|sse stream|timed out|timeout|failed to parse")
@@ -46,7 +46,7 @@ class Session:
         self._transport = transport
         self._timeout = timeout or math.inf
         self._mailbox: Mailbox[object] = Mailbox()
-        self._job = Job(self._host(), self._mailbox.put)
+        self._job = Job(self._serve_in_a_loop(), self._mailbox.put)
         self._has_started = False
         self._is_closing = False
         self._stop: Callable[[], object] = lambda: None
@@ -86,7 +86,7 @@ class Session:
         if interruption:
             raise interruption
 
-    def _host(self) -> Flow[None]:
+    def _serve_in_a_loop(self) -> Flow[None]:
         yield Wait(lambda: anyio.run(self._serve), self._serve)
 
     async def _serve(self) -> None:
@@ -125,11 +125,11 @@ class Session:
         try:
             pending = self._portal.start_task_soon(self._call, name, arguments, context)
         except RuntimeError:
-            raise self._lost(name, _CLOSED) from None
+            raise self._lost(name, _CLOSED_BEFORE_CALL) from None
         try:
             return pending.result()
         except concurrent.futures.CancelledError:
-            raise self._lost(name, _CUT_OFF) from None
+            raise self._lost(name, _CLOSED_DURING_CALL) from None
         finally:
             pending.cancel()  # after Ctrl-C, this tells the server
 
@@ -139,7 +139,7 @@ class Session:
                 context.report({"progress": progress, "total": total, "message": message})
 
         if (client := self._client) is None:
-            raise self._lost(name, _CLOSED)
+            raise self._lost(name, _CLOSED_BEFORE_CALL)
         try:
             with anyio.fail_after(self._timeout):
                 result = await client.call_tool(name, arguments, progress_callback=report)
@@ -165,7 +165,7 @@ class Session:
         if error.code == mcp.types.PARSE_ERROR:  # the parser's words quote the answer in part
             return self._unanswered(name, TOO_DEEP if "recursion limit" in said else NOT_JSON_RPC)
         if re.match(r"Connection closed|SSE stream ended|the connection failed", said):
-            return self._lost(name, _CUT_OFF)
+            return self._lost(name, _CLOSED_DURING_CALL)
         return self._unanswered(name, said)
 
     def _unanswered(self, name: str, reason: str) -> ToolError:

@@ -180,9 +180,10 @@ def _left_meanwhile(error: BaseException | None) -> Iterator[Event] | None:
     return None
 
 
-def done() -> Flow[Any]:
+def done(result: Any = None) -> Flow[Any]:
     """The flow that has nothing to wait for. A function that may wait in other classes ends in `return done()`."""
     yield from ()
+    return result
 
 
 def without_events(flow: Flow[Any]) -> Wait:

@@ -90,16 +90,16 @@ class OptionCheck:
         self.is_valid = is_valid
 
 
-_TEXT = OptionCheck("a string", lambda value: isinstance(value, str))
-_FLAG = OptionCheck("True or False", lambda value: isinstance(value, bool))
+TEXT = OptionCheck("a string", lambda value: isinstance(value, str))
+FLAG = OptionCheck("True or False", lambda value: isinstance(value, bool))
 _NUMBER = OptionCheck("a number", is_number)
 _COUNT = OptionCheck("a whole number, 0 or more", is_count)
 _POSITIVE = OptionCheck("a whole number above 0", lambda value: is_count(value) and value)
-_SECONDS = OptionCheck("seconds above 0", lambda value: is_number(value) and value > 0)
+SECONDS = OptionCheck("seconds above 0", lambda value: is_number(value) and value > 0)
 _FUNCTION = OptionCheck("a function", callable)
 
 CALL_OPTIONS: dict[str, OptionCheck] = {
-    "system": _TEXT,
+    "system": TEXT,
     "max_tokens": _COUNT,
     "temperature": OptionCheck("a number, 0 or more", lambda value: is_number(value) and value >= 0),
     "top_p": OptionCheck("a number from 0 to 1", lambda value: is_number(value) and 0 <= value <= 1),
@@ -112,17 +112,17 @@ CALL_OPTIONS: dict[str, OptionCheck] = {
     "logprobs": OptionCheck("the number of alternatives for each token, 0 or more", is_count),
     "tools": OptionCheck("a list", lambda value: isinstance(value, list | tuple)),
     "tool_choice": OptionCheck("a string or a dict", lambda value: isinstance(value, str | Mapping)),
-    "parallel_tool_calls": _FLAG,
+    "parallel_tool_calls": FLAG,
     "response_format": OptionCheck("", lambda value: True),  # checked where it is read
     "output_retries": _COUNT,
     "reasoning": OptionCheck("one of " + ", ".join(EFFORTS), lambda value: value in EFFORTS),
-    "cache": _FLAG,
-    "citations": _FLAG,
+    "cache": FLAG,
+    "citations": FLAG,
     "provider_options": OptionCheck('a dict of dicts, such as {"anthropic": {...}}', _is_mapping_of(Mapping)),
     "model": OptionCheck("a model id", lambda value: isinstance(value, str) and value.strip()),
     "headers": OptionCheck("a dict", lambda value: isinstance(value, Mapping)),
     "timeout": OptionCheck("seconds above 0, or an httpx.Timeout", is_timeout),
-    "deadline": _SECONDS,
+    "deadline": SECONDS,
     "max_context_tokens": _POSITIVE,
     "meter": OptionCheck("a Meter", lambda value: hasattr(value, "count_once") and hasattr(value, "max_cost")),
     "sample": _COUNT,
@@ -135,7 +135,7 @@ RUN_OPTIONS = STREAM_OPTIONS | {
     "on_message": _FUNCTION,
     "before_step": _FUNCTION,
     "around_tool": _FUNCTION,
-    "tool_timeout": _SECONDS,
+    "tool_timeout": SECONDS,
     "max_steps": _POSITIVE,
     "approvals": OptionCheck("a dict from call ids to True, False or a reason", _is_mapping_of(bool | str)),
 }

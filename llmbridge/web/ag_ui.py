@@ -189,7 +189,7 @@ class _AgUiEncoder(Encoder):
         has_message = self._has_shown_text or any(self._owners[id] == self._message_id for id in self._arguments)
         if not has_message:  # the packed reply needs one to be kept on
             events += [self.text_start()[0], self.text_end()]
-        return b"".join([*events, _kept(self._message_id, packed)])
+        return b"".join([*events, _packed_event(self._message_id, packed)])
 
     def progress(self, id: str, value: Any) -> bytes:
         return sse("CUSTOM", name="progress", value={"toolCallId": id, "value": value})
@@ -199,7 +199,7 @@ class _AgUiEncoder(Encoder):
         id = _DECIDED * (result.call_id in self._history.pending) + self._new_id()
         event = sse("TOOL_CALL_RESULT", messageId=id, toolCallId=result.call_id, content=result.text)
         is_only_text = isinstance(result.content, str) and not result.is_error
-        return event if is_only_text else event + _kept(id, self._signer.pack(message))
+        return event if is_only_text else event + _packed_event(id, self._signer.pack(message))
 
     def finish(self, result: RunResult[Any], approval_ids: dict[str, str]) -> bytes:
         asks = [{"id": proof, "reason": "tool_call", "toolCallId": id} for id, proof in approval_ids.items()]
@@ -209,5 +209,5 @@ class _AgUiEncoder(Encoder):
         return sse("RUN_ERROR", message=text, code=kind)
 
 
-def _kept(message_id: str, packed: str) -> bytes:
+def _packed_event(message_id: str, packed: str) -> bytes:
     return sse("REASONING_ENCRYPTED_VALUE", subtype="message", entityId=message_id, encryptedValue=packed)

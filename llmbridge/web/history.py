@@ -124,11 +124,11 @@ class PageHistory:
         for entry in entries:
             message, calls = self._read_step(entry) if isinstance(entry, PageStep) else (entry, [])
             if message.parts or message.role == "user":
-                self._pass(waiting)
+                self._close_calls(waiting)
                 self.messages.append(message)
                 waiting = self._add_results(calls)
             if isinstance(entry, PageStep) and entry.is_passed:
-                self._pass(waiting)
+                self._close_calls(waiting)
         if not self.messages:
             raise InvalidRequestError("body.messages holds no message of the user or the assistant")
         for call, shown in waiting:
@@ -159,7 +159,7 @@ class PageHistory:
                 waiting.append((call, shown))
         return waiting
 
-    def _pass(self, waiting: list[tuple[ToolCall, PageCall]]) -> None:
+    def _close_calls(self, waiting: list[tuple[ToolCall, PageCall]]) -> None:
         """A later message has passed these calls, so they get their results here and can never run."""
         for call, shown in waiting:
             is_unapproved = shown.was_asked and shown.decision is not True

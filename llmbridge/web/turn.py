@@ -84,27 +84,27 @@ def _events(run: RunStream[Any], encoder: Encoder) -> Generator[bytes, None, Non
 
 async def _async_events(run: AsyncRunStream[Any], encoder: Encoder) -> AsyncGenerator[bytes, None]:
     yield encoder.start()
-    pump = _Pump(run, encoder)
-    job = Job(invoke("the run", pump.read), lambda job: pump.wake())
+    reader = _RunReader(run, encoder)
+    job = Job(invoke("the run", reader.read), lambda job: reader.wake())
     await job.start(contextvars.copy_context()).awaited()
     try:
-        while pump.unsent or not job.has_ended:
-            if pump.unsent:
-                yield pump.take()
+        while reader.unsent or not job.has_ended:
+            if reader.unsent:
+                yield reader.take()
             else:
-                await pump.arrival()
-        if job.error:  # an interruption, since the pump catches every Exception
+                await reader.arrival()
+        if job.error:  # an interruption, since the reader catches every Exception
             raise job.error
     finally:
-        pump.is_closed = True
+        reader.is_closed = True
         job.cancel()
         with anyio.CancelScope(shield=True):
             while not job.has_ended:
-                await pump.arrival()
+                await reader.arrival()
 
 
-class _Pump:
-    """Reads an async run in a task of its own, so that a comment can be sent while the run is quiet.
+class _RunReader:
+    """What reads an async run in a task of its own, so that a comment can be sent while the run is quiet.
 
     It starts no request and no tool until all that came before has been taken. So a page that has gone away pays for
     nothing more, and a page that is there has each result before the next step can fail.
@@ -133,7 +133,7 @@ class _Pump:
                         if self._arrived:
                             self.wake()
                     if len(self.unsent) > _MAX_UNSENT_EVENTS or type(event) in _BEFORE_WORK:
-                        await self._demand()
+                        await self._wait_until_taken()
             finally:
                 self._cancel_timer()
                 with anyio.CancelScope(shield=True):  # `async with` would close the connection while cancelled
@@ -150,7 +150,7 @@ class _Pump:
         seconds = seconds_left if seconds_left > 0 else _QUIET_SECONDS
         self._cancel_timer = call_later(self._loop, seconds, self._keep_alive)
 
-    async def _demand(self) -> None:
+    async def _wait_until_taken(self) -> None:
         if self._arrived is None or self.is_closed:
             self._wanted = anyio.Event()
             await self._wanted.wait()

@@ -12,7 +12,7 @@ from ...runtime.flow import AsyncDriver, Driver, Flow
 from ...runtime.http.request import CapturedGates
 from ...runtime.progress import Progress
 from ...translation.history.inputs import History, read_history
-from ...translation.options import CALL_OPTIONS, RUN_OPTIONS, OptionCheck, check_options, without_options
+from ...translation.options import CALL_OPTIONS, FLAG, SECONDS, TEXT, check_options, without_options
 from ...translation.report import apply_unsupported_policy
 from ...translation.request.prepare import RenderedRequest, RequestInputs
 from ...translation.rows import history_of, read_rows
@@ -28,20 +28,14 @@ if TYPE_CHECKING:
 
 Pair = tuple[Any, Outcome]
 
-
-_OWN_OPTIONS: dict[str, OptionCheck] = {
-    "template": CALL_OPTIONS["system"],
-    "progress": CALL_OPTIONS["cache"],
-    "batch": CALL_OPTIONS["cache"],
-    "poll_interval": RUN_OPTIONS["tool_timeout"],
-}
+_OWN_OPTIONS = {"template": TEXT, "progress": FLAG, "batch": FLAG, "poll_interval": SECONDS}
 
 
 def read_options(chain: FallbackChain, given: Mapping[str, Any], method: str) -> tuple[Options, Mapping[str, Any]]:
     """The options of each row's chat, and those of the map itself."""
     checked = check_options(given, CALL_OPTIONS | _OWN_OPTIONS, method)
     options = without_options(checked, *_OWN_OPTIONS)
-    _try_options(chain, options)
+    _check_on_a_sample(chain, options)
     return options, {name: value for name, value in checked.items() if name in _OWN_OPTIONS}
 
 
@@ -57,7 +51,7 @@ class Map:
         self._progress: Progress | None = None
         self._has_rows = True
         options = chain.first.plan(self._options).options
-        self._seconds_a_row = options.get("deadline")
+        self._seconds_per_row = options.get("deadline")
         meter: Any = options.get("meter")
         self._captured = CapturedGates(meter)
         self._input_error: Exception | None = None  # raised once the running rows have been given
@@ -109,7 +103,7 @@ class Map:
         except LlmError as error:
             yield [(key, error)]
             return
-        deadline = Deadline(self._seconds_a_row)
+        deadline = Deadline(self._seconds_per_row)
         yield self._pool.start(key, partial(self._ask, history, deadline), deadline)
 
     def _ask(self, history: History, deadline: Deadline) -> Flow[ChatResponse[Any]]:
@@ -125,7 +119,7 @@ def _counted(pairs: Iterable[Pair], progress: Progress) -> Iterator[Pair]:
         yield key, outcome
 
 
-def _try_options(chain: FallbackChain, options: Options) -> None:
+def _check_on_a_sample(chain: FallbackChain, options: Options) -> None:
     """Raise now what would be wrong with any row, such as a `response_format` that is no schema."""
     plan = chain.first.plan(options)
     try:

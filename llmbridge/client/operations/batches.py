@@ -45,7 +45,7 @@ class BatchMethods:
 
     def __init__(self, route: Route, options: Mapping[str, Any], method: str) -> None:
         self._route = route
-        # A batch's tokens are under no rate limit, and a download must hold no place while its reader makes calls.
+        # A batch's tokens are under no rate limit, and an open download must not keep its reader's own calls waiting.
         self._unpaced = copy.copy(route)
         self._unpaced.gates = ()
         self.plan = route.plan(check_options(options, CALL_OPTIONS, method))
@@ -78,10 +78,10 @@ class BatchMethods:
         return batch
 
     def get(self, id: str) -> Flow[Batch]:
-        return (yield from self._poll(_checked(id))).batch
+        return (yield from self._poll(_checked_id(id))).batch
 
     def cancel(self, id: str) -> Flow[Batch]:
-        state = yield from self._cancel(_checked(id))
+        state = yield from self._cancel(_checked_id(id))
         return state.batch if state else (yield from self.get(id))
 
     def results(self, id: str) -> Flow[None]:
@@ -89,12 +89,12 @@ class BatchMethods:
         return CapturedGates().around(self._results(id))
 
     def _results(self, id: str) -> Flow[None]:
-        results = self._results_read = BatchResultReader(self.plan, self.format, _checked(id))
+        results = self._results_read = BatchResultReader(self.plan, self.format, _checked_id(id))
         results.replies.check_options()
         state = self.states[results.batch_id] = yield from self._poll(results.batch_id, results)
         batch = state.batch
         if problem := _why_unreadable(state):
-            raise self._named(problem)
+            raise self._with_provider(problem)
         results.protocol, results.status = state.protocol or results.protocol, batch.status
         failure = None
         for url in state.result_urls:  # a fault in one file costs no result of the next
@@ -106,7 +106,7 @@ class BatchMethods:
         if len(results.keys) < expected and batch.status != "done" and state.input_url:
             yield from run_operation(self._unpaced, Download(self.plan, state.input_url, results))
         if len(results.keys) < expected:
-            raise self._named(_missing_results(batch, len(results.keys)))
+            raise self._with_provider(_missing_results(batch, len(results.keys)))
 
     def upload(self, given: BatchInput) -> Flow[str | None]:
         """The file's id, on a wire that has one. FakeClient replaces this, `create`, `_poll` and `_cancel`."""
@@ -149,12 +149,12 @@ class BatchMethods:
     def _cancel(self, id: str) -> Flow[BatchState | None]:
         return run_operation(self._route, Cancel(self.plan, self.format, self.format.cancellation(id)))
 
-    def _named(self, error: LlmError) -> LlmError:
+    def _with_provider(self, error: LlmError) -> LlmError:
         error.provider = self.plan.target.provider.name
         return error
 
 
-def _checked(id: object) -> str:
+def _checked_id(id: object) -> str:
     if not isinstance(id, str) or not id.strip():
         raise malformed("id", "a batch's id, as a string", id)
     return id.strip()
@@ -240,10 +240,7 @@ class Create(_Submitting[BatchState]):
 
 
 class Cancel(_Posting[BatchState | None]):
-    """The operation that cancels a batch.
-
-    The request to stop a batch. Not every wire answers with the batch's state.
-    """
+    """The operation that cancels a batch. Not every wire answers with the batch's state."""
 
     def result(self, reader: BodyReader) -> BatchState | None:
         body = reader.json()
@@ -281,10 +278,7 @@ class Delete(Operation[None]):
 
 
 class _Reading(Operation[T]):
-    """An operation that reads results.
-
-    A GET that may hold results. Its events are the pairs not given yet, so it can start again after a break.
-    """
+    """A GET that may hold results. Its events are the pairs not given yet, so it can start again after a break."""
 
     def __init__(self, plan: Plan, url: str, results: BatchResultReader | None) -> None:
         super().__init__(plan)
