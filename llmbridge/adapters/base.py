@@ -71,7 +71,7 @@ class Request:
 
 
 class Framer(Protocol):
-    """Splits the bytes of one stream into events, each a name and JSON data. The name `error` reports a failure."""
+    """A parser that splits one stream into events, each a name and JSON data. The name `error` reports a failure."""
 
     def feed(self, chunk: bytes) -> Iterable[RawEvent]:
         """The events that this chunk completes. Taking them may raise an LlmError."""
@@ -108,7 +108,7 @@ class Adapter(ABC):
     ignores_unseen_images = False  # a model without vision answers all the same: see `vision_query`
     names_events = False  # an event's `type` is its name
     hides_cutoff = False  # some of its servers report a reply that hit the limit as complete
-    has_urls_under_list = False  # of models: where that list answers, a refusal of an unlisted id is about the model
+    has_model_in_url = False  # under the URL of the list of models, so a 404 where that list answers blames the model
 
     # What it refuses
     rules: tuple[Rule, ...] = ()  # for every provider and model
@@ -186,7 +186,7 @@ class Adapter(ABC):
         """The same for uploaded files."""
         return None
 
-    def count_request(self) -> Counter | None:
+    def count_request(self) -> CountRequestBuilder | None:
         """The function that turns a chat's body into a request for its token count, if the wire has one."""
         return None
 
@@ -269,7 +269,7 @@ class CountRequest(NamedTuple):
     answer_field: str
 
 
-Counter = Callable[[str, str, Json], CountRequest]  # of the base URL, the model and a chat's body
+CountRequestBuilder = Callable[[str, str, Json], CountRequest]  # of the base URL, the model and a chat's body
 
 
 def named_settings(adapter: Adapter, request: Request) -> Json:
@@ -297,5 +297,5 @@ def versioned(base_url: str, version: str) -> str:
 
 
 def only(body: Json, fields: Collection[str]) -> Json:
-    """A counter refuses the fields that have no bearing on the input."""
+    """The body with only these fields. A count of tokens refuses those that have no bearing on the input."""
     return {name: value for name, value in body.items() if name in fields}

@@ -167,15 +167,15 @@ class Provider(FrozenRecord):
 
     @property
     def key_variables(self) -> tuple[str, ...]:
-        return several(self.api_key_env)
+        return as_tuple(self.api_key_env)
 
     @property
     def base_url_variables(self) -> tuple[str, ...]:
-        return several(self.base_url_env)
+        return as_tuple(self.base_url_env)
 
     @property
     def key_header_names(self) -> list[str]:
-        return [name.lower() for name in several(self.key_header)]
+        return [name.lower() for name in as_tuple(self.key_header)]
 
     def profile_for(self, model: str) -> ModelProfile:
         """The model's own rules, with this endpoint's laid over them."""
@@ -231,5 +231,6 @@ def _is_pair_of_limits(pair: object) -> bool:
     return False
 
 
-def several(names: Collection[str] | None) -> tuple[str, ...]:
+def as_tuple(names: Collection[str] | None) -> tuple[str, ...]:
+    """A field that may hold one name, several or none."""
     return (names,) if isinstance(names, str) else tuple(names or ())

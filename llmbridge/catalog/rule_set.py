@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, get_args
 from ..values.base import ANTHROPIC, CHAT
 from ..values.errors import ConfigurationError
 from .profiles import ModelProfile
-from .providers import Provider, several
+from .providers import Provider, as_tuple
 from .rules import (
     EFFORTS,
     OPTIONS,
@@ -135,15 +135,15 @@ class RuleSet:
     def for_schemas(self, of: str) -> SchemaRules:
         """The rules for the schemas of `tools` or of `output`. A call without either never loads their form."""
         if of not in self._fitted_schemas:
-            from ..schema.dialect import Repair, SchemaRules
+            from ..schema.dialect import SchemaRepair, SchemaRules
 
             rules = [rule for rule in self._schemas if rule.on in (of, "both")]
             lists: dict[str, Any] = {
                 name: tuple(dict.fromkeys(item for rule in rules for item in getattr(rule, name)))
                 for name in ("repairs", "refused", "refused_when_strict", "refused_formats", "unread")
             }
-            if unknown := set(lists["repairs"]) - set(get_args(Repair)):
-                raise ConfigurationError(f"LimitSchema has no repair {min(unknown)!r}; use {get_args(Repair)}")
+            if unknown := set(lists["repairs"]) - set(get_args(SchemaRepair)):
+                raise ConfigurationError(f"LimitSchema has no repair {min(unknown)!r}; use {get_args(SchemaRepair)}")
             patterns = "|".join(rule.refused_patterns for rule in rules if rule.refused_patterns)
             self._fitted_schemas[of] = SchemaRules(
                 refused_patterns=_compiled(patterns).pattern or None,
@@ -168,11 +168,11 @@ def _both(first: re.Pattern[str], second: str) -> re.Pattern[str]:
 
 def provider_rules(provider: Provider, protocol: str) -> Iterator[Rule]:
     """The rules that a provider's fields stand for on this wire, and then those that it lists."""
-    yield from map(DropVendorField, several(provider.refused_fields))
+    yield from map(DropVendorField, as_tuple(provider.refused_fields))
     if provider.accepted_fields is not None:
-        yield AllowValues("vendor_field", several(provider.accepted_fields))
+        yield AllowValues("vendor_field", as_tuple(provider.accepted_fields))
     if provider.efforts is not None:
-        yield AllowValues("reasoning", several(provider.efforts))
+        yield AllowValues("reasoning", as_tuple(provider.efforts))
     if not provider.logprobs_in_tool_streams:
         yield DropOption("logprobs", "tool_stream")
     if provider.one_system_message:
@@ -198,7 +198,7 @@ def _chat_dialect(provider: Provider) -> Iterator[Rule]:
     """The edits of the body are quiet, since they change only how llmbridge spells what it writes itself."""
     if not provider.developer_role:
         yield SystemMessages("no_developer")
-    yield from map(RefusePart, several(provider.refused_parts))
+    yield from map(RefusePart, as_tuple(provider.refused_parts))
     if not provider.file_parts:
         yield RefusePart("file")
     if not provider.image_urls:
@@ -228,7 +228,7 @@ def profile_rules(profile: ModelProfile, protocol: str) -> Iterator[Rule]:
     if profile.inline_refs:
         yield LimitOutput("refs")
     if profile.image_types is not None:
-        yield AllowValues("image_type", several(profile.image_types))
+        yield AllowValues("image_type", as_tuple(profile.image_types))
     if profile.prefill is False:
         yield RequireHistory("no_prefill")
     if profile.one_system_message:
@@ -241,7 +241,7 @@ def profile_rules(profile: ModelProfile, protocol: str) -> Iterator[Rule]:
 
 
 def _option_rules(profile: ModelProfile) -> Iterator[Rule]:
-    yield from (DropOption(name) for name in several(profile.refuses) if name in OPTIONS)
+    yield from (DropOption(name) for name in as_tuple(profile.refuses) if name in OPTIONS)
     for name, bounds in (profile.while_reasoning or {}).items():
         if name in (*SAMPLING, "logprobs"):
             yield DropOption(name, "reasoning", bounds)
@@ -254,7 +254,7 @@ def _option_rules(profile: ModelProfile) -> Iterator[Rule]:
     if profile.max_stop_sequences is not None:
         yield ClampOption("stop", profile.max_stop_sequences)
     if profile.efforts is not None:
-        yield AllowValues("reasoning", several(profile.efforts))
+        yield AllowValues("reasoning", as_tuple(profile.efforts))
 
 
 def _rules_on_chat(profile: ModelProfile) -> Iterator[Rule]:

@@ -13,7 +13,7 @@ from ..values.errors import ConfigurationError, did_you_mean
 from .record import FrozenRecord
 
 if TYPE_CHECKING:
-    from ..schema.dialect import Repair
+    from ..schema.dialect import SchemaRepair
 
 EFFORTS = ("none", "low", "medium", "high", "xhigh", "max")
 SAMPLING = ("temperature", "top_p", "top_k", "presence_penalty", "frequency_penalty", "seed", "stop", "n")
@@ -273,7 +273,7 @@ class LimitSchema(Rule):
     """Schemas are rewritten, or keywords move into the description. `schema/dialect.py` explains the fields."""
 
     on: Literal["tools", "output", "both"]
-    repairs: tuple[Repair, ...] = ()
+    repairs: tuple[SchemaRepair, ...] = ()
     refused: Collection[str] = ()
     refused_when_strict: Collection[str] = ()
     refused_patterns: str | None = None

@@ -6,11 +6,12 @@ need only the spelling of draft 2020-12, which every vendor gets (Dokploy/mcp#74
 
 from __future__ import annotations
 
+from .profiles import ModelProfile
 from .rules import LimitSchema, LimitToolNames
 
 _UNICODE_CLASS = r"\\[pP]\{"
 _UNANCHORED = r"\A(?!\^)|(?<!\$)\Z"
-_LOOKAROUND = r"\(\?<?[=!]"
+LOOKAROUND = r"\(\?<?[=!]"
 
 # bnb-chain/bnbchain-mcp#68; spacelift-io/spacectl#402; router-for-me/CLIProxyAPI#5677
 OPENAI = (LimitSchema("both", ("root_properties", "array_items"), refused_patterns=_UNICODE_CLASS),)
@@ -34,7 +35,7 @@ XAI = (
         "both",
         ("object_schemas", "plain_enums", "open_objects"),
         refused=("minContains", "maxContains"),
-        refused_patterns=rf"{_UNICODE_CLASS}|{_UNANCHORED}|{_LOOKAROUND}|\\[bB1-9]",
+        refused_patterns=rf"{_UNICODE_CLASS}|{_UNANCHORED}|{LOOKAROUND}|\\[bB1-9]",
         recursion="none",
     ),
 )
@@ -66,10 +67,12 @@ ZAI = (LimitSchema("tools", refused_patterns=_UNICODE_CLASS),)
 _GRAMMAR = LimitSchema(
     "both",
     ("root_properties", "typed_root"),
-    refused_patterns=rf"{_UNICODE_CLASS}|{_UNANCHORED}|{_LOOKAROUND}|\\[dDwWsSbB]",
+    refused_patterns=rf"{_UNICODE_CLASS}|{_UNANCHORED}|{LOOKAROUND}|\\[dDwWsSbB]",
     max_count=1999,
 )
 LLAMACPP = (_GRAMMAR,)
+# The model never reads a schema that has become a grammar, and can write no tool call under it.
+GRAMMAR_PROFILE = ModelProfile(schema_output="native_and_prompt", schema_with_tools=False)
 
 # ollama/ollama#17142 and #11444; can1357/oh-my-pi#4491
 _DROPPED_BY_OLLAMA = (

@@ -115,7 +115,7 @@ def _diagnosis(error: LlmError, client: Client, listed: list[str] | None, is_lis
     if (
         kind in ("not_found", "invalid_request")
         and not is_listed
-        and (names_model or (core_of(client).route.target.adapter.has_urls_under_list and listed))
+        and (names_model or (core_of(client).route.target.adapter.has_model_in_url and listed))
     ):
         nearest = did_you_mean(client.model or "", listed or ())
         return _Failure("model", problem, f"`llmbridge models` lists the ids.{nearest}")

@@ -21,7 +21,7 @@ STRUCTURE = (
 )
 FORMATS = ("date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid")
 
-Repair = Literal[
+SchemaRepair = Literal[
     "root_properties",  # a tool's root needs `properties`, even an empty one
     "typed_root",  # a Chat dict's `parameters` may not be `{}`
     "array_items",  # an array needs `items`
@@ -59,7 +59,7 @@ class Dialect:
 class SchemaRules(NamedTuple):
     """What one endpoint needs of every schema, strict or not, beyond its wire's rules. The defaults need nothing."""
 
-    repairs: tuple[Repair, ...] = ()
+    repairs: tuple[SchemaRepair, ...] = ()
     """Rewritings that keep a schema's meaning."""
     refused: tuple[str, ...] = ()
     """Keywords that move into the description."""

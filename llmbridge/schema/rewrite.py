@@ -1,4 +1,4 @@
-"""Rewrites a valid schema that an endpoint would still refuse or misread. `dialect.Repair` names the reasons."""
+"""Rewrites a valid schema that an endpoint would still refuse or misread. `dialect.SchemaRepair` names the reasons."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from ..values.json import Json, dumps
-from .dialect import Repair, SchemaRules
+from .dialect import SchemaRepair, SchemaRules
 from .references import followed, references_in, with_bare_refs
 from .walk import (
     DEFINITIONS,
@@ -41,7 +41,7 @@ _OTHERS = ("enum", "const", "not")
 
 def repaired(root: Json, rules: SchemaRules) -> Json:
     """An equal schema, with the repairs that the rules name."""
-    steps: dict[Repair, Callable[[Json], Json]] = {  # in the order in which they must run
+    steps: dict[SchemaRepair, Callable[[Json], Json]] = {  # in the order in which they must run
         "no_identifiers": lambda schema: omit(schema, "$schema", "$id"),
         "no_nullable": without_nullable,
         "plain_enums": _with_plain_enum,

@@ -15,7 +15,7 @@ from ..runtime.concurrency import after_fork
 from ..values.forms.stored import to_record
 from ..values.json import dumps
 from ..values.messages import ChatMessage
-from ..values.parts import ToolCall, with_native
+from ..values.parts import ToolCall
 
 _ALIAS = re.compile(r"call_lb[0-9a-f]{24}_\d+")
 
@@ -25,7 +25,7 @@ _BYTES_PER_TURN = 1024  # what the objects take beyond their text
 
 
 class CallIdMap(dict[str, str]):
-    """One turn's, by the provider's id. Each is the turn's random token and the call's number."""
+    """The aliases of one turn's calls, by the provider's id. Each is the turn's random token and the call's number."""
 
     def __init__(self) -> None:
         self._token = f"call_lb{secrets.token_hex(12)}"
@@ -95,9 +95,7 @@ class TurnStore:
             if message.calls:
                 messages[position] = self._restored(message, own_ids)
             elif message.role == "tool" and message.result.call_id in own_ids:
-                result = with_native(message.result, message.result.native)
-                result.call_id = own_ids[result.call_id]
-                messages[position] = message.with_parts([result])
+                messages[position] = message.with_parts([message.result.with_call_id(own_ids[message.result.call_id])])
         _warn_if_forgotten(messages)
 
     def _restored(self, turn: ChatMessage, own_ids: dict[str, str]) -> ChatMessage:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from ..adapters.base import Counter, CountRequest, only
+from ..adapters.base import CountRequest, CountRequestBuilder, only
 from ..catalog.presets import offers_model
 from ..client import Client
 from ..client.attempts import run_operation
@@ -102,7 +102,7 @@ def _protocol_at(path: str, routes: Mapping[str, str]) -> str | None:
 class _WrittenCount(Count):
     """A count on the SDK's own wire, which keeps every field of the request and of the answer."""
 
-    def __init__(self, plan: Plan, inputs: RequestInputs, counter: Counter, fields: Json) -> None:
+    def __init__(self, plan: Plan, inputs: RequestInputs, counter: CountRequestBuilder, fields: Json) -> None:
         def with_fields(base_url: str, model: str, body: Json) -> CountRequest:
             request = counter(base_url, model, body)
             return request._replace(body=request.body | only(body, fields))

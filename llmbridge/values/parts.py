@@ -189,6 +189,11 @@ class ToolResult(Value):
         result.native = self.native
         return result
 
+    def with_call_id(self, call_id: str) -> ToolResult:
+        result = self.with_content(self.content)
+        result.call_id = call_id
+        return result
+
 
 Part = Text | Image | File | Reasoning | ToolCall | ToolResult | Opaque | Summary
 """Any part of a message."""

@@ -27,7 +27,7 @@ from .stream import AnthropicDecoder
 
 if TYPE_CHECKING:
     from ...tools.web_search import WebSearch
-    from ..base import Counter
+    from ..base import CountRequestBuilder
     from ..batches import BatchFormat
     from ..uploads import UploadFormat
 
@@ -127,7 +127,7 @@ class AnthropicAdapter(Adapter):
 
         return AnthropicBatches
 
-    def count_request(self) -> Counter:
+    def count_request(self) -> CountRequestBuilder:
         return count_request
 
     def search_form(self, search: WebSearch, provider: Provider, profile: ModelProfile) -> SearchForm | None:

@@ -32,7 +32,7 @@ from .stream import ConverseDecoder
 
 if TYPE_CHECKING:
     from ...tools.web_search import WebSearch
-    from ..base import Counter, SearchForm
+    from ..base import CountRequestBuilder, SearchForm
 
 _ANTHROPIC = AnthropicAdapter()
 _COUNTED_FIELDS = ("messages", "system", "toolConfig", "additionalModelRequestFields")
@@ -96,7 +96,7 @@ class ConverseAdapter(Adapter):
     def decoder(self, sink: Sink) -> Decoder:
         return ConverseDecoder(sink)
 
-    def count_request(self) -> Counter:
+    def count_request(self) -> CountRequestBuilder:
         return count_request
 
     def search_form(self, search: WebSearch, provider: Provider, profile: ModelProfile) -> SearchForm | None:

@@ -24,7 +24,7 @@ from .stream import GeminiDecoder
 
 if TYPE_CHECKING:
     from ...tools.web_search import WebSearch
-    from ..base import Counter
+    from ..base import CountRequestBuilder
     from ..batches import BatchFormat
     from ..embeddings import EmbeddingFormat
     from ..uploads import UploadFormat
@@ -64,7 +64,7 @@ class GeminiAdapter(Adapter):
         RequireHistory("valid_arguments"),
         SystemMessages("leading"),
     )
-    has_json_mode = has_logprobs = has_urls_under_list = True
+    has_json_mode = has_logprobs = has_model_in_url = True
     has_blocks_in_results = False
     dialect = GeminiDialect()
     tool_names = re.compile(r"[A-Za-z_][A-Za-z0-9_.:-]{0,127}")
@@ -106,7 +106,7 @@ class GeminiAdapter(Adapter):
 
         return GeminiBatches
 
-    def count_request(self) -> Counter:
+    def count_request(self) -> CountRequestBuilder:
         return count_request
 
     def search_form(self, search: WebSearch, provider: Provider, profile: ModelProfile) -> SearchForm | None:

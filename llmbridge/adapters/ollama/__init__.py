@@ -6,7 +6,6 @@ import re
 from typing import TYPE_CHECKING, ClassVar
 
 from ...catalog import schema_rules
-from ...catalog.profiles import ModelProfile
 from ...catalog.rule_set import RuleSet
 from ...catalog.rules import AllowValues, DropOption, LimitOutput, LimitToolChoice, RequireHistory
 from ...schema.dialect import Dialect
@@ -43,8 +42,7 @@ class OllamaAdapter(Adapter):
         **{name: name for name in ("temperature", "top_p", "top_k", "presence_penalty", "frequency_penalty")},
         **{name: name for name in ("seed", "stop")},
     }
-    # The schema becomes a grammar: the model never reads it, and can write no tool call under it.
-    default_profile = ModelProfile(schema_output="native_and_prompt", schema_with_tools=False)
+    default_profile = schema_rules.GRAMMAR_PROFILE
     rules = (
         *schema_rules.OLLAMA,
         AllowValues("reasoning", ("none", "low", "medium", "high", "max")),

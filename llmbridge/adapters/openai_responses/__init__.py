@@ -24,7 +24,7 @@ from .stream import ResponsesDecoder
 
 if TYPE_CHECKING:
     from ...tools.web_search import WebSearch
-    from ..base import Counter
+    from ..base import CountRequestBuilder
     from ..batches import BatchFormat
     from ..embeddings import EmbeddingFormat
     from ..uploads import UploadFormat
@@ -86,7 +86,7 @@ class OpenAIResponsesAdapter(Adapter):
 
         return OpenAIBatches
 
-    def count_request(self) -> Counter:
+    def count_request(self) -> CountRequestBuilder:
         return count_request
 
     def search_form(self, search: WebSearch, provider: Provider, profile: ModelProfile) -> SearchForm | None:

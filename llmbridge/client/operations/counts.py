@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection
 from functools import cached_property
 
-from ...adapters.base import Counter, CountRequest
+from ...adapters.base import CountRequest, CountRequestBuilder
 from ...runtime.flow import Flow
 from ...runtime.http.request import HttpRequest
 from ...translation.history.inputs import read_history
@@ -32,7 +32,7 @@ class Count(Operation[TokenCount]):
 
     kind = "count"
 
-    def __init__(self, plan: Plan, inputs: RequestInputs, counter: Counter) -> None:
+    def __init__(self, plan: Plan, inputs: RequestInputs, counter: CountRequestBuilder) -> None:
         super().__init__(plan)
         self._inputs = inputs
         self._counter = counter

@@ -16,7 +16,7 @@ from ...values.errors import ConfigurationError, did_you_mean, importing
 from ...values.json import Json
 
 if TYPE_CHECKING:
-    from ...adapters.base import Counter, CountRequest
+    from ...adapters.base import CountRequest, CountRequestBuilder
     from ...adapters.embeddings import EmbeddingFormat
 
 Action = Literal["chat", "stream"]
@@ -103,7 +103,7 @@ class Host:
         """The wire's body and headers as the host takes them. It changes neither, and may be given its own result."""
         return body, headers
 
-    def count_request(self, counter: Counter, model: str, body: Json) -> CountRequest:
+    def count_request(self, counter: CountRequestBuilder, model: str, body: Json) -> CountRequest:
         """What asks for the tokens of a chat's wrapped body. `counter` is the wire's own way."""
         return counter(self.base_url(), model, body)
 

@@ -14,7 +14,7 @@ import httpx
 
 from ...adapters.anthropic.stream import AnthropicDecoder
 from ...adapters.aws_frames import ChunkParser
-from ...adapters.base import Adapter, Counter, CountRequest
+from ...adapters.base import Adapter, CountRequest, CountRequestBuilder
 from ...adapters.bedrock_converse import model_url, wrapped_count_request
 from ...catalog.location import CloudLocation, first_value
 from ...catalog.providers import Provider
@@ -171,7 +171,7 @@ class InvokeHost(BedrockHost):
             headers = headers | {"anthropic-beta": None}
         return body, headers
 
-    def count_request(self, counter: Counter, model: str, body: Json) -> CountRequest:
+    def count_request(self, counter: CountRequestBuilder, model: str, body: Json) -> CountRequest:
         return wrapped_count_request(
             self.base_url(), model, {"invokeModel": {"body": base64.b64encode(encode(body)).decode()}}
         )

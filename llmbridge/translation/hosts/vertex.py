@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import httpx
 
-from ...adapters.base import Adapter, Counter, CountRequest, only
+from ...adapters.base import Adapter, CountRequest, CountRequestBuilder, only
 from ...catalog.location import first_set
 from ...catalog.providers import Provider
 from ...values.errors import malformed
@@ -54,7 +54,7 @@ class VertexHost(Host):
     def url(self, adapter: Adapter, model: str, action: Action) -> str:
         return self._method_url(model, self._methods[action])
 
-    def count_request(self, counter: Counter, model: str, body: Json) -> CountRequest:
+    def count_request(self, counter: CountRequestBuilder, model: str, body: Json) -> CountRequest:
         return CountRequest(self._method_url(model, "countTokens"), only(body, _COUNTED_FIELDS), "totalTokens")
 
     def embedding_format(self, adapter: Adapter, model: str) -> type[EmbeddingFormat] | None:
@@ -111,7 +111,7 @@ class RawPredictHost(VertexHost):
     def wrap(self, body: Json, headers: Headers, action: Action) -> tuple[Json, Headers]:
         return hosted_body(body, headers, "vertex-2023-10-16"), headers
 
-    def count_request(self, counter: Counter, model: str, body: Json) -> CountRequest:
+    def count_request(self, counter: CountRequestBuilder, model: str, body: Json) -> CountRequest:
         own = counter(self.base_url(), model, body)
         counted = own.body | {"model": model.rpartition("/")[2], "anthropic_version": body["anthropic_version"]}
         return own._replace(url=self._method_url("count-tokens", "rawPredict"), body=counted)

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from typing import Literal
 
 from ...catalog.rules import DropField, LimitOutput, LimitSchema, LimitToolChoice, LimitToolNames, Rule
-from ...schema.dialect import Repair as Rewriting
+from ...catalog.schema_rules import LOOKAROUND
+from ...schema.dialect import SchemaRepair
 from ...tools.definition import Tool
 from ...values.json import Json
 from .reading import Refusal, Repair, SchemaGuess, objects_in
@@ -38,7 +39,7 @@ _CONSTRAINTS = (
 )
 _STRUCTURAL = ("additionalProperties", "title", "prefixItems", "oneOf", "allOf", "anyOf", "enum")
 # Each rewriting keeps a schema's meaning, and stands with the words that call for it.
-_REWRITINGS: dict[Rewriting, str] = {
+_REWRITINGS: dict[SchemaRepair, str] = {
     "inline_refs": r"\$ref|\$defs|reference|definitions",
     "array_items": r"\bitems\b",
     "root_properties": r"missing.{0,20}properties|properties.{0,20}(missing|required|empty)",
@@ -50,7 +51,6 @@ _REWRITINGS: dict[Rewriting, str] = {
     "no_nullable": "nullable",
     "no_identifiers": r"\$(schema|id)\b",
 }
-_LOOKAROUND = r"\(\?<?[=!]"
 _LARGEST_COUNT = 1000  # a grammar repeats its rule so many times
 _LARGEST_NUMBER = 2**53
 
@@ -92,7 +92,7 @@ def for_schemas(refusal: Refusal) -> Iterator[Repair]:
     formats = {node["format"] for node in _nodes(refusal) if type(node.get("format")) is str}
     yield (LimitSchema(on, refused_formats=sorted(each for each in formats if refusal.names(each))),)
     if refusal.says("look-?(ahead|behind|around)|regex|perl syntax"):
-        yield (LimitSchema(on, refused_patterns=_LOOKAROUND),)
+        yield (LimitSchema(on, refused_patterns=LOOKAROUND),)
     if refusal.says(_STRICT_DEMANDS):
         yield SchemaGuess(unenforced)
     named = _named_keywords(refusal)
@@ -102,7 +102,7 @@ def for_schemas(refusal: Refusal) -> Iterator[Repair]:
 
     steps: list[Rule] = [LimitSchema(on, max_count=_LARGEST_COUNT), LimitSchema(on, max_number=_LARGEST_NUMBER)]
     steps += [
-        LimitSchema(on, refused_patterns=_LOOKAROUND),
+        LimitSchema(on, refused_patterns=LOOKAROUND),
         *(LimitSchema(on, repairs=(each,)) for each in _REWRITINGS),
     ]
     yield SchemaGuess(steps)

@@ -275,8 +275,7 @@ def _replace_calls(history: list[ChatMessage], position: int, calls: list[ToolCa
         ids.setdefault(old.id, []).append(new.id)
     for index in range(position + 1, position + 1 + len(calls)):
         message = history[index]
-        result = with_native(message.result, message.result.native)
-        result.call_id = ids[result.call_id].pop()
+        result = message.result.with_call_id(ids[message.result.call_id].pop())
         history[index] = report.note_source(message.with_parts([result]), message)
 
 

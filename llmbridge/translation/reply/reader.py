@@ -14,7 +14,6 @@ from ...catalog.errors import BORROWED_FINISHES, DISCARDED_TURNS, FAILED_FINISHE
 from ...values.adjustments import Adjustment, adjustment
 from ...values.errors import (
     ConfigurationError,
-    InvalidOutputError,
     LlmError,
     ProtocolError,
     ServerError,
@@ -31,7 +30,7 @@ from ...values.json import (
     standard_loads,
 )
 from ...values.messages import ChatMessage
-from ...values.parts import Opaque, Part, Reasoning, Text, ToolCall
+from ...values.parts import Text, ToolCall
 from ...values.replies import ChatResponse, Choice
 from ...values.usage import Bill, Usage
 from .billing import bill_for
@@ -45,13 +44,9 @@ _DONE = State.DONE  # looking it up on the enum is slow, and it is needed for ev
 _STREAM_LIMIT = 256 << 20
 _BYTES_BETWEEN_CHECKS = 16 << 20
 
-_ANSWER_BLOCKS = ("image_generation_call",)
-_ACTING_BLOCKS = ("mcp_call", "mcp_tool_use")  # a turn that is asked again would call the remote tool again
-_CALL_AS_TEXT = "Turn on the server's tool call parser for this model, or use another model."
-
 
 class ReplyReader(BodyReader):
-    """Reads one reply, plain or streamed. `limit` is the request's, and `segments` the reply's earlier bodies."""
+    """The reader of one reply, plain or streamed. `limit` is the request's, and `segments` are its earlier bodies."""
 
     def __init__(
         self, finalizer: ReplyFinalizer, is_stream: bool, limit: int | None = None, segments: Sequence[Json] = ()
@@ -265,11 +260,11 @@ class ReplyReader(BodyReader):
             raise ConfigurationError(f"{name}.parse must return ChatResponse(...); got a {type(reply).__name__}")
         reply.raw = body
         if self._adapter.hides_cutoff and self._limit and reply.usage.output_tokens >= self._limit:
-            reveal_cutoff(reply.choices[0])
+            _mark_cutoff(reply.choices[0])
         for choice in reply.choices:
             correct_stop_reason(choice)
             if choice.stop_reason == "length" or not is_whole:
-                break_unbegun_call(choice.message)
+                _mark_unfinished_call(choice.message)
         return self.accept(reply)
 
     def accept(self, reply: ChatResponse[Any]) -> ChatResponse[Any]:
@@ -289,7 +284,7 @@ class ReplyReader(BodyReader):
 def correct_stop_reason(choice: Choice) -> None:
     """Read another wire's finish reason, and never announce calls that are not there."""
     if choice.stop_reason == "other":
-        choice.stop_reason = BORROWED_FINISHES.get(_word(choice), "other")
+        choice.stop_reason = BORROWED_FINISHES.get(_finish_reason(choice), "other")
     if choice.stop_reason == "tool_calls" and not choice.message.calls:
         choice.stop_reason = "stop" if choice.text.strip() else "other"
 
@@ -299,7 +294,7 @@ def failure_in(reply: ChatResponse[Any], status: int | None, is_step: bool) -> L
     for choice in reply.choices:
         if choice.stop_reason != "other":
             continue
-        word = _word(choice)
+        word = _finish_reason(choice)
         lost_its_calls = BORROWED_FINISHES.get(word) == "tool_calls"
         if word in FAILED_FINISHES:
             error_type, message = FAILED_FINISHES[word], "the provider failed while writing the reply"
@@ -330,50 +325,10 @@ def _is_empty_stop(choice: Choice) -> bool:
 
 def check_step(reply: ChatResponse[Any], rendered: RenderedRequest) -> None:
     """Raise for a turn with which a run can neither go on nor end. A ServerError has it asked again."""
-    if reply.stop_reason in ("tool_calls", "pause", "content_filter"):
-        return
-    from ...schema.extract import after_reasoning
+    if reply.stop_reason not in ("tool_calls", "pause", "content_filter"):
+        from .last_turn import check_last_turn
 
-    reason, parts, hint = reply.raw_stop_reason, reply.message.parts, None
-    text = after_reasoning(reply.text).strip()
-    says_nothing = not text and not any(map(_is_answer, parts))
-    if reply.stop_reason == "length":
-        if not says_nothing:
-            return
-        why = "the reply was cut off by the token limit before its answer began"
-        raise InvalidOutputError(why, partial=reply, hint="Raise max_tokens, or ask for less reasoning.")
-    if reply.stop_reason == "other" and (says_nothing or reply.tool_calls):
-        why = f"the reply ended abnormally (finish reason: {reason})"
-    elif says_nothing and any(type(part) is Opaque for part in parts):
-        why = "the model's turn holds only the vendor's own blocks"
-    elif says_nothing:
-        why = "the model's turn holds only reasoning" if reply.reasoning or reply.text.strip() else "the reply is empty"
-    elif _is_call(text, rendered):
-        why, hint = "the model wrote a tool call as text, which is never run", _CALL_AS_TEXT
-    else:
-        return
-    error = ServerError(f"the run got no answer: {why}", code=reason, body=reply.raw, partial=reply, hint=hint)
-    error.retryable = not any(map(_may_have_acted, parts))
-    raise error
-
-
-def _is_answer(part: Part) -> bool:
-    """Whether a turn with no text answers by this part. The work of a server's own tools only leads to an answer."""
-    if type(part) is Opaque:
-        return part.data.get("type") in _ANSWER_BLOCKS
-    return type(part) not in (Text, Reasoning)
-
-
-def _may_have_acted(part: Part) -> bool:
-    return type(part) is Opaque and part.data.get("type") in _ACTING_BLOCKS
-
-
-def _is_call(text: str, rendered: RenderedRequest) -> bool:
-    if not rendered.toolset.tools or not any(mark in text for mark in "<[{("):
-        return False
-    from .text_calls import is_call_as_text
-
-    return is_call_as_text(text, {tool.name for tool in rendered.toolset.tools if tool.name}, bool(rendered.output))
+        check_last_turn(reply, rendered)
 
 
 def shortfalls(reply: ChatResponse[Any], rendered: RenderedRequest) -> list[Adjustment]:
@@ -390,20 +345,20 @@ def missing_choices(reply: ChatResponse[Any], asked: int) -> Adjustment:
     return adjustment("option_clamped", "n", f"{reply.provider} gave {len(reply.choices)} of the {asked} choices")
 
 
-def reveal_cutoff(choice: Choice) -> None:
-    """The reply used up its limit, and the server calls it complete."""
+def _mark_cutoff(choice: Choice) -> None:
+    """Mark as cut off a reply that used up its limit, and that the server calls complete."""
     calls = choice.message.calls
     ends_in_broken_call = choice.stop_reason == "tool_calls" and calls and calls[-1].error
     if choice.stop_reason == "stop" or ends_in_broken_call:
         choice.stop_reason = "length"
 
 
-def break_unbegun_call(cut: ChatMessage) -> None:
-    """A last call with no arguments yet would pass for a sound one that takes none."""
+def _mark_unfinished_call(cut: ChatMessage) -> None:
+    """Mark a last call with no arguments yet as broken, or it would pass for a sound one that takes none."""
     last = cut.parts[-1] if cut.parts else None
     if type(last) is ToolCall and last.raw_arguments.strip() in ("", "{}"):
         last.mark_broken("the reply was cut off before its arguments")
 
 
-def _word(choice: Choice) -> str:
+def _finish_reason(choice: Choice) -> str:
     return (choice.raw_stop_reason or "").strip().lower()

@@ -1,11 +1,23 @@
-"""Recognises a tool call that a model wrote as text, because its server did not parse it. Such text is never run."""
+"""Judges the turn that would end a run. It must hold an answer, and no tool call that the model wrote as text."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Collection
+from typing import TYPE_CHECKING, Any
 
+from ...schema.extract import after_reasoning
+from ...values.errors import InvalidOutputError, ServerError
 from ...values.json import standard_loads
+from ...values.parts import Opaque, Part, Reasoning, Text
+from ...values.replies import ChatResponse
+
+if TYPE_CHECKING:
+    from ..request.prepare import RenderedRequest
+
+_ANSWER_BLOCKS = ("image_generation_call",)
+_ACTING_BLOCKS = ("mcp_call", "mcp_tool_use")  # a turn that is asked again would call the remote tool again
+_CALL_AS_TEXT = "Turn on the server's tool call parser for this model, or use another model."
 
 # How the open models' chat templates begin a call. Each needs the start of a payload, which a bare mention lacks.
 _OPENINGS = (
@@ -27,7 +39,49 @@ _PYTHON_CALL = re.compile(r"\[?(?:print\()?(?:default_api\.|functions\.)?([\w.-]
 _ARGUMENT_KEYS = ("arguments", "parameters", "args", "input")
 
 
-def is_call_as_text(text: str, tool_names: Collection[str], wants_json: bool) -> bool:
+def check_last_turn(reply: ChatResponse[Any], rendered: RenderedRequest) -> None:
+    """Raise unless it is an answer. A ServerError has it asked again."""
+    reason, parts, hint = reply.raw_stop_reason, reply.message.parts, None
+    text = after_reasoning(reply.text).strip()
+    says_nothing = not text and not any(map(_is_answer, parts))
+    if reply.stop_reason == "length":
+        if not says_nothing:
+            return
+        why = "the reply was cut off by the token limit before its answer began"
+        raise InvalidOutputError(why, partial=reply, hint="Raise max_tokens, or ask for less reasoning.")
+    if reply.stop_reason == "other" and (says_nothing or reply.tool_calls):
+        why = f"the reply ended abnormally (finish reason: {reason})"
+    elif says_nothing and any(type(part) is Opaque for part in parts):
+        why = "the model's turn holds only the vendor's own blocks"
+    elif says_nothing:
+        why = "the model's turn holds only reasoning" if reply.reasoning or reply.text.strip() else "the reply is empty"
+    elif _is_call(text, rendered):
+        why, hint = "the model wrote a tool call as text, which is never run", _CALL_AS_TEXT
+    else:
+        return
+    error = ServerError(f"the run got no answer: {why}", code=reason, body=reply.raw, partial=reply, hint=hint)
+    error.retryable = not any(map(_may_have_acted, parts))
+    raise error
+
+
+def _is_answer(part: Part) -> bool:
+    """Whether a turn with no text answers by this part. The work of a server's own tools only leads to an answer."""
+    if type(part) is Opaque:
+        return part.data.get("type") in _ANSWER_BLOCKS
+    return type(part) not in (Text, Reasoning)
+
+
+def _may_have_acted(part: Part) -> bool:
+    return type(part) is Opaque and part.data.get("type") in _ACTING_BLOCKS
+
+
+def _is_call(text: str, rendered: RenderedRequest) -> bool:
+    if not rendered.toolset.tools or not any(mark in text for mark in "<[{("):
+        return False
+    return _is_call_as_text(text, {tool.name for tool in rendered.toolset.tools if tool.name}, bool(rendered.output))
+
+
+def _is_call_as_text(text: str, tool_names: Collection[str], wants_json: bool) -> bool:
     """Whether the text is a call, or ends in one. Markup in a sentence, in code or before more prose is a quotation.
 
     With `wants_json`, plain JSON is the answer whatever its keys are.
