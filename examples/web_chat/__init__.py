@@ -10,19 +10,19 @@ from fastapi.responses import FileResponse, StreamingResponse
 
 from llmbridge import Client, InvalidRequestError, ToolContext, tool, web
 
-bookings: dict[str, str] = {}  # a real server keeps these in its database, under a unique key
+bookings: dict[tuple[str, str], str] = {}  # a real server keeps these in its database, under a unique key
 
 
 @tool(needs_approval=True)
 async def book_hotel(city: str, context: ToolContext) -> str:
     """Book a hotel room in a city."""
-    # A page can send one approval twice, so the call's id decides whether there is a booking already.
-    return bookings.setdefault(context.call.id, f"Room {21 + len(bookings)} is booked in {city}.")
+    # A page can send one approval twice, and another chat's call may have the same id.
+    return bookings.setdefault((context.call.id, city), f"Room {21 + len(bookings)} is booked in {city}.")
 
 
 def create_app(client: Client, tools: Sequence[Any] = (book_hotel,)) -> FastAPI:
     app = FastAPI()
-    secret = secrets.token_hex()  # with several processes or users: one stored secret, plus the user's id
+    secret = secrets.token_hex()  # with several processes or users: one stored secret, plus the user's and the chat's id
 
     @app.get("/")
     async def page() -> FileResponse:

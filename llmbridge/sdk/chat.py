@@ -32,6 +32,7 @@ from .call_ids import MEMORY, CallIdMap
 from .relay import RELAYS, Relay
 
 _HEADER_VALUE = re.compile(r"[!-~]+")
+_RATE_LIMIT_HEADER = re.compile(r"(x|anthropic)-ratelimit-[a-z0-9-]+")
 
 _ID_PREFIXES = {CHAT: "chatcmpl-", RESPONSES: "resp_", ANTHROPIC: "msg_"}
 # A response cache knows the history and the model from the call. In the body, call ids differ from run to run.
@@ -62,6 +63,12 @@ def headers_of(content_type: str, request_id: str | None) -> dict[str, str]:
     if request_id and _HEADER_VALUE.fullmatch(request_id):
         headers["x-request-id"] = headers["request-id"] = request_id
     return headers
+
+
+def _rate_limit_headers(reply: ChatResponse[Any]) -> dict[str, str]:
+    """Code that paces itself reads these from the SDK's raw response."""
+    stated = reply.headers.items()
+    return {name: text for name, text in stated if _RATE_LIMIT_HEADER.fullmatch(name) and _HEADER_VALUE.fullmatch(text)}
 
 
 def refusal(error: LlmError, protocol: str) -> SdkResponse:
@@ -163,12 +170,14 @@ class SdkCall:
             reader.wrap_decoder(relayed)
 
     def answer(self, reply: ChatResponse[Any]) -> SdkResponse:
-        return SdkResponse(self._writer.body(self._finished(reply)), reply.request_id)
+        answer = SdkResponse(self._writer.body(self._finished(reply)), reply.request_id)
+        answer.headers |= _rate_limit_headers(reply)
+        return answer
 
     def begin(self, first: Event) -> tuple[dict[str, str], bytes]:
         """A stream's headers and its first bytes."""
         so_far = self.call.partial()
-        headers = headers_of("text/event-stream", so_far.request_id)
+        headers = headers_of("text/event-stream", so_far.request_id) | _rate_limit_headers(so_far)
         if self._relay and not self._relay.has_events:  # the reply came whole
             self._relay = None
         return headers, (b"" if self._relay else self._writer.begin(self._so_far)) + self.write(first)

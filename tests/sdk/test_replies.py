@@ -10,7 +10,7 @@ from tests.support.cited import URL, Cited
 from tests.support.server import events, refuse
 from tests.support.wires import ANTHROPIC, CHAT, GEMINI, MODELS, RESPONSES, SIGNATURES, Reply, error_event, sse
 
-from .apps import APPS, SCHEMA, ChatApp, MessagesApp, ResponsesApp
+from .apps import APPS, SCHEMA, ChatApp, MessagesApp, ResponsesApp, done
 from .test_fields import ASK, SQL, post
 
 CALLS = Reply("Checking.", [("call_1", "tide", {"port": "Brest"}), ("call_2", "clock", {})], thinking="Hm.")
@@ -211,3 +211,17 @@ def test_conversion_gives_a_custom_call_back_in_its_own_shape():
     body = Reply(calls=[("call_1", "sql", {"input": "SELECT 1"})]).body(GEMINI)
     [call] = convert.response(body, to=RESPONSES, request={"input": "Tide?", "tools": [SQL]})["output"]
     assert (call["type"], call["input"]) == ("custom_tool_call", "SELECT 1")
+
+
+async def test_the_raw_response_has_the_providers_rate_limits_and_no_cookie(server, api, any_app_on):
+    limits = {"X-RateLimit-Remaining-Requests": "7", "anthropic-ratelimit-tokens-reset": "2030-01-02T03:04:05Z"}
+
+    def answer(exchange):
+        begin = exchange.begin
+        exchange.begin = lambda status, headers: begin(status, {**headers, **limits, "set-cookie": "seat=1"})
+        exchange.answer("High.")
+
+    app = any_app_on(server.script(answer).client(api))
+    raw = await done(app.api.with_raw_response.create(**app.fields("Tide?"), stream=app.is_streamed))
+    await done(raw.http_response.aread() if app.is_async else raw.http_response.read())
+    assert {name: raw.headers.get(name) for name in limits} == limits and "set-cookie" not in raw.headers
