@@ -22,7 +22,7 @@ async def book_hotel(city: str, context: ToolContext) -> str:
 
 def create_app(client: Client, tools: Sequence[Any] = (book_hotel,)) -> FastAPI:
     app = FastAPI()
-    secret = secrets.token_hex()  # with several processes or users: one stored secret, plus the user's and the chat's id
+    secret = secrets.token_hex()  # with several processes or users: a stored secret, plus the user and the chat
 
     @app.get("/")
     async def page() -> FileResponse:

@@ -537,6 +537,12 @@ _ROWS = (
 PRESETS = {row.name: row for row in _ROWS}
 
 _OTHER_NAMES = {"google": "gemini", "claude": "anthropic", "gpt": "openai", "chatgpt": "openai", "grok": "xai"}
+# Of a vendor's model ids that have no known family, and do not start as its default model's does.
+_OTHER_MODEL_PREFIXES = {
+    "openai": ("chatgpt-", "codex-", "computer-use-"),
+    "gemini": ("models/", "tunedModels/"),
+    "moonshot": ("moonshot-",),
+}
 _ROUTER_PREFIXES = {"x-ai": "xai", "moonshotai": "moonshot", "mistralai": "mistral", "z-ai": "zai", "google": "gemini"}
 
 
@@ -559,6 +565,8 @@ def _schema_rules(provider: Provider) -> list[LimitSchema | LimitToolNames]:
 def offers_model(provider: Provider, model: str) -> bool:
     """Whether the id is one of the provider's. One with no default model has no other choice than to try it."""
     if provider.default_model is None:
+        return True
+    if model.startswith(_OTHER_MODEL_PREFIXES.get(provider.vendor_name, ())):
         return True
     if "/" in model:  # a router's spelling
         return provider.routes_by_prefix

@@ -235,6 +235,10 @@ async def test_the_requests_model_answers_if_the_client_names_none_and_its_provi
     assert await answering(free, "gpt-4.1") == free.model
     assert await answering(free.with_options(model=free.model), "claude-opus-5-6") == free.model
     assert await answering(server.client("groq"), "llama-4") == "llama-4"
+    for model in ("chatgpt-4o-latest", "codex-mini-latest", "computer-use-preview"):
+        assert await answering(server.client("openai", model=None), model) == model
+    await ChatApp(server.client(GEMINI, model=None)).ask("Tide?", model="models/gemini-2.5-flash")
+    assert "/models/gemini-2.5-flash:" in server.requests[-1].path
 
 
 async def test_a_fallback_keeps_its_own_model_and_gets_its_own_form_of_the_request(server, spare):
