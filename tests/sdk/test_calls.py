@@ -8,11 +8,11 @@ import openai
 import pydantic
 import pytest
 
-from llmbridge import AdjustmentWarning, ConfigurationError, Meter, ToolCall
+from llmbridge import AdjustmentWarning, ConfigurationError, Meter, ResponseCache, ToolCall
 from llmbridge.sdk import async_http_client, http_client
 from llmbridge.testing import FakeClient
 from tests.support.server import KEY, PATIENCE, Exchange, closed_port_url, events, refuse
-from tests.support.vectors import vectors
+from tests.support.vectors import vectors, vectors_body
 from tests.support.wires import ANTHROPIC, CHAT, GEMINI, MODELS, RESPONSES, Reply, error_event
 
 from .apps import APPS, SCHEMA, ChatApp, MessagesApp, ResponsesApp, done
@@ -307,3 +307,50 @@ async def test_a_summary_is_paid_for_once(server, wire, app_on):
     sent = len(server.requests)
     await app.ask(history)
     assert sent > 1 and len(server.requests) == sent + 1
+
+
+def numbered_vectors(model):
+    """Each vector starts with its input's number, be that a text or a token id."""
+
+    def answer(exchange):
+        given = [each if isinstance(each, str) else str(each[0]) for each in exchange.received.body["input"]]
+        exchange.send(200, vectors_body({"input": given, "model": model}))
+
+    return answer
+
+
+async def first_values(client, given, is_async=False, **fields):
+    create = ChatApp(client, is_async).sdk.embeddings.create
+    reply = await done(create(model="text-embedding-3-small", input=given, encoding_format="float", **fields))
+    return [item.embedding[0] for item in reply.data]
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+@pytest.mark.parametrize(("form", "fields"), [(str, {"user": "ann"}), (lambda number: [number], {})])
+async def test_token_ids_and_texts_with_other_fields_are_paid_for_once(server, tmp_path, is_async, form, fields):
+    path = tmp_path / "vectors.db"
+    client = server.script(*[numbered_vectors("small")] * 2).client("openai", response_cache=path)
+    assert await first_values(client, [form(7)], is_async, **fields) == [7]
+    assert await first_values(client, [form(8), form(7)], is_async, **fields) == [8, 7]
+    assert [sent.body["input"] for sent in server.requests] == [[form(7)], [form(8)]]
+
+    replaying = server.client("openai", response_cache=ResponseCache(path, offline=True))
+    assert await first_values(replaying, [form(7), form(8)], is_async, **fields) == [7, 8]
+    for given, others in [(["[7]"], {}), ([form(7)], {"extra_body": {"input_type": "query"}})]:
+        with pytest.raises(openai.BadRequestError, match="offline"):
+            await first_values(replaying, given, is_async, **others)
+
+
+async def test_stored_vectors_of_token_ids_are_never_mixed_with_another_models(server, tmp_path):
+    server.script(*map(numbered_vectors, ("old", "new", "new", "newer", "newest")))
+    client = server.client("openai", response_cache=tmp_path / "vectors.db")
+    await first_values(client, [[7]])
+    assert await first_values(client, [[7], [8]]) == [7, 8]
+    assert [sent.body["input"] for sent in server.requests] == [[[7]], [[8]], [[7]]]
+    with pytest.raises(openai.InternalServerError, match="different models"):
+        await first_values(client, [[7], [9]])
+
+
+async def test_no_input_for_embeddings_is_a_bad_request():
+    with pytest.raises(openai.BadRequestError, match="input is empty"):
+        await first_values(FakeClient(), [])

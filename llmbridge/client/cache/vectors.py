@@ -15,6 +15,7 @@ from typing import NamedTuple
 from ...runtime.cache.store import Store, make_key
 from ...runtime.flow import Flow
 from ...translation.embeddings import EmbeddingRequests
+from ...values.json import Json
 from ..operation import Plan
 from .replies import address_of
 
@@ -28,14 +29,19 @@ class StoredVector(NamedTuple):
 
 
 class VectorCache:
-    """The entries of one call's texts. A text has the same key in any call, wherever it stands in the list."""
+    """The entries of one call's texts. A text has the same key in any call, wherever it stands in the list.
 
-    def __init__(self, store: Store, plan: Plan, requests: EmbeddingRequests) -> None:
+    `sdk_fields` is what else an SDK's request says that may change a vector.
+    """
+
+    def __init__(self, store: Store, plan: Plan, requests: EmbeddingRequests, sdk_fields: Json | None = None) -> None:
         self.store = store
         self._deadline = plan.deadline
         self._texts = requests.texts
         self._window = plan.target.adapter.asked_window
         asked = [address_of(plan), requests.format.dimensions, requests.used_purpose]
+        if sdk_fields:
+            asked.append(sorted(sdk_fields.items()))
         self._key_start = json.dumps(asked, separators=(",", ":")).encode()
         self._unwritten: dict[str, bytes] = {}
 
