@@ -59,8 +59,6 @@ _LOCAL: dict[str, Any] = {
     "embedding_limits": (256, 32_000),  # so that a request on a CPU ends within the timeout
     "model_profiles": _GPT_OSS,
 }
-# A local server turns the schema into a grammar: the model never reads it, and can write no tool call under it.
-_LOCAL_PROFILE: dict[str, Any] = {"schema_output": "native_and_prompt", "schema_with_tools": False}
 _GOOGLE_MODELS = {
     "gemma-3": _NO_REASONING.replace(refuses=("web_search",)),
     "gemma-4": _ON_OR_OFF.replace(context_window=262_144, max_output_tokens=32_768),
@@ -504,7 +502,7 @@ _ROWS = (
         "llamacpp",
         CHAT,
         "http://127.0.0.1:8080/v1",
-        profile=ModelProfile(tool_choice="unnamed", **_LOCAL_PROFILE),
+        profile=schema_rules.GRAMMAR_PROFILE.replace(tool_choice="unnamed"),
         one_system_message=True,
         logprobs_in_tool_streams=False,
         rules=schema_rules.LLAMACPP,
@@ -516,7 +514,7 @@ _ROWS = (
         CHAT,
         "http://localhost:8000/v1",
         "VLLM_API_KEY",
-        profile=ModelProfile(**_LOCAL_PROFILE),
+        profile=schema_rules.GRAMMAR_PROFILE,
         rules=schema_rules.VLLM,
         one_system_message=True,
         source=_CLIENTS,
@@ -527,7 +525,7 @@ _ROWS = (
         CHAT,
         "http://localhost:1234/v1",
         "LM_STUDIO_API_KEY",
-        profile=ModelProfile(tool_choice="unnamed", json_mode=False, **_LOCAL_PROFILE),
+        profile=schema_rules.GRAMMAR_PROFILE.replace(tool_choice="unnamed", json_mode=False),
         one_system_message=True,
         rules=schema_rules.LLAMACPP,
         source="lmstudio-bug-tracker#2219, algolocal#17",

@@ -38,7 +38,7 @@ class WrittenHistory(History):
             self._unpack()
 
     def paths(self) -> dict[int, str]:
-        """By place, so they hold for a message that has taken another's."""
+        """They go by index, so they hold for a message that has taken another's."""
         paths = [self._system_field] * len(self._leading)
         paths += [f"{self._field}[{index}]" for index in self._turns.indexes]
         return dict(zip(map(id, self.messages), paths, strict=True))

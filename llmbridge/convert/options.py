@@ -8,7 +8,7 @@ from ..adapters.openai_responses.response import INCLUDED
 from ..catalog.rules import EFFORTS, SAMPLING
 from ..values.base import ANTHROPIC, CHAT, RESPONSES
 from ..values.errors import malformed
-from ..values.json import Json, without
+from ..values.json import Json, at, without
 
 # Each field that is an option under some name, with ours for it.
 OPTION_NAMES = {
@@ -24,7 +24,7 @@ ENCRYPTED_REASONING = "reasoning.encrypted_content"  # which a reply always has
 _BUDGET_EFFORTS = ((2048, "low"), (8192, "medium"))  # a larger budget is "high"
 _CHOICE_FIELDS = ("type", "name", "namespace", "mode", "tools", "function", "custom", "allowed_tools")
 # Frameworks write these out, and they ask for nothing.
-_USUAL = {
+_DEFAULTS = {
     **dict.fromkeys(("store", "background", "logprobs"), False),
     "truncation": "disabled",
     "service_tier": "auto",
@@ -57,9 +57,9 @@ class UnusedFields(dict[str, Any]):
     def take_each(self, group: str, *names: str) -> Json:
         return without({name: self.take(f"{group}.{name}") for name in names})
 
-    def asking(self) -> Json:
-        """Those that ask for something."""
-        return {path: value for path, value in self.items() if value not in ([], {}, _USUAL.get(path))}
+    def with_effect(self) -> Json:
+        """The fields that are neither empty nor at their default."""
+        return {path: value for path, value in self.items() if value not in ([], {}, _DEFAULTS.get(path))}
 
 
 def take_options(fields: UnusedFields, source: str) -> Json:
@@ -127,10 +127,7 @@ def _take_thinking(fields: UnusedFields) -> object:
 
 
 def value_at(body: Json, path: str) -> Any:
-    value: Any = body
-    for name in path.split("."):
-        value = value.get(name) if isinstance(value, dict) else None
-    return value
+    return at(body, *path.split("."))
 
 
 def with_value(body: Json, path: str, value: object) -> Json:

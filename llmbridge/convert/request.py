@@ -156,11 +156,11 @@ class ParsedRequest:
     def __call__(self, rendered: RenderedRequest) -> None:
         target = rendered.target
         if target.protocol != self.source:
-            self._account_for_the_rest(rendered)
+            self._pass_or_report_unused(rendered)
         elif not self._is_simple:
             SameWire(self.fields, self.options, self._model, target).write(rendered, self.history, self._names)
 
-    def _account_for_the_rest(self, rendered: RenderedRequest) -> None:
+    def _pass_or_report_unused(self, rendered: RenderedRequest) -> None:
         target, report, effort_path = rendered.target, rendered.report, EFFORT_PATHS[self.source]
         if "reasoning" in self.options and value_at(self.fields, effort_path) == "minimal":
             report.add("option_clamped", effort_path, "'minimal' is taken as 'low'")
@@ -169,7 +169,7 @@ class ParsedRequest:
         crossing = _CROSSING.get((self.source, target.protocol), {})
         crossed: Json = {}
         caches_by_itself = not target.profile.opt_in_cache and target.protocol != CONVERSE
-        for path, value in self._unused.asking().items():
+        for path, value in self._unused.with_effect().items():
             if path in crossing:
                 crossed = with_value(crossed, crossing[path], value)
             elif path in _OF_CLAUDES_OWN_BLOCKS or (path.startswith("cache_control.") and caches_by_itself):

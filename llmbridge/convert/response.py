@@ -98,7 +98,7 @@ def astream(
 
 
 class _Converter:
-    """What converts one stream from one format to another, for the sync and async iterators."""
+    """The conversion of one stream to another format, shared by the sync and async iterators."""
 
     def __init__(self, source: str, to: str, request: object) -> None:
         source, to = read_protocol(source, "source"), read_protocol(to, "to", HELD_FORMATS)
@@ -151,7 +151,7 @@ class _Converter:
                 yield from _events(self._writer.begin(self._reader.partial))
             if isinstance(event, ChatResponse):
                 yield from _events(self._writer.end(event))
-            elif shown := self._held.passed(event):
+            elif shown := self._held.filter(event):
                 yield from _events(self._writer.write(shown))
 
 

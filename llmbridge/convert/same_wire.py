@@ -96,12 +96,12 @@ class SameWire:
         """The adapter writes one item for each turn of the user or the system, and `instructions` as such a turn."""
         items = self._body.get("input")
         prompts = [message for message in self._request.messages if is_prompt(message)]
-        places = [index for index, item in enumerate(items or ()) if item.get("role", "assistant") != "assistant"]
-        if not isinstance(items, list) or len(places) != len(prompts):  # the client's provider_options have a say
+        indexes = [index for index, item in enumerate(items or ()) if item.get("role", "assistant") != "assistant"]
+        if not isinstance(items, list) or len(indexes) != len(prompts):  # the client's provider_options have a say
             return
         items, written = list(items), history.written_prompts()
         has_edits = self._target.rules.refuses_fields or "input" in self._target.rules.edited_fields
-        for index, prompt in zip(places, prompts, strict=True):
+        for index, prompt in zip(indexes, prompts, strict=True):
             item = written.get(parts_identity(prompt), items[index])
             if item is None and len(items) > 1:
                 self._written["instructions"], items[index] = history.system, None

@@ -124,14 +124,14 @@ class WrittenTool(VendorTool):
     def names(self) -> list[str]:
         return [self.name, *(member.name for member, _ in _members(self.fields))]
 
-    def split(self, place: str) -> tuple[list[Tool], str | None]:
+    def split(self, path: str) -> tuple[list[Tool], str | None]:
         if self.fields["type"] not in _TRANSLATED:
             return [], self.name
         try:
             need(flattened(self.fields), "name", str)
             functions = [self._function(member, fields) for member, fields in _members(self.fields)]
         except InvalidRequestError as error:
-            raise within(place, error) from None
+            raise within(path, error) from None
         others = [str(each.get("type")) for each in listed(self.fields, "tools") if not any(_members(each))]
         return functions, ", ".join(others) or None
 
@@ -155,13 +155,13 @@ def _grammar(custom: Json) -> Json | None:
 
 
 class _Withheld(VendorTool):
-    """What is left of a tool that the choice does not allow. It keeps its place, by which adjustments name a tool."""
+    """A stand-in for a tool that the choice does not allow. It keeps the index, by which adjustments name a tool."""
 
     def __init__(self, functions: list[Tool]) -> None:
         self.fields, self.name, self.protocols = {}, "", ()
         self._functions = functions
 
-    def split(self, place: str) -> tuple[list[Tool], str | None]:
+    def split(self, path: str) -> tuple[list[Tool], str | None]:
         return self._functions, None
 
 
@@ -220,9 +220,11 @@ def _narrowed(tool: Any, index: int, allowed: list[Json], source: str) -> Any:
         return tool if not isinstance(tool, dict) or flattened(tool).get("name") in labels else _Withheld([])
     if tool.name in labels:
         return tool
-    places = [(each.get("name"), each.get("namespace", tool.name)) for each in allowed]
+    qualified_names = [(each.get("name"), each.get("namespace", tool.name)) for each in allowed]
     members = zip(_members(tool.fields), tool.split(f"tools[{index}]")[0], strict=True)
-    return _Withheld([function for (member, _), function in members if (member.name, member.namespace) in places])
+    return _Withheld(
+        [function for (member, _), function in members if (member.name, member.namespace) in qualified_names]
+    )
 
 
 def _is_search(tool: object, source: str) -> bool:

@@ -34,7 +34,7 @@ class CallIdMap(dict[str, str]):
         alias = self[own_id] = f"{self._token}_{len(self)}"
         return alias
 
-    def shown(self, turn: ChatMessage) -> ChatMessage:
+    def applied_to(self, turn: ChatMessage) -> ChatMessage:
         return with_ids(turn, {call.id: self[call.id] for call in turn.calls})
 
     def own_ids(self) -> dict[str, str]:
@@ -126,5 +126,5 @@ def _warn_if_forgotten(messages: list[ChatMessage]) -> None:
 
 
 # One for the process, since a conversation may move between SDK clients. No alias can be guessed or is given twice.
-MEMORY = TurnStore()
-after_fork(MEMORY.new_lock)
+TURN_STORE = TurnStore()
+after_fork(TURN_STORE.new_lock)

@@ -17,7 +17,7 @@ from ..client.operation import CallState
 from ..client.streams import EVERY_KIND
 from ..convert.request import ParsedRequest, refuse_held_state
 from ..convert.writers import WRITERS
-from ..convert.writers.base import HeldArguments, noted, status_of
+from ..convert.writers.base import HeldArguments, media_as_note, media_notes, status_of
 from ..translation.reply.reader import ReplyReader
 from ..translation.request.prepare import RenderedRequest
 from ..values.base import ANTHROPIC, CHAT, RESPONSES
@@ -25,10 +25,8 @@ from ..values.errors import InvalidRequestError, LlmError
 from ..values.events import Done, Event, TextDelta, ToolCallDelta, ToolCallStart
 from ..values.headers import clean_headers
 from ..values.json import Json, dumps
-from ..values.media import Media
-from ..values.parts import text_of
 from ..values.replies import ChatResponse
-from .call_ids import MEMORY, CallIdMap
+from .call_ids import TURN_STORE, CallIdMap
 from .relay import RELAYS, Relay
 
 _HEADER_VALUE = re.compile(r"[!-~]+")
@@ -71,7 +69,7 @@ def _rate_limit_headers(reply: ChatResponse[Any]) -> dict[str, str]:
     return {name: text for name, text in stated if _RATE_LIMIT_HEADER.fullmatch(name) and _HEADER_VALUE.fullmatch(text)}
 
 
-def refusal(error: LlmError, protocol: str) -> SdkResponse:
+def error_response(error: LlmError, protocol: str) -> SdkResponse:
     answer = SdkResponse(WRITERS[protocol].error_body(explained(error)), error.request_id, status_of(error))
     if error.retry_after is not None:
         answer.headers["retry-after"] = str(math.ceil(error.retry_after))
@@ -112,7 +110,7 @@ class SdkRequest(ParsedRequest):
         self.headers = clean_headers(headers) if headers and protocol == ANTHROPIC else {}
         if model:
             self.options["model"] = model
-        MEMORY.restore(self.history.messages)
+        TURN_STORE.restore(self.history.messages)
 
     def __call__(self, rendered: RenderedRequest) -> None:
         super().__call__(rendered)
@@ -188,10 +186,10 @@ class SdkCall:
         if type(event) is TextDelta:
             return self._writer.write(event)
         if type(event) is Done:
-            notes = text_of(noted(part) for part in event.response.message.parts if isinstance(part, Media))
+            notes = media_notes(event.response.message)
             noting = self._writer.write(TextDelta(notes)) if notes else b""
             return noting + self._writer.end(self._finished(event.response))
-        shown = self._held.passed(event)
+        shown = self._held.filter(event)
         if type(shown) is ToolCallDelta:
             shown = ToolCallDelta(self._aliases[0][shown.id], shown.text)
         elif type(shown) is ToolCallStart:
@@ -202,23 +200,23 @@ class SdkCall:
         return (self._relay.take() if self._relay else b"") + self._writer.fail(explained(error))
 
     def _so_far(self) -> ChatResponse[Any]:
-        return self._shown(self.call.partial())
+        return self._for_sdk(self.call.partial())
 
-    def _shown(self, reply: ChatResponse[Any]) -> ChatResponse[Any]:
+    def _for_sdk(self, reply: ChatResponse[Any]) -> ChatResponse[Any]:
         """A copy, as on_attempt may have kept the reply."""
         shown = copy.copy(reply)
         shown.id = self._id
         shown.choices = [copy.copy(choice) for choice in reply.choices]
         for index, choice in enumerate(shown.choices):
             if choice.message.calls:
-                choice.message = self._aliases[index].shown(choice.message)
+                choice.message = self._aliases[index].applied_to(choice.message)
             if not choice.message.plain:
-                choice.message = choice.message.with_parts(map(noted, choice.message.parts))
+                choice.message = choice.message.with_parts(map(media_as_note, choice.message.parts))
         return shown
 
     def _finished(self, reply: ChatResponse[Any]) -> ChatResponse[Any]:
-        shown = self._shown(reply)
+        shown = self._for_sdk(reply)
         for index, choice in enumerate(shown.choices):
             if choice.message.calls:
-                MEMORY.keep(choice.message, self._aliases[index].own_ids())
+                TURN_STORE.keep(choice.message, self._aliases[index].own_ids())
         return shown

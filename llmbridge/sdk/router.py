@@ -27,7 +27,7 @@ _CHATS = {"/chat/completions": CHAT, "/responses": RESPONSES, "/v1/messages": AN
 _COUNTS = {"/responses/input_tokens": RESPONSES, "/v1/messages/count_tokens": ANTHROPIC}
 
 
-class Incoming(NamedTuple):
+class IncomingRequest(NamedTuple):
     """All that is read of an SDK's request."""
 
     method: str
@@ -48,7 +48,7 @@ class Incoming(NamedTuple):
 
 
 class Router:
-    """Gives each request of an SDK to the client for the model that it names."""
+    """The dispatcher that gives each request of an SDK to the client for the model that it names."""
 
     def __init__(self, client: Client, models: Mapping[str, Client]) -> None:
         if not isinstance(models, Mapping):
@@ -61,7 +61,7 @@ class Router:
         self._client = client
         self._models = dict(models)
 
-    def serve(self, request: Incoming) -> Flow[SdkResponse | SdkCall]:
+    def serve(self, request: IncomingRequest) -> Flow[SdkResponse | SdkCall]:
         """The answer, or for a stream the call that has yet to start."""
         path = request.path
         if request.method == "GET" and path.endswith("/models"):
@@ -86,7 +86,7 @@ class Router:
     def _client_for(self, body: Json) -> Client:
         return self._models.get(str(body.get("model")), self._client)
 
-    def _read(self, body: Json, protocol: str, request: Incoming) -> SdkRequest:
+    def _read(self, body: Json, protocol: str, request: IncomingRequest) -> SdkRequest:
         """The request's own model answers where the client names none, and its provider has that one."""
         named, settings = body.get("model"), core_of(self._client).route.settings
         is_free = not (settings.names_model or settings.base_model or "model" in settings.defaults)

@@ -12,8 +12,8 @@ from ..client.streams import AsyncStream, Stream
 from ..runtime.flow import AsyncDriver, Driver
 from ..values.base import ANTHROPIC, CHAT
 from ..values.errors import LlmError, ServerError
-from .chat import PARAMETER_HEADERS, SdkCall, SdkResponse, refusal
-from .router import Incoming, Router
+from .chat import PARAMETER_HEADERS, SdkCall, SdkResponse, error_response
+from .router import IncomingRequest, Router
 
 logger = logging.getLogger("llmbridge")
 
@@ -28,7 +28,10 @@ def async_client(router: Router) -> httpx2.AsyncClient:
 
 
 class _Transport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
-    """A stream's response waits for the first event, so that a failure until then has its own status and class."""
+    """The transport that hands an SDK's requests to the router.
+
+    A stream's response waits for the first event, so that a failure until then has its own status and class.
+    """
 
     def __init__(self, router: Router) -> None:
         self._router = router
@@ -96,22 +99,22 @@ class _AsyncBody(httpx2.AsyncByteStream):
         await self._events.aclose()
 
 
-def _incoming(request: httpx2.Request, content: bytes) -> Incoming:
+def _incoming(request: httpx2.Request, content: bytes) -> IncomingRequest:
     timeout = request.extensions.get("timeout", {}).get("read")
     is_anthropic_sdk = "anthropic-version" in request.headers
     given = {name: request.headers.get(name) for name in PARAMETER_HEADERS} if is_anthropic_sdk else {}
     headers = {name: value for name, value in given.items() if value}
-    return Incoming(request.method, request.url.path, content, is_anthropic_sdk, timeout, headers)
+    return IncomingRequest(request.method, request.url.path, content, is_anthropic_sdk, timeout, headers)
 
 
-def _failure(error: Exception, request: Incoming) -> httpx2.Response:
+def _failure(error: Exception, request: IncomingRequest) -> httpx2.Response:
     if not isinstance(error, LlmError):
         if not request.is_anthropic_sdk:
             raise error
         # That SDK takes any exception, such as a callback's, for a lost connection, and would pay for the call again.
         logger.error("a call for the anthropic package raised", exc_info=error)
         error = ServerError(f"{type(error).__name__}: {error}")
-    return _response(refusal(error, ANTHROPIC if request.is_anthropic_sdk else CHAT))
+    return _response(error_response(error, ANTHROPIC if request.is_anthropic_sdk else CHAT))
 
 
 def _response(answer: SdkResponse) -> httpx2.Response:

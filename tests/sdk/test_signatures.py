@@ -22,7 +22,7 @@ on_claude_and_gemini = pytest.mark.parametrize("wire", [ANTHROPIC, GEMINI])
 @pytest.fixture
 def forget(monkeypatch):
     """What a restart of the process does."""
-    return lambda: monkeypatch.setattr(chat, "MEMORY", call_ids.TurnStore())
+    return lambda: monkeypatch.setattr(chat, "TURN_STORE", call_ids.TurnStore())
 
 
 async def test_a_provider_gets_the_turn_as_it_wrote_it_from_text_and_calls_alone(server, wire, app_on):

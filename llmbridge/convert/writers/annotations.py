@@ -24,7 +24,7 @@ def item_annotations(turn: ChatMessage, start: int, end: int | None) -> list[Jso
     """Those of the Responses message that holds this stretch of the text. The last has no `end`."""
     cited = [{"type": "url_citation", **fields} for fields in url_citations(turn)]
     placed = [each for each in cited if each["end_index"]] + _of_files(turn)
-    inside = [each for each in placed if start <= _place(each) and (end is None or _place(each) < end)]
+    inside = [each for each in placed if start <= _anchor(each) and (end is None or _anchor(each) < end)]
     unplaced = [each for each in cited if not each["end_index"]] if end is None else []
     return [_shifted(each, -start) for each in inside] + unplaced
 
@@ -40,8 +40,8 @@ def _of_files(turn: ChatMessage) -> list[Json]:
     ]
 
 
-def _place(annotation: Json) -> int:
-    """A point belongs to the character before it."""
+def _anchor(annotation: Json) -> int:
+    """The offset at which it begins. A point belongs to the character before it."""
     start, point = annotation.get("start_index"), annotation.get("index")
     return start if type(start) is int else max(point - 1, 0) if type(point) is int else 0
 

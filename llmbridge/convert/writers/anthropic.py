@@ -18,7 +18,7 @@ from ...values.parts import Opaque, Part, Reasoning, Summary, Text, ToolCall, wi
 from ...values.usage import Usage
 from ..options import THINKING_OFF
 from ..signatures import needs_packing, pack_turn, signed_data
-from .base import Block, BlockWriter, Reply, anthropic_error, filled, noted, own_word, sse
+from .base import Block, BlockWriter, Reply, anthropic_error, filled, media_as_note, own_word, sse
 
 _STOP_REASONS = {"stop": "end_turn", "tool_calls": "tool_use", "content_filter": "refusal", "pause": "pause_turn"}
 _FULL_WINDOW = ("model_context_window_exceeded", "model_length")
@@ -39,8 +39,8 @@ class AnthropicWriter(BlockWriter):
 
     def _own_body(self, reply: Reply) -> Json:
         turn, blocks = reply.message, listed(reply.raw, "content")
-        places = [index for index, block in enumerate(blocks) if block.get("type") == "tool_use"]
-        for index, call in zip(places, turn.calls, strict=False):
+        indexes = [index for index, block in enumerate(blocks) if block.get("type") == "tool_use"]
+        for index, call in zip(indexes, turn.calls, strict=False):
             arguments = {} if call.error else {"input": call.borrow_arguments()}
             blocks[index] = blocks[index] | {"id": call.id, "name": call.name, **arguments}
         if not turn.plain and not self._needs_no_packing(turn):
@@ -67,7 +67,7 @@ class AnthropicWriter(BlockWriter):
     def _content(self, turn: ChatMessage) -> list[Json]:
         if self._needs_no_packing(turn):
             return [write_block(part) for part in turn.parts if type(part) is not Summary]
-        shown = turn.with_parts(map(noted, turn.parts))
+        shown = turn.with_parts(map(media_as_note, turn.parts))
         parts = [part for part in shown.parts if type(part) is not Reasoning or not self._is_reasoning_unasked(turn)]
         blocks = with_citations([block for part in parts if (block := _foreign_block(part))], shown.citations)
         return self._with_packed_turn(blocks, turn) if self._gets_history_back and signed_data(turn) else blocks

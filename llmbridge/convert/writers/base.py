@@ -26,10 +26,10 @@ _Delta = TextDelta | ReasoningDelta | ToolCallStart | ToolCallDelta
 
 
 class Writer(ABC):
-    """Writes one reply: as a `body`, or as a stream, by `begin`, `write` for each event, and `end` or `fail`.
+    """The writer of one reply: as a `body`, or as a stream, by `begin`, `write` for each event, and `end` or `fail`.
 
-    `request_body` is the request, where it is known, and `created` the time in Unix seconds. With `gets_history_back`, the
-    reply's turn is sure to return through llmbridge.
+    `request_body` is the request, where it is known, and `created` the time in Unix seconds. With `gets_history_back`,
+    the reply's turn is sure to return through llmbridge.
     """
 
     protocol: str
@@ -74,13 +74,13 @@ class Writer(ABC):
 
 
 class HeldArguments:
-    """Holds back the arguments that a model was asked for in another form, until the call has the tool's own."""
+    """A filter of events. Arguments that were asked for in another form wait until the call has the tool's own."""
 
     def __init__(self, toolset: Toolset | None) -> None:
         self._toolset = toolset
         self._ids: set[str] = set()
 
-    def passed(self, event: Event) -> Event | None:
+    def filter(self, event: Event) -> Event | None:
         """The event to write in this one's place, if any."""
         if type(event) is ToolCallDelta:
             return None if event.id in self._ids else event
@@ -96,11 +96,15 @@ def sse(data: Json, name: str = "") -> bytes:
     return head + encode(data) + b"\n\n"
 
 
-def noted(part: Part) -> Part:
+def media_as_note(part: Part) -> Part:
     """None of these formats has a place for media in a reply, so a note stands in for it."""
     if isinstance(part, Media):
         return Text(f"[The reply held {part.media_type} data, which this format cannot carry.]")
     return part
+
+
+def media_notes(turn: ChatMessage) -> str:
+    return text_of(media_as_note(part) for part in turn.parts if isinstance(part, Media))
 
 
 def is_refusal(part: Part) -> bool:
@@ -202,11 +206,11 @@ class BlockWriter(Writer):
 
     def end(self, reply: Reply) -> bytes:
         self._ended = reply
-        notes = text_of(noted(part) for part in reply.message.parts if isinstance(part, Media))
+        notes = media_notes(reply.message)
         pieces = [self.write(TextDelta(notes))] if notes else []
         for key, events in self._held.items():
             pieces += [self._next_block(key, events[0], reply.message), *map(self._more, events)]
-        return b"".join([*pieces, self._settle(reply.message, None), self._closing(reply)])
+        return b"".join([*pieces, self._finish_block(reply.message, None), self._closing(reply)])
 
     def _more(self, event: _Delta) -> bytes:
         return b"" if isinstance(event, ToolCallStart) else self._delta(event.text)
@@ -217,11 +221,11 @@ class BlockWriter(Writer):
             block = Text("", turn.parts[-1].native)
         elif type(event) is ToolCallStart:
             block = next((call for call in turn.calls if call.id == key), ToolCall(event.id, event.name))
-        settled = self._settle(turn, block)
+        finished = self._finish_block(turn, block)
         self._open = key
-        return settled + self._open_block(block)
+        return finished + self._open_block(block)
 
-    def _settle(self, turn: ChatMessage, upcoming: Block | None) -> bytes:
+    def _finish_block(self, turn: ChatMessage, upcoming: Block | None) -> bytes:
         """Close the open block, and write what the turn has gained that no delta showed."""
         hidden, is_reasoning_next = hidden_parts(turn), type(upcoming) is Reasoning
         ended = len(hidden) - 1 if is_reasoning_next and hidden else len(hidden)
@@ -263,7 +267,7 @@ class BlockWriter(Writer):
         return pack_turn(turn)
 
 
-class _Words(NamedTuple):
+class _VendorError(NamedTuple):
     """One type of error as the vendors spell it."""
 
     status: int
@@ -274,22 +278,22 @@ class _Words(NamedTuple):
 
 _INVALID = "invalid_request_error"
 _BY_ERROR_TYPE = {
-    "invalid_request": _Words(400, _INVALID, _INVALID),
-    "unsupported": _Words(400, _INVALID, _INVALID),
-    "configuration": _Words(400, _INVALID, _INVALID),
-    "context_length": _Words(400, _INVALID, _INVALID, "context_length_exceeded"),
-    "content_filter": _Words(400, _INVALID, _INVALID, "content_filter"),
-    "authentication": _Words(401, "authentication_error", _INVALID, "invalid_api_key"),
-    "budget": _Words(402, "billing_error", "insufficient_quota", "budget_exceeded"),
-    "permission": _Words(403, "permission_error", "permission_error"),
-    "not_found": _Words(404, "not_found_error", _INVALID, "model_not_found"),
-    "quota": _Words(429, "billing_error", "insufficient_quota", "insufficient_quota"),
-    "rate_limit": _Words(429, "rate_limit_error", "rate_limit_error", "rate_limit_exceeded"),
-    "server": _Words(500, "api_error", "server_error"),
-    "timeout": _Words(504, "timeout_error", "timeout_error"),
-    "overloaded": _Words(529, "overloaded_error", "server_error", "server_is_overloaded"),
+    "invalid_request": _VendorError(400, _INVALID, _INVALID),
+    "unsupported": _VendorError(400, _INVALID, _INVALID),
+    "configuration": _VendorError(400, _INVALID, _INVALID),
+    "context_length": _VendorError(400, _INVALID, _INVALID, "context_length_exceeded"),
+    "content_filter": _VendorError(400, _INVALID, _INVALID, "content_filter"),
+    "authentication": _VendorError(401, "authentication_error", _INVALID, "invalid_api_key"),
+    "budget": _VendorError(402, "billing_error", "insufficient_quota", "budget_exceeded"),
+    "permission": _VendorError(403, "permission_error", "permission_error"),
+    "not_found": _VendorError(404, "not_found_error", _INVALID, "model_not_found"),
+    "quota": _VendorError(429, "billing_error", "insufficient_quota", "insufficient_quota"),
+    "rate_limit": _VendorError(429, "rate_limit_error", "rate_limit_error", "rate_limit_exceeded"),
+    "server": _VendorError(500, "api_error", "server_error"),
+    "timeout": _VendorError(504, "timeout_error", "timeout_error"),
+    "overloaded": _VendorError(529, "overloaded_error", "server_error", "server_is_overloaded"),
 }
-_OTHER = _Words(502, "api_error", "server_error")
+_OTHER = _VendorError(502, "api_error", "server_error")
 
 
 def status_of(error: LlmError) -> int:

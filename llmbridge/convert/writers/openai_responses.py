@@ -19,7 +19,7 @@ from ...values.usage import Usage
 from ..signatures import needs_packing, pack_turn, signed_data
 from ..tools import CUSTOM_CALLS, custom_input
 from .annotations import item_annotations, item_logprobs
-from .base import Block, BlockWriter, Reply, ending_of, filled, is_refusal, noted, openai_error, sse
+from .base import Block, BlockWriter, Reply, ending_of, filled, is_refusal, media_as_note, openai_error, sse
 
 # The keys that the Open Responses schema requires, each with its value where nothing says otherwise.
 _ECHOED: Json = {
@@ -60,11 +60,11 @@ class ResponsesWriter(BlockWriter):
         items = listed(reply.raw, "output")
         items = [over_item(item, next(calls)) if item.get("type") in CALL_TYPES else item for item in items]
         if needs_packing(turn, RESPONSES):
-            place = next((index for index, item in enumerate(items) if item.get("type") == "reasoning"), None)
-            if place is None:
+            first = next((index for index, item in enumerate(items) if item.get("type") == "reasoning"), None)
+            if first is None:
                 items.insert(0, self._carrier(pack_turn(turn)))
             else:
-                items[place] = items[place] | {"encrypted_content": pack_turn(turn)}
+                items[first] = items[first] | {"encrypted_content": pack_turn(turn)}
         return self._over_raw(reply, self._finished(reply)) | {"output": items}
 
     def _leads_with_text(self) -> bool:
@@ -113,7 +113,7 @@ class ResponsesWriter(BlockWriter):
 
     def _finished(self, reply: Reply) -> Json:
         if self._texts:
-            answer = [noted(part) for part in reply.message.parts if not is_refusal(part)]
+            answer = [media_as_note(part) for part in reply.message.parts if not is_refusal(part)]
             self._annotate(reply.message.with_parts(answer), reply.logprobs)
         ending, usage = ending_of(reply.choices[0]), {"usage": _usage(reply.usage)}
         if ending in ("stop", "tool_calls"):
@@ -184,29 +184,29 @@ class ResponsesWriter(BlockWriter):
     def _open_block(self, block: Block) -> bytes:
         item = self._item(block)
         self._block, self._kind, self._pieces = block, item["type"], list[str]()
-        self._place: Json = {"item_id": item["id"], "output_index": len(self._items)}
+        self._position: Json = {"item_id": item["id"], "output_index": len(self._items)}
         if self._kind == "reasoning":
-            self._place["summary_index"] = 0
+            self._position["summary_index"] = 0
             part = {"type": "summary_text", "text": ""}
-            return self._added(item) + self._event("response.reasoning_summary_part.added", **self._place, part=part)
+            return self._added(item) + self._event("response.reasoning_summary_part.added", **self._position, part=part)
         item["status"] = "in_progress"
         if self._kind == "message":
-            self._place["content_index"] = 0
+            self._position["content_index"] = 0
             self._kind = "refusal" if is_refusal(block) else "message"
             added = self._added(item | {"content": []})
-            return added + self._event("response.content_part.added", **self._place, part=item["content"][0])
+            return added + self._event("response.content_part.added", **self._position, part=item["content"][0])
         return self._added(item | {"input" if self._kind == _CUSTOM_CALL else "arguments": ""})
 
     def _delta(self, text: str) -> bytes:
         self._pieces.append(text)
         if self._kind == "message":
-            return self._event("response.output_text.delta", **self._place, delta=text, logprobs=[])
+            return self._event("response.output_text.delta", **self._position, delta=text, logprobs=[])
         if self._kind == "reasoning":
-            return self._event("response.reasoning_summary_text.delta", **self._place, delta=text)
+            return self._event("response.reasoning_summary_text.delta", **self._position, delta=text)
         if self._kind == "refusal":
-            return self._event("response.refusal.delta", **self._place, delta=text)
+            return self._event("response.refusal.delta", **self._position, delta=text)
         if self._kind == "function_call":
-            return self._event("response.function_call_arguments.delta", **self._place, delta=text)
+            return self._event("response.function_call_arguments.delta", **self._position, delta=text)
         return b""
 
     def _cite(self, turn: ChatMessage) -> bytes:
@@ -216,25 +216,27 @@ class ResponsesWriter(BlockWriter):
         self._texts.append(content)
         self._annotate(turn, self._so_far().logprobs)
         return b"".join(
-            self._event("response.output_text.annotation.added", **self._place, annotation_index=index, annotation=each)
+            self._event(
+                "response.output_text.annotation.added", **self._position, annotation_index=index, annotation=each
+            )
             for index, each in enumerate(content["annotations"])
         )
 
     def _close_block(self, signature: str) -> bytes:
-        block, text, place = self._block, "".join(self._pieces), self._place
+        block, text, position = self._block, "".join(self._pieces), self._position
         if isinstance(block, Reasoning):
             item = self._item(Reasoning(text), signature)
-            events = self._event("response.reasoning_summary_text.done", **place, text=text)
-            events += self._event("response.reasoning_summary_part.done", **place, part=item["summary"][0])
+            events = self._event("response.reasoning_summary_text.done", **position, text=text)
+            events += self._event("response.reasoning_summary_part.done", **position, part=item["summary"][0])
         elif self._kind == "refusal":
             item = self._item(Text(text, block.native))
-            events = self._event("response.refusal.done", **place, refusal=text)
-            events += self._event("response.content_part.done", **place, part=item["content"][0])
+            events = self._event("response.refusal.done", **position, refusal=text)
+            events += self._event("response.content_part.done", **position, part=item["content"][0])
         elif isinstance(block, Text):
             content = self._texts[-1]
             item = self._item(Text(text)) | {"content": [content]}
-            events = self._event("response.output_text.done", **place, text=text, logprobs=content["logprobs"])
-            events += self._event("response.content_part.done", **place, part=content)
+            events = self._event("response.output_text.done", **position, text=text, logprobs=content["logprobs"])
+            events += self._event("response.content_part.done", **position, part=content)
         else:
             call = ToolCall(block.id, block.name, text)
             call.native = block.native
@@ -244,11 +246,11 @@ class ResponsesWriter(BlockWriter):
 
     def _call_done(self, item: Json) -> bytes:
         if self._kind == _CUSTOM_CALL:
-            delta = self._event("response.custom_tool_call_input.delta", **self._place, delta=item["input"])
-            return delta + self._event("response.custom_tool_call_input.done", **self._place, input=item["input"])
+            delta = self._event("response.custom_tool_call_input.delta", **self._position, delta=item["input"])
+            return delta + self._event("response.custom_tool_call_input.done", **self._position, input=item["input"])
         delta = b"" if self._pieces else self._delta(item["arguments"])
         fields = {"name": item["name"], "arguments": item["arguments"]}
-        return delta + self._event("response.function_call_arguments.done", **self._place, **fields)
+        return delta + self._event("response.function_call_arguments.done", **self._position, **fields)
 
     def _whole_block(self, fields: Json) -> bytes:
         return self._added(fields) + self._done(fields)
@@ -292,7 +294,7 @@ def _own_fields(part: Part) -> Json:
 def _joined(parts: tuple[Part, ...]) -> list[Part]:
     """Neighbouring texts make one message, since frameworks take the last message for the answer."""
     joined: list[Part] = []
-    for (is_text, _), run in itertools.groupby(map(noted, parts), _message_key):
+    for (is_text, _), run in itertools.groupby(map(media_as_note, parts), _message_key):
         neighbours = list(run)
         if not is_text:
             joined += neighbours
