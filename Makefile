@@ -48,6 +48,7 @@ bench:
 	$(PYTHON) -m benchmarks.web
 	$(PYTHON) -m benchmarks.bedrock $(if $(PEERS),,--no-peers)
 	$(PYTHON) -m benchmarks.embeddings
+	$(PYTHON) -m benchmarks.files
 	$(PYTHON) -m benchmarks.cache $(PEERS)
 	$(PYTHON) -m benchmarks.sdk $(PEERS)
 	$(PYTHON) -m benchmarks.bulk $(PEERS)

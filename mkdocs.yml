@@ -37,6 +37,7 @@ nav:
       - switching.md
       - refusals.md
       - messages.md
+      - files.md
       - tools.md
       - web.md
       - structured-output.md

@@ -206,11 +206,16 @@ def _models(page: ModelsPage) -> Page:
     return Page([model] if model else [], None)
 
 
+def _no_files(operation: object) -> None:
+    raise LlmError(404, "not_found", "a FakeClient stores no files")
+
+
 # What answers each kind of operation that takes no reply from the script.
 _UNSCRIPTED: dict[str, Callable[[Any], object]] = {
     "embeddings": _vectors,
     "count": _count,
     "models": _models,
+    "file": _no_files,
     "vision": lambda check: True,
 }
 

@@ -60,7 +60,7 @@ _PARAM_IN_WORDS = (
 
 _MISSING_FILE = (
     r"(?i)\bfiles?(?: with)?(?: id)?\W{1,4}(?!(?:was|is|has|not|does|id|with)\b)([\w/-]+)"
-    r"\W.{0,24}(?:not found|not exist|expired)"
+    r"\W.{0,24}(?:not found|not exist|expired)|no such file(?: object)?: \W?([\w/-]+)"
 )
 _TOO_MANY_BYTES = (
     "The request has too many bytes. If it holds large files or images, pass upload_over=1_000_000 to the Client. "
@@ -128,9 +128,15 @@ def error_from_body(status: int, body: Any, named: str = "") -> LlmError:
 def _hint_about_files(status: int, error_type: str, message: str) -> str | None:
     if status == 413 and error_type == OVERFLOW:
         return _TOO_MANY_BYTES
-    if status in (400, 403, 404) and (missing := re.search(_MISSING_FILE, message)):
-        return f"The file {missing[1]} was deleted, has expired or belongs to another key. Attach it again as a File."
+    if missing := missing_file(status, message):
+        return f"The file {missing} was deleted, has expired or belongs to another key. Attach it again as a File."
     return None
+
+
+def missing_file(status: int | None, message: str) -> str | None:
+    """The id of the file that an error says is not there."""
+    found = re.search(_MISSING_FILE, message) if status in (400, 403, 404) else None
+    return found[1] or found[2] if found else None
 
 
 def _param(fields: Json, details: list[Json], message: str) -> str | None:

@@ -35,7 +35,7 @@ class Attempts(Generic[T]):
 
     _gate_attempt: GateAttempt | None = None  # of the latest attempt, if there are gates
     _refused: tuple[HttpRequest, LlmError] | None = None  # the request that is being amended, and its error
-    _renewed: Auth | None = None  # signs the one attempt after a renewal
+    _renewed: Auth | None = None  # signs the one attempt after a renewal or an upload
 
     is_spent = False  # the operation raised, so the flow may not be run again
     is_refusal_final = False  # the operation has blamed its own request for the error
@@ -100,6 +100,14 @@ class Attempts(Generic[T]):
                 return self._completed(error)
         yield from operation.before_attempt()
         request = self._request = operation.request()
+        if operation.may_upload and operation.needs_uploads():
+            for gate in ACTIVE_GATES.get():  # nothing is uploaded for a request that a spent budget refuses
+                gate.check_while_waiting(GateAttempt(request, operation.estimate_bill(), self._deadline))
+            try:
+                self._renewed = yield from operation.upload(request, self._renewed or route.auth)
+            except _OUTAGES as error:
+                return self._completed(error)
+            request = self._request = operation.request()
         if refused := self._refused:
             self._refused = None
             if (request.content, request.url.path) == (refused[0].content, refused[0].url.path):

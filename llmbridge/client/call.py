@@ -239,10 +239,10 @@ class ChatCall:
         has_a_policy = plan.settings.on_overflow != "raise" or "max_context_tokens" in plan.options
         may_outlive_an_overflow = has_fallbacks and state.step is not None
         if not (has_a_policy or may_outlive_an_overflow or state.summary):
-            return Chat(plan, state)
+            return Chat(route, self._chain.first, plan, state)
         from .operations.context import WindowedChat
 
-        return WindowedChat(route, rank, plan, state)
+        return WindowedChat(route, self._chain.first, rank, plan, state)
 
     def _candidates(self) -> list[_Candidate]:
         first, *fallbacks = self._chain.routes

@@ -87,6 +87,8 @@ class Client:
         rate_limit: Paces the requests. Clients that use one key should share one. A copy with another key or
             address gets a new one with the same ceilings.
         response_cache: The path of an SQLite file, or a `ResponseCache`. A call that it holds is not sent again.
+        upload_over: A `File` or `Image` of more bytes than this is uploaded once, and then sent by reference.
+            By default, nothing is uploaded.
         http_client: Your own httpx client, for the sync methods. llmbridge never closes it.
         async_http_client: The same, for the async methods.
     """
@@ -117,6 +119,7 @@ class Client:
         trace: bool | Literal["content"] = False,
         rate_limit: RateLimit | None = None,
         response_cache: str | PathLike[str] | ResponseCache | None = None,
+        upload_over: int | None = None,
         http_client: httpx.Client | None = None,
         async_http_client: httpx.AsyncClient | None = None,
     ) -> None:
@@ -428,6 +431,14 @@ class Client:
     async def alist_models(self) -> list[str]:
         """As `list_models`."""
         return await AsyncDriver(self._core.list_models()).finish()
+
+    def delete_uploads(self) -> int:
+        """Delete what this client and its copies have uploaded, at fallbacks and replicas too, and give the number."""
+        return Driver(self._core.delete_uploads()).finish()
+
+    async def adelete_uploads(self) -> int:
+        """As `delete_uploads`."""
+        return await AsyncDriver(self._core.delete_uploads()).finish()
 
     def close(self) -> None:
         """Close the idle connections, and a response cache's file. The client still works afterwards."""

@@ -20,7 +20,7 @@ from ..values.replies import ChatResponse, PreparedRequest, T
 from .call import ChatCall, Cooldowns, FallbackChain, metered
 from .learning import LearnedRules
 from .operation import CallState, Plan
-from .route import Route, Sender
+from .route import Route, Sender, UploadRegistry
 from .settings import Settings
 from .streams import EVERY_KIND, Callbacks
 
@@ -48,13 +48,16 @@ class Core:
     def _set_up(
         self, settings: Settings, sender: Sender, cooldowns: Cooldowns, learned: LearnedRules, original: Route | None
     ) -> None:
-        self.route = Route(settings, sender, learned)
+        uploads = original.uploads if original else UploadRegistry()
+        self.route = Route(settings, sender, learned, uploads)
         if settings.replicas:
             with importing():
                 from .replicas import join_replicas
 
             others = [
-                core.route if (core := _find_core(each)) else Route(settings.for_named(each, True), sender, learned)
+                core.route
+                if (core := _find_core(each))
+                else Route(settings.for_named(each, True), sender, learned, uploads)
                 for each in settings.replicas
             ]
             join_replicas(self.route, others, original)
@@ -63,7 +66,7 @@ class Core:
             if core := _find_core(fallback):
                 routes += core.chain.routes
             else:
-                routes.append(Route(settings.for_named(fallback, is_replica=False), sender, learned))
+                routes.append(Route(settings.for_named(fallback, is_replica=False), sender, learned, uploads))
         self.chain: FallbackChain = FallbackChain(routes, cooldowns)
         self.chain.trace()  # a missing extra shows now, and not at the first call
 
@@ -126,6 +129,12 @@ class Core:
             from .operations.models import list_models
 
             return list_models(self.route)
+
+    def delete_uploads(self) -> Flow[int]:
+        with importing():
+            from .operations.uploads import delete_uploads
+
+            return delete_uploads(self.route.uploads)
 
     def embed(
         self,

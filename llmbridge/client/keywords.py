@@ -117,5 +117,6 @@ class ClientArguments(TypedDict, Generic[C], total=False):
     trace: bool | Literal["content"]
     rate_limit: RateLimit | None
     response_cache: str | os.PathLike[str] | ResponseCache | None
+    upload_over: int | None
     http_client: httpx.Client | None
     async_http_client: httpx.AsyncClient | None

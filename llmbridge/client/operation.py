@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, cast
 
 import httpx
 
+from ..runtime.auth.base import Auth
 from ..runtime.deadline import Deadline
 from ..runtime.flow import Flow, done
 from ..runtime.http.request import HttpRequest
@@ -44,6 +45,7 @@ class Operation(ABC, Generic[T]):
 
     kind = ""  # by which a source of replies other than the provider knows what to `replay`
     is_repeatable = True  # false where a request that may have arrived must never be sent again
+    may_upload = False
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
@@ -55,6 +57,14 @@ class Operation(ABC, Generic[T]):
     @abstractmethod
     def request(self) -> HttpRequest:
         """The next attempt's request, without credentials."""
+
+    def needs_uploads(self) -> bool:
+        """Whether that request refers to files, and so is made anew after `upload`. Asked only if it `may_upload`."""
+        return False
+
+    def upload(self, request: HttpRequest, auth: Auth) -> Flow[Auth | None]:
+        """Have those files stored under the credentials that `auth` gives. The result signs with the same ones."""
+        return done()
 
     def reader(self) -> BodyReader:
         """What reads the next attempt's response."""

@@ -69,8 +69,16 @@ def plan_replicas(route: Route, plan: Plan, options: Options) -> dict[int, Plan]
 
 
 def home_of(route: Route, messages: Sequence[ChatMessage]) -> int | None:
-    """The position of the replica that last answered this history, if one did."""
+    """The position of the replica that last answered this history, if one did.
+
+    A file id that the caller wrote is known only to the client's own.
+    """
     assert route.balancer is not None
+    if attaching := [message for message in messages if not message.plain and message.role != "assistant"]:
+        from ..translation.repair.refused import names_stored_files
+
+        if names_stored_files(attaching, route.target):
+            return 0
     end = next((end for end in range(len(messages), 0, -1) if messages[end - 1].role == "assistant"), 0)
     if not end:
         return None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from contextvars import Context
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 from ..runtime.auth.base import Auth, KeyAuth
@@ -28,6 +28,20 @@ if TYPE_CHECKING:
     from ..translation.option_types import Options
 
 
+class UploadRegistry:
+    """The uploads that a client and its copies know of. `operations/uploads.py` fills it, and loads only then."""
+
+    def __init__(self) -> None:
+        self.known: dict[str, Any] = {}  # the latest Upload of each key
+        self.pending: dict[str, Any] = {}  # the PendingUpload of each key
+        self.made: dict[Any, Any] = {}  # each Upload of this client's own, with the Account that can delete it
+        self.no_routes_until: dict[str, float] = {}  # by account
+        self.pruned_at = 0.0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return UploadRegistry, ()  # it holds credentials
+
+
 class Route:
     """One provider as a client is set up to use it: its settings, target, auth and gates. Calls share it."""
 
@@ -35,11 +49,12 @@ class Route:
     replicas: tuple[Route, ...] = ()  # if the client has any: its own route first, and each behind its limiter
     balancer: Balancer | None = None
 
-    def __init__(self, settings: Settings, sender: Sender, learned: LearnedRules) -> None:
+    def __init__(self, settings: Settings, sender: Sender, learned: LearnedRules, uploads: UploadRegistry) -> None:
         endpoint = Endpoint(settings.provider, settings.base_url, settings.headers, _account(settings))
         self.settings = settings
         self.sender = sender
         self.learned = learned
+        self.uploads = uploads
         self.target = Target(endpoint, settings.model, settings.profile, base_model=settings.base_model)
         self.gates: tuple[Gate, ...] = (settings.rate_limit,) if settings.rate_limit else ()
         self.auth = sender.auth(settings, self.target)

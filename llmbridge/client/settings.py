@@ -57,6 +57,7 @@ _CHECKS = {
     "profile": _optional("a ModelProfile", lambda value: isinstance(value, ModelProfile)),
     "on_attempt": _optional("a function", callable),
     "trace": _optional('True, False or "content"', lambda value: value in (True, False, "content")),
+    "upload_over": _optional("a number of bytes, 0 or more", is_count),
     "rate_limit": _optional("a RateLimit", lambda value: isinstance(value, Gate)),
 }
 
@@ -86,6 +87,7 @@ class Settings(FrozenRecord):
     trace: bool | Literal["content"]
     rate_limit: RateLimit | None
     response_cache: ResponseCache | None
+    upload_over: int | None
     http_client: httpx.Client | None
     async_http_client: httpx.AsyncClient | None
 
@@ -135,7 +137,7 @@ class Settings(FrozenRecord):
 
 
 def resolve_settings(arguments: dict[str, Any]) -> Settings:
-    for name in ("timeout", "max_retries"):
+    for name in ("timeout", "max_retries", "upload_over"):
         arguments[name] = from_numpy(arguments[name])
     for name, check in _CHECKS.items():
         if not check.is_valid(value := arguments[name]):

@@ -50,6 +50,7 @@ class Relay(Decoder):
         self._toolset, self._model = rendered.toolset, rendered.target.model
         self._packs_turns = rendered.target.signer != PRESETS[writer.protocol].issuer_for("")
         self._names_events = rendered.target.adapter.names_events
+        self._upload_ids = rendered.upload_ids
         self._written = bytearray()
         self._closing: list[Json] = []
         self._calls: dict[Any, ToolCallStart] = {}  # each under its alias, by its place in the stream
@@ -223,6 +224,11 @@ class AnthropicRelay(Relay):
             is_packed = change == "signature_delta" and index in self._thinking
             if is_packed or (change == "input_json_delta" and self._holds_arguments(index)):
                 return
+            if (
+                change == "citations_delta"
+                and (cited := inner(event["delta"], "citation")).get("file_id") in self._upload_ids
+            ):
+                event = event | {"delta": event["delta"] | {"citation": without(cited, "file_id")}}
         elif kind == "content_block_start":
             event = event | {"content_block": self._block(index, event["content_block"], self._started_calls())}
         elif kind == "content_block_stop":

@@ -8,33 +8,55 @@ from collections.abc import Collection
 from ..adapters.base import Request
 from ..adapters.uploads import StoredFile, UploadFormat
 from ..values.base import VendorData
+from ..values.errors import LlmError
 from ..values.forms.citations import read_annotations
-from ..values.json import at, merged, objects, without
+from ..values.json import Json, at, merged, objects, standard_dumps, without
 from ..values.media import Media
 from ..values.messages import ChatMessage
 from ..values.parts import Opaque, Text, with_native
 from .repair.refused import media_in
+from .request.prepare import RenderedRequest
 from .target import Target
 
-PLACEHOLDER = "llmbridge-upload-"
+_PLACEHOLDER = "llmbridge-upload-"
 
 
 class References:
     """How one call sends its large parts to one target. It is applied to a repaired request, as that is rendered.
 
-    A part that has no entry in `files` is rendered as a placeholder, which is never sent. That shows what must be
+    A part that has no file yet is rendered as a placeholder, which is never sent. That shows what must be
     uploaded, after every repair and cut, and without encoding any of it.
     """
 
     def __init__(self, format: UploadFormat, protocol: str, upload_over: int) -> None:
-        self._format = format
+        self.format = format
         self._protocol = protocol
         self._upload_over = upload_over
-        self.files: dict[str, StoredFile | None] = {}  # by `content_key`; None where the bytes go inline
+        self._files: dict[str, StoredFile | None] = {}  # by `content_key`; None where the bytes go inline
 
-    def large_parts(self, request: Request) -> dict[str, Media]:
-        """Those that can go by reference, by `content_key`."""
-        return {content_key(part): part for message in request.messages for part in self._large_parts_of(message)}
+    def parts_in(self, rendered: RenderedRequest) -> dict[str, Media]:
+        """Those that it refers to, by `content_key`. `provider_options` may have replaced the messages."""
+        parts = [part for message in rendered.request.messages for part in self._large_parts_of(message)]
+        return {
+            content_key(part): part
+            for part in parts
+            if (file := self._file_for(part)) and standard_dumps(file.uri or file.id).encode() in rendered.content
+        }
+
+    def id_of(self, media: Media) -> str | None:
+        """What stands for the part in a request, unless it goes inline."""
+        file = self._files.get(content_key(media)) if media.size > self._upload_over else None
+        return file.id if file else None
+
+    def use(self, content: str, file: StoredFile | None) -> bool:
+        """Refer to this file from now on, or with None send the bytes. It says whether that is a change."""
+        is_new = content not in self._files or self._files[content] != file
+        self._files[content] = file
+        return is_new
+
+    def _file_for(self, media: Media) -> StoredFile | None:
+        placeholder = _PLACEHOLDER + media.digest
+        return self._files.get(content_key(media), StoredFile(placeholder, placeholder))
 
     def __call__(self, request: Request) -> Request:
         twin = copy.copy(request)
@@ -43,7 +65,7 @@ class References:
 
     def _large_parts_of(self, message: ChatMessage) -> list[Media]:
         parts = () if message.plain else media_in(message)
-        return [part for part in parts if part.size > self._upload_over and self._format.takes(part, message.role)]
+        return [part for part in parts if part.size > self._upload_over and self.format.takes(part, message.role)]
 
     def _with_references(self, message: ChatMessage) -> ChatMessage:
         blocks = {id(part): self._reference(part) for part in self._large_parts_of(message)}
@@ -54,11 +76,10 @@ class References:
         return message.with_parts([message.result.with_content(parts)] if is_result else parts)
 
     def _reference(self, media: Media) -> Opaque | None:
-        placeholder = PLACEHOLDER + media.digest
-        file = self.files.get(content_key(media), StoredFile(placeholder, placeholder))
+        file = self._file_for(media)
         if file is None:
             return None
-        block = self._format.reference(media, file)
+        block = self.format.reference(media, file)
         return Opaque(self._protocol, merged(block, media.native.fields) if media.native else block)
 
 
@@ -67,9 +88,32 @@ def content_key(media: Media) -> str:
     return f"{media.digest} {media.media_type}"
 
 
-def upload_format_of(target: Target) -> UploadFormat | None:
+def references_for(target: Target, upload_over: int) -> References | None:
+    """None where the target stores no files, or has no address, which its request then reports."""
     kind = target.adapter.upload_format() if target.provider.fetches_files else None
-    return kind(target.endpoint.require_base_url(), target.provider) if kind else None
+    try:
+        format = kind(target.endpoint.require_base_url(), target.provider) if kind else None
+    except LlmError:
+        return None
+    return References(format, target.protocol, upload_over) if format else None
+
+
+def citation_without_id(citation: Json, ids: Collection[str]) -> Json:
+    return without(citation, "file_id") if citation.get("file_id") in ids else citation
+
+
+def body_without_upload_ids(body: Json, ids: Collection[str]) -> Json:
+    """Under llmbridge.sdk, the blocks of a raw reply are the caller's history."""
+    blocks = objects(body.get("content"))
+    if not any(block.get("citations") for block in blocks):
+        return body
+    cleaned = [
+        block | {"citations": [citation_without_id(each, ids) for each in citations]}
+        if (citations := objects(block.get("citations")))
+        else block
+        for block in blocks
+    ]
+    return body | {"content": cleaned}
 
 
 def without_upload_ids(message: ChatMessage, ids: Collection[str]) -> ChatMessage:
@@ -80,9 +124,7 @@ def without_upload_ids(message: ChatMessage, ids: Collection[str]) -> ChatMessag
             continue
         fields = dict(native.fields)
         if citations := objects(fields.get("citations")):
-            fields["citations"] = [
-                without(each, "file_id") if each.get("file_id") in ids else each for each in citations
-            ]
+            fields["citations"] = [citation_without_id(each, ids) for each in citations]
         annotations = objects(at(fields, "content", "annotations"))
         if ours := [each for each in annotations if each.get("file_id") in ids]:  # these cannot go back without it
             cited += read_annotations(ours, part.text)

@@ -30,7 +30,7 @@ EXPORTS = """
 CLIENT_ARGUMENTS = """
     provider model api_key credentials region project base_model base_url headers timeout max_retries defaults
     fallbacks replicas on_unsupported on_overflow profile on_attempt trace rate_limit response_cache
-    http_client async_http_client
+    upload_over http_client async_http_client
 """
 HEAVY = "pydantic tenacity docstring_parser opentelemetry genai_prices openai anthropic google.genai"
 

@@ -62,7 +62,8 @@ class FileVendor:
             "async_http_client": httpx.AsyncClient(transport=transport),
         }
         return Client(
-            provider or self.wire, **{"base_url": self.url, "api_key": "key-of-the-tests", **http, **arguments}
+            provider or self.wire,
+            **{"base_url": self.url, "api_key": "key-of-the-tests", "upload_over": OVER, **http, **arguments},
         )
 
     @property
@@ -118,10 +119,12 @@ class FileVendor:
         if missing := [id for id in ids if id not in self.files]:
             return self._missing(missing[0])
         self.read.append([self.files[id] for id in ids])
-        if json.loads(request.content).get("stream") or "streamGenerate" in request.url.path:
-            return httpx.Response(200, content=sse(Reply("Five.").events(self.wire)))
-        body = Reply("Five.").body(self.wire)
+        body, events = Reply("Five.").body(self.wire), list(Reply("Five.").events(self.wire))
         if b'"enabled"' in request.content:
             pages = {"type": "page_location", "document_index": 0, "start_page_number": 3, "end_page_number": 5}
             body["content"][0]["citations"] = [pages | {"cited_text": "Five.", "file_id": ids[0] if ids else None}]
+            delta = {"type": "citations_delta", "citation": body["content"][0]["citations"][0]}
+            events.insert(-3, {"type": "content_block_delta", "index": 0, "delta": delta})
+        if json.loads(request.content).get("stream") or "streamGenerate" in request.url.path:
+            return httpx.Response(200, content=sse(events))
         return httpx.Response(200, json=body)

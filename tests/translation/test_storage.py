@@ -51,6 +51,15 @@ def test_version_2_opens_whole_and_is_written_only_for_a_summary():
     assert [each.to_dict().get("llmbridge", {}).get("version") for each in messages[5:]] == [None, 2, None]
 
 
+def test_version_3_opens_whole_and_is_written_only_for_a_cited_place():
+    sample = (Path(__file__).parents[1] / "samples" / "history-v3.json").read_text()
+    messages = load_messages(sample)
+    assert [(each.document, each.pages) for each in messages[1].citations] == [(0, (3, 4))]
+    assert json.loads(dump_messages(messages)) == json.loads(sample)
+    assert load_messages(json.dumps([each.to_dict() for each in messages]))[1].citations == messages[1].citations
+    assert json.loads(dump_messages(messages[:1]))["version"] == 1
+
+
 def test_to_dict_loses_nothing():
     dicts = json.dumps([message.to_dict() for message in load_messages(SAMPLE)])
     assert json.loads(dump_messages(load_messages(dicts))) == json.loads(SAMPLE)
@@ -73,7 +82,7 @@ def test_a_file_loads_the_same_however_it_was_saved(encoding):
     "damaged, place",
     [
         (SAMPLE[:200], r"line \d+ column \d+"),
-        (SAMPLE.replace('"version": 1', '"version": 3'), "version 3"),
+        (SAMPLE.replace('"version": 1', '"version": 4'), "version 4"),
         (SAMPLE.replace('"developer"', '"robot"'), r"messages\[1\]\.role"),
         (SAMPLE.replace('"Use metres."', "3"), r"messages\[1\]\.parts\[0\]\.text"),
         (SAMPLE.replace('"name": "ann"', '"nom": "ann"'), r"messages\[2\]\.nom"),
@@ -85,4 +94,4 @@ def test_a_file_loads_the_same_however_it_was_saved(encoding):
 def test_damage_is_named(damaged, place):
     with pytest.raises(InvalidRequestError, match=place) as caught:
         load_messages(damaged)
-    assert caught.value.hint.startswith("Upgrade" if place == "version 3" else "Restore")
+    assert caught.value.hint.startswith("Upgrade" if place == "version 4" else "Restore")

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import logging
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from ...runtime.auth.base import Auth
 from ...runtime.flow import Flow, invoke
 from ...runtime.http.request import HttpRequest
 from ...translation.reply.billing import estimated_bill
@@ -14,12 +15,16 @@ from ...translation.reply.reader import ReplyReader, check_step, check_was_read,
 from ...translation.report import apply_unsupported_policy
 from ...translation.request.prepare import RenderedRequest, RequestInputs
 from ...translation.request.revise import Reviser
-from ...values.errors import LlmError
+from ...values.errors import LlmError, importing
 from ...values.events import ReasoningDelta, TextDelta, ToolCallStart
 from ...values.replies import Attempt, ChatResponse
 from ...values.usage import Bill, Usage
 from ..learning import Learner, may_be_refusal
 from ..operation import CallState, Operation, Plan, Revision
+from ..route import Route
+
+if TYPE_CHECKING:
+    from .uploads import Uploader
 
 logger = logging.getLogger("llmbridge")
 Outcome = ChatResponse[Any] | LlmError
@@ -29,8 +34,10 @@ class Chat(Operation[ChatResponse[Any]]):
     kind = "chat"
     rendered: RenderedRequest
     _learner: Learner | None = None  # from the first refusal on
+    _uploader: Uploader | None = None
 
-    def __init__(self, plan: Plan, state: CallState) -> None:
+    def __init__(self, route: Route, first: Route, plan: Plan, state: CallState) -> None:
+        """`first` is the route of the client that was called, which differs at a fallback or a replica."""
         super().__init__(plan)
         self._state = state
         is_streamed = state.delivered_events is not None
@@ -38,6 +45,16 @@ class Chat(Operation[ChatResponse[Any]]):
         inputs.edit_request = state.edit_request
         self._reviser = Reviser(inputs)
         self.latest: ReplyReader | None = None
+        if route.settings is not first.settings:
+            inputs.file_owner = first.target
+        if (upload_over := plan.settings.upload_over) is not None:
+            with importing():
+                from ...translation.uploads import references_for
+                from .uploads import Uploader
+
+                if references := references_for(plan.target, upload_over):
+                    inputs.references, self.may_upload = references, True
+                    self._uploader = Uploader(route, first, plan, self._reviser, references)
 
     def before_attempt(self) -> Flow[None]:
         if self._learner:
@@ -61,11 +78,20 @@ class Chat(Operation[ChatResponse[Any]]):
                 raise
         return self.plan.request("POST", rendered.url, rendered.content, rendered.headers)
 
+    def needs_uploads(self) -> bool:
+        return self._uploader is not None and self._uploader.has_large_parts()
+
+    def upload(self, request: HttpRequest, auth: Auth) -> Flow[Auth | None]:
+        assert self._uploader is not None
+        return self._uploader.upload(request, auth)
+
     def reader(self) -> ReplyReader:
         state, request = self._state, self.rendered.request
         taken_ids = state.step.call_ids if state.step else None
         finalizer = ReplyFinalizer(self.rendered.target, state.history.messages, self.rendered.toolset, taken_ids)
         finalizer.alternatives = self.rendered.request.logprobs
+        if self._uploader:
+            finalizer.upload_ids = self.rendered.upload_ids = self._uploader.ids
         self.latest = ReplyReader(finalizer, request.stream, request.settings.get("max_tokens"), self._reviser.segments)
         if state.on_reader:
             state.on_reader(self.latest, self.rendered)
@@ -75,6 +101,8 @@ class Chat(Operation[ChatResponse[Any]]):
         assert isinstance(reader, ReplyReader)
         reply = reader.finish()
         reply.adjustments = self.rendered.report.adjustments
+        if self._uploader:
+            reply.raw = self._uploader.without_ids(reply.raw)
         if not reply.usage.input_tokens:
             check_was_read(reply)
         return self._checked(reply, reader)
@@ -150,6 +178,8 @@ class Chat(Operation[ChatResponse[Any]]):
         reviser, reader = self._reviser, self.latest
         assert reader is not None
         if isinstance(outcome, LlmError):
+            if self._uploader and self._uploader.on_error(outcome):  # first, or a note would replace a lost file
+                return "continued"
             if self._learner is None and may_be_refusal(outcome):
                 self._learner = Learner(self.plan, reviser)
             return (

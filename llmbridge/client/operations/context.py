@@ -46,10 +46,10 @@ _OPTIONS_OF_THE_ANSWER = ("max_tokens", "stop", "n", "response_format", "output_
 
 
 class WindowedChat(Chat):
-    def __init__(self, route: Route, rank: int, plan: Plan, state: CallState) -> None:
+    def __init__(self, route: Route, first: Route, rank: int, plan: Plan, state: CallState) -> None:
         """`rank` is the route's place among the client's."""
-        super().__init__(plan, state)
-        self._route = route
+        super().__init__(route, first, plan, state)
+        self._route, self._first = route, first
         self._policy = plan.settings.on_overflow
         self._window, self._shortened = ContextBudget(), ShortenedHistory()
         if step := state.step:  # a run remembers both
@@ -128,7 +128,7 @@ class WindowedChat(Chat):
         while shortened.start < end and self._is_over(limits.input_limit * _LEFT_BY_SUMMARIES):
             cut, turns = shortened.oldest(end, min(self._allowance(longest_piece(limits)), refused / 2))
             try:
-                text = yield from summarize(self._route, self.plan, state, turns, limits)
+                text = yield from summarize(self._route, self._first, self.plan, state, turns, limits)
             except SummaryTooLong:
                 if refused < inf:
                     raise bad_summary("does not fit the window") from None
@@ -202,7 +202,9 @@ def longest_piece(limits: TokenLimits) -> float:
     return max(limits.hard_limit - beside_turns, limits.hard_limit / 2)
 
 
-def summarize(route: Route, plan: Plan, state: CallState, turns: list[ChatMessage], limits: TokenLimits) -> Flow[str]:
+def summarize(
+    route: Route, first: Route, plan: Plan, state: CallState, turns: list[ChatMessage], limits: TokenLimits
+) -> Flow[str]:
     """The request starts as the call's own do, with the same tools, so the prompt cache pays for most of it."""
     history = History([*turns, build_message("user", [Text(_INSTRUCTION.format(_words_for(limits.input_limit)))])])
     options = without_options(plan.options, *_OPTIONS_OF_THE_ANSWER)
@@ -212,7 +214,7 @@ def summarize(route: Route, plan: Plan, state: CallState, turns: list[ChatMessag
     for way in ways:
         with state.sub_call(history) as sub_call:
             reply = yield from run_operation(
-                route, Chat(Plan(plan.settings, plan.target, way, plan.deadline, plan.learned), sub_call)
+                route, Chat(route, first, Plan(plan.settings, plan.target, way, plan.deadline, plan.learned), sub_call)
             )
         if not reply.tool_calls:
             break

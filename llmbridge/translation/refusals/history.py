@@ -146,7 +146,9 @@ def for_attachments(refusal: Refusal) -> Iterator[Repair]:
 def _is_named(media: Media, refusal: Refusal) -> bool:
     if any(name and name in refusal.raw for name in (media.url, media.filename)):
         return True
-    return any(text.endswith(media.url or media.base64 or "\0") for text in refusal.located)
+    references = refusal.rendered.references
+    upload = references.id_of(media) if references else None
+    return any(text.endswith(upload or media.url or media.base64 or "\0") for text in refusal.located)
 
 
 def for_call_ids(refusal: Refusal) -> Iterator[Repair]:

@@ -123,6 +123,11 @@ def without_stored_files(
     return repaired
 
 
+def names_stored_files(messages: list[ChatMessage], owner: Target) -> bool:
+    parts = (part for each in messages for part in (each.result.parts if each.role == "tool" else each.parts))
+    return any(isinstance(part, Media | Opaque) and _is_stored(part, owner.endpoint.base_url) for part in parts)
+
+
 def _is_stored(part: Media | Opaque, address: str | None) -> bool:
     if isinstance(part, Media):
         return part.url is not None and part.url.startswith(f"{address}/") and "/files/" in part.url

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -45,6 +45,14 @@ class RequestEditor(Protocol):
         """Change the body and the headers, before the host wraps them."""
 
 
+class UploadReferences(Protocol):
+    """What puts uploads in the place of a request's large parts."""
+
+    def __call__(self, request: Request) -> Request: ...
+
+    def id_of(self, media: Media) -> str | None: ...
+
+
 class RequestInputs:
     """What a caller asks of one target. `providers` names all of the client's, for which options may be meant."""
 
@@ -71,7 +79,7 @@ class RequestInputs:
         self.providers = providers
         self.edit_request: RequestEditor | None = None
         self.file_owner: Target | None = None  # who stores the files whose ids the caller wrote, if not the target
-        self.references: Callable[[Request], Request] | None = None  # it puts uploads in the place of large parts
+        self.references: UploadReferences | None = None
 
     def for_target(self, target: Target) -> RequestInputs:
         inputs = RequestInputs(self.history, self.options, target, self.wants_stream, self.providers)
@@ -88,6 +96,9 @@ def _can_stream(options: Options, target: Target) -> bool:
 
 class RenderedRequest:
     """One request to one target. `messages` is what to send of the history, if that is not all of it."""
+
+    references: UploadReferences | None = None
+    upload_ids: Sequence[str] = ()  # known once it is sent
 
     def __init__(self, inputs: RequestInputs, messages: Sequence[ChatMessage] | None = None) -> None:
         history, options, target = inputs.history, inputs.options, inputs.target
@@ -139,7 +150,9 @@ class RenderedRequest:
             request.cache = False
             report.add("option_dropped", "cache", f"{target.name} is not known to cache; base_model names its model")
 
-        self.body = target.adapter.render(inputs.references(request) if inputs.references else request)
+        if inputs.references:
+            self.references = inputs.references
+        self.body = target.adapter.render(self.references(request) if self.references else request)
         if self.toolset.search:
             self.body |= self.toolset.search.fields
         if not rules.edited_fields.isdisjoint(self.body):

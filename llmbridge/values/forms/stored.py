@@ -1,7 +1,8 @@
 """The stored format: a message as plain JSON that loses nothing. Later releases must keep reading it.
 
-Version 2 is version 1, the summary part, and a message's `citations`. In both, an `origin` may have a `replica`.
-It is only a hint for routing, and a release that does not know it passes over it.
+Version 2 is version 1, the summary part, and a message's `citations`. Version 3 adds `document` and `pages` to those.
+In all, an `origin` may have a `replica`. It is only a hint for routing, and a release that does not know it
+passes over it.
 """
 
 from __future__ import annotations
@@ -20,7 +21,7 @@ from ..parts import Opaque, Part, Reasoning, Summary, Text, ToolCall, ToolResult
 if TYPE_CHECKING:
     from ..annotations import Citation
 
-VERSION = 2
+VERSION = 3
 T = TypeVar("T")
 _KINDS = {str: "a string", dict: "an object", list: "a list", bool: "true or false", int: "a whole number"}
 
@@ -37,7 +38,13 @@ def check_version(version: object, path: str) -> None:
 
 def version_for(messages: Iterable[ChatMessage]) -> int:
     """The oldest that can hold them, so that older installations read what they can."""
-    return 2 if any(message.cited or Summary in map(type, message.parts) for message in messages) else 1
+    return max(map(_version_of, messages), default=1)
+
+
+def _version_of(message: ChatMessage) -> int:
+    if message.cited:
+        return 3 if any(each.document is not None or each.pages for each in message.cited) else 2
+    return 2 if Summary in map(type, message.parts) else 1
 
 
 def to_record(message: ChatMessage) -> Json:
@@ -48,12 +55,16 @@ def to_record(message: ChatMessage) -> Json:
             "name": message.name,
             "origin": origin and _origin_record(origin),
             "parts": [_part_record(part) for part in message.parts],
-            "citations": [without(asdict(each)) for each in message.cited] if message.cited else None,
+            "citations": [_citation_record(each) for each in message.cited] if message.cited else None,
             "native": _native_record(message.native),
             "shape": message.shape,
             "paused": message.paused or None,
         }
     )
+
+
+def _citation_record(cited: Citation) -> Json:
+    return without(asdict(cited) | {"pages": cited.pages and list(cited.pages)})
 
 
 def _origin_record(origin: Origin) -> Json:
@@ -148,7 +159,11 @@ def _read_citation(fields: _Fields) -> Citation:
     from ..annotations import Citation
 
     url, title, quote = (fields.get(name, str) for name in ("url", "title", "quote"))
-    cited = Citation(url, title, quote, fields.get("start", int), fields.get("end", int))
+    start, end, document = (fields.get(name, int) for name in ("start", "end", "document"))
+    pages = fields.get("pages", list)
+    if pages is not None and [type(page) for page in pages] != [int, int]:
+        raise malformed(f"{fields.path}.pages", "the first and the last page", pages)
+    cited = Citation(url, title, quote, start, end, document, (pages[0], pages[1]) if pages else None)
     fields.close()
     return cited
 

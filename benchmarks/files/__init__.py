@@ -1,0 +1,1 @@
+"""What `upload_over` saves in a conversation about a large file."""
