@@ -9,7 +9,7 @@ from typing import Any
 from ..client.run import AsyncRunStream, RunStream
 from ..convert.signatures import PACKED_PREFIX
 from ..values.annotations import Citation
-from ..values.errors import malformed
+from ..values.errors import InvalidRequestError, malformed
 from ..values.json import without
 from ..values.media import Image
 from ..values.messages import ChatMessage, build_message
@@ -36,6 +36,8 @@ class AgUi(Turn):
         calls: dict[str, PageCall] = {}
         for message in body.each("messages"):
             role = message.need("role", str)
+            if role == "user" and "parts" in message.raw and "content" not in message.raw:
+                raise InvalidRequestError(f"{message.path} has parts and no content, as from useChat: use web.AiSdk")
             if role == "user":
                 entries.append(build_message("user", _read_content(message)))
             elif role == "assistant":

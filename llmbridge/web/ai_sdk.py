@@ -11,7 +11,7 @@ from typing import Any
 from ..agent.loop import refusal
 from ..client.run import AsyncRunStream, RunStream
 from ..values.annotations import Citation
-from ..values.errors import malformed
+from ..values.errors import InvalidRequestError, malformed
 from ..values.json import dumps, loads
 from ..values.media import Media
 from ..values.messages import ChatMessage, build_message
@@ -44,6 +44,8 @@ class AiSdk(Turn):
             if entries and isinstance(entries[-1], PageStep):
                 entries[-1].is_passed = True  # a stream can continue only the last message
             role = message.need("role", str)
+            if role == "user" and "content" in message.raw and "parts" not in message.raw:
+                raise InvalidRequestError(f"{message.path} has content and no parts, as in AG-UI: use web.AgUi")
             if role == "user":
                 entries.append(build_message("user", filter(None, map(_user_part, message.each("parts")))))
             elif role == "assistant":

@@ -310,3 +310,12 @@ async def test_a_damaged_body_is_read_or_is_an_invalid_request(kind, pay):
             assert approved in ([], [PAY])
 
     check()
+
+
+@pytest.mark.parametrize(
+    ("turn", "fields", "advice"),
+    [(web.AiSdk, {"content": "Hi."}, "AgUi"), (web.AgUi, {"parts": [{"type": "text", "text": "Hi."}]}, "AiSdk")],
+)
+def test_a_body_of_the_other_protocol_is_named_as_that(turn, fields, advice):
+    with pytest.raises(InvalidRequestError, match=f"use web.{advice}"):
+        turn({"messages": [{"id": "m1", "role": "user", **fields}]})
