@@ -70,7 +70,8 @@ class Suite:
         return verdict(is_met, target)
 
     def dask(self) -> bool:
-        rows, outcomes = self.arguments.rows, {}
+        """The process that got least finishes alone, and those few seconds would decide a job of twenty."""
+        rows, outcomes = DASK_WORKERS * self.arguments.rows, {}
         for limit in self.arguments.limits:
             outcomes[limit] = {"dask": under_limit(self.python("dask"), "dask", limit, rows, AT_ONCE)}
             for name in self.peers:
@@ -163,7 +164,12 @@ def parse_arguments() -> argparse.Namespace:
     option("--parts", type=names_from(PARTS), default=list(PARTS), help=f"some of {','.join(PARTS)}")
     option("--limits", type=names_from(LIMITS), default=list(LIMITS), help=f"some of {','.join(LIMITS)}")
     option("--peers", action="store_true", help="measure the official SDK and litellm too")
-    option("--rows", type=at_least(DASK_WORKERS), default=1000, help="of a job under a limit (default: %(default)s)")
+    option(
+        "--rows",
+        type=at_least(DASK_WORKERS),
+        default=1000,
+        help="for each process under a limit (default: %(default)s)",
+    )
     option("--rounds", type=at_least(1), default=9, help="samples of CPU time (default: %(default)s)")
     option("--million", action="store_true", help="measure memory at 1,000,000 rows, not 100,000")
     option("--chart", type=output_file, metavar="FILE", help="draw requests and 429s over time, as an SVG")

@@ -55,6 +55,21 @@ def test_rows_that_are_always_refused_hold_up_no_other(mapped, refused, wait):
     assert outcomes[-1][1] < 200
 
 
+def test_an_unlucky_row_is_not_lost_where_others_pass_on_a_retry(mapped):
+    refusals_left = {b"once": 1, b"often": 9}
+
+    async def handler(request):
+        for word in refusals_left:
+            if word in request.content and refusals_left[word]:
+                refusals_left[word] -= 1
+                return refusal()
+        await asyncio.sleep(1)
+        return httpx.Response(200, json=ANSWER)
+
+    outcomes = mapped(handler, ["fine"] * 20 + ["once"] + ["fine"] * 20 + ["often"] + ["fine"] * 60, concurrency=8)
+    assert [outcome.text for outcome, _ in outcomes] == ["ok"] * 102
+
+
 def test_a_request_that_is_too_large_for_any_pace_slows_no_other(mapped):
     async def handler(request):
         too_large = refusal("The input or output tokens must be reduced.")

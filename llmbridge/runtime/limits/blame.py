@@ -12,6 +12,7 @@ from .adaptive import AdaptiveLimit
 
 _FREE_SECONDS = 120  # with no answer at all, in which calls that share a limiter still retry for free
 _FREE_OWN_FAULTS = 2  # a call may be unlucky so many times before its own faults use up retries
+_FREE_IF_CONTESTED = 10  # 429s of any kind, where others have passed on a retry: a process's rivals often take the room
 
 
 class Verdict(NamedTuple):
@@ -19,6 +20,7 @@ class Verdict(NamedTuple):
 
     number: int  # of the call's latest request
     overtaken_from: int  # an answer to a request of this number or a later one overtakes the call
+    refusals: int
     own_faults: int
     is_about_the_limit: bool
     is_free_retry: bool
@@ -30,10 +32,12 @@ class Blame:
     def __init__(self, adaptive: AdaptiveLimit) -> None:
         self._adaptive = adaptive
         self.is_shared = False  # calls have overlapped
+        self._is_contested = False  # a call that met a 429 was answered in the end
         self._newest_answered = -1  # a request's number
         self._refused_since: float | None = None  # the time of the first 429 after the last answer
 
-    def note_answer(self, number: int) -> None:
+    def note_answer(self, number: int, was_refused: bool) -> None:
+        self._is_contested |= was_refused
         self._newest_answered, self._refused_since = max(self._newest_answered, number), None
 
     def judge(self, now: float, number: int, others_run: bool, earlier: Verdict | None) -> Verdict:
@@ -43,6 +47,7 @@ class Blame:
             self._refused_since = now
 
         is_overtaken, overtaken_from, own_faults = False, self._adaptive.sent, 0
+        refusals = earlier.refusals + 1 if earlier else 1
         if earlier:
             self.is_shared |= number > earlier.number + 1
             has_paused_since = self._adaptive.last_probe >= earlier.overtaken_from  # then the limit was the cause
@@ -55,7 +60,8 @@ class Blame:
         # A repeated 429 may be about its request alone. If the limit was the cause, a running request will show it.
         is_in_doubt = earlier is not None and others_run and not is_paused
         if own_faults and not is_paused:
-            is_free = is_overtaken and own_faults <= _FREE_OWN_FAULTS
+            may_be_luck = self._is_contested and refusals <= _FREE_IF_CONTESTED
+            is_free = may_be_luck or (is_overtaken and own_faults <= _FREE_OWN_FAULTS)
         else:
             is_free = others_get_through or (self.is_shared and now < self._refused_since + _FREE_SECONDS)
-        return Verdict(number, overtaken_from, own_faults, not (own_faults or is_in_doubt), is_free)
+        return Verdict(number, overtaken_from, refusals, own_faults, not (own_faults or is_in_doubt), is_free)

@@ -80,8 +80,11 @@ class Pacer:
         self._adaptive.send(now, sent.in_flight)
         return sent
 
-    def answer(self, now: float, sent: SentRequest, headers: Mapping[str, str], usage: Usage) -> None:
-        self._blame.note_answer(sent.number)
+    def answer(
+        self, now: float, sent: SentRequest, headers: Mapping[str, str], usage: Usage, was_refused: bool = False
+    ) -> None:
+        """A request was answered. `was_refused` says that its call had met a 429."""
+        self._blame.note_answer(sent.number, was_refused)
         weight = WEIGHT_OF_LATEST if self._reply_seconds else 1
         self._reply_seconds += weight * (now - sent.sent_at - self._reply_seconds)
         self._models[sent.size.model].averages.add(sent.size.text_bytes, usage)
