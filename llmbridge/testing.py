@@ -77,7 +77,7 @@ class _ScriptedCore(Core):
     def new_sender(self, settings: Settings) -> Sender:
         return _Script(settings, self.replies, self.calls)
 
-    def batch_desk(self, options: Mapping[str, Any], method: str) -> BatchMethods:
+    def batch_methods(self, options: Mapping[str, Any], method: str) -> BatchMethods:
         return _ScriptedBatches(self.route, options, method, self._batches)
 
 
@@ -163,8 +163,7 @@ class _ScriptedBatches(BatchMethods):
         return done()
 
     def list_since(self, moment: float) -> Flow[list[ListedBatch]]:
-        yield from ()
-        return []
+        return done([])
 
     def create(self, given: BatchInput, file_id: str | None) -> Flow[Batch]:
         script, replies = self._route.sender, {}

@@ -19,7 +19,7 @@ from .operation import Operation, Revision, T
 from .route import Route
 
 logger = logging.getLogger("llmbridge")
-_OUTAGES = (APIConnectionError, ServerError)  # of a source of credentials, which may answer the next time
+_CREDENTIAL_OUTAGES = (APIConnectionError, ServerError)  # their source may answer the next time
 
 
 def run_operation(route: Route, operation: Operation[T]) -> Flow[T]:
@@ -31,11 +31,14 @@ def run_operation(route: Route, operation: Operation[T]) -> Flow[T]:
 
 
 class Attempts(Generic[T]):
-    """The provider's failure is returned and not raised, which tells it from an LlmError in a caller's callback."""
+    """The attempts of one operation at one route: it sends, revises and retries until there is an outcome.
+
+    The provider's failure is returned and not raised, which tells it from an LlmError in a caller's callback.
+    """
 
     _gate_attempt: GateAttempt | None = None  # of the latest attempt, if there are gates
     _refused: tuple[HttpRequest, LlmError] | None = None  # the request that is being amended, and its error
-    _renewed: Auth | None = None  # signs the one attempt after a renewal or an upload
+    _next_auth: Auth | None = None  # signs the one attempt after a renewal or an upload
 
     is_spent = False  # the operation raised, so the flow may not be run again
     is_refusal_final = False  # the operation has blamed its own request for the error
@@ -96,7 +99,7 @@ class Attempts(Generic[T]):
         if operation.plan.target.host.location.needs_lookup:
             try:
                 yield from route.locate(operation.plan)
-            except _OUTAGES as error:
+            except _CREDENTIAL_OUTAGES as error:
                 return self._completed(error)
         yield from operation.before_attempt()
         request = self._request = operation.request()
@@ -104,8 +107,8 @@ class Attempts(Generic[T]):
             for gate in ACTIVE_GATES.get():  # nothing is uploaded for a request that a spent budget refuses
                 gate.check_while_waiting(GateAttempt(request, operation.estimate_bill(), self._deadline))
             try:
-                self._renewed = yield from operation.upload(request, self._renewed or route.auth)
-            except _OUTAGES as error:
+                self._next_auth = yield from operation.upload(request, self._next_auth or route.auth)
+            except _CREDENTIAL_OUTAGES as error:
                 return self._completed(error)
             request = self._request = operation.request()
         if refused := self._refused:
@@ -116,10 +119,10 @@ class Attempts(Generic[T]):
         return (yield from self._send_through(gates, request) if gates else self._send(request))
 
     def _send(self, request: HttpRequest) -> Flow[T | LlmError]:
-        auth, self._renewed = self._renewed or self._route.auth, None
+        auth, self._next_auth = self._next_auth or self._route.auth, None
         try:
             yield from auth.sign(request, self._deadline)
-        except _OUTAGES as error:
+        except _CREDENTIAL_OUTAGES as error:
             return self._completed(error)
         self._started = time.monotonic()
         reader = self._reader = self.operation.reader()
@@ -153,8 +156,8 @@ class Attempts(Generic[T]):
         """Get ready to send the same request again, or say that it is no use."""
         if isinstance(error, AuthenticationError) and self._request and not self._has_renewed:
             self._has_renewed = True
-            self._renewed = yield from self._route.auth.renew(self._request, self._deadline)
-            if self._renewed:
+            self._next_auth = yield from self._route.auth.renew(self._request, self._deadline)
+            if self._next_auth:
                 return True
         if self._leaves_retries:
             return False

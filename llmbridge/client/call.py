@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 from ..runtime.flow import Flow
 from ..runtime.http.request import CapturedGates
-from ..translation.options import OPTIONS_OF_ONE_PROVIDER, without_options
 from ..values.errors import LlmError
 from ..values.events import closing_events
 from ..values.replies import ChatResponse
@@ -44,8 +43,8 @@ class Cooldowns:
 
     def start(self, plan: Plan) -> None:
         now = time.monotonic()
-        resting = {identity: until for identity, until in self._until.copy().items() if until > now}
-        self._until = resting | {plan.identity(): now + _COOLDOWN_SECONDS}
+        cooling = {identity: until for identity, until in self._until.copy().items() if until > now}
+        self._until = cooling | {plan.identity(): now + _COOLDOWN_SECONDS}
 
     def clear(self, plan: Plan) -> None:
         if self._until:
@@ -68,6 +67,18 @@ class FallbackChain:
         self.every_route = [each for route in routes for each in route.replicas or (route,)]
         self.providers = {route.target.provider.name for route in self.every_route}
 
+    def candidates(self, options: Options) -> list[Candidate]:
+        """The routes with their plans for one call, in the order in which to ask them."""
+        first, *fallbacks = self.routes
+        plan = first.plan(options)
+        candidates = [Candidate(0, first, plan, options)]
+        if fallbacks:
+            inherited = plan.options_for_others(options)
+            for rank, route in enumerate(fallbacks, 1):
+                candidates.append(Candidate(rank, route, route.plan(inherited, plan.deadline), inherited))
+            candidates.sort(key=lambda candidate: self.cooldowns.is_cooling(candidate.plan))
+        return candidates
+
     def close_caches(self) -> Flow[None]:
         for route in self.every_route:
             if route.store:
@@ -81,11 +92,13 @@ class FallbackChain:
         return Trace(has_content=self.first.settings.trace == "content")
 
 
-class _Candidate:
+class Candidate:
+    """A route that may answer a call, with the call's plan for it and for each of its replicas."""
+
     __slots__ = ("plan", "rank", "replica_plans", "route")
 
     def __init__(self, rank: int, route: Route, plan: Plan, options: Options) -> None:
-        self.rank = rank  # its place among the routes as they were given
+        self.rank = rank  # its position in the chain, before any cooldown
         self.route = route
         self.plan = plan
         self.replica_plans: dict[int, Plan] | None = None
@@ -95,7 +108,17 @@ class _Candidate:
             self.replica_plans = plan_replicas(route, plan, options)
 
 
+def plans_in_cache(candidates: list[Candidate]) -> list[Plan]:
+    """Every plan under whose key the cache may hold a call's reply, with the client's own first."""
+    plans: list[Plan] = []
+    for candidate in sorted(candidates, key=lambda each: each.rank):
+        plans += candidate.replica_plans.values() if candidate.replica_plans else (candidate.plan,)
+    return plans
+
+
 class ChatCall:
+    """One chat call: it asks the response cache, and then each candidate in turn until one answers."""
+
     _cached: CachedCall | None = None
     _attempts: Attempts[ChatResponse[Any]]  # at the provider that is being asked
 
@@ -106,6 +129,8 @@ class ChatCall:
         self._failures: list[LlmError] = []
         self._chat: Chat | None = None
         self._has_failed = False
+        # A run keeps the gates and sends the closing events for the streams of its steps.
+        self._is_lone_stream = state.delivered_events is not None and state.step is None
         self.reply: ChatResponse[Any] | None = None
         state.providers = chain.providers
         state.on_attempt = chain.first.settings.on_attempt
@@ -130,7 +155,7 @@ class ChatCall:
     def look_up(self) -> Flow[ChatResponse[Any] | None]:
         """The reply that the response cache holds for this call. Nothing is sent, and nothing is warned of."""
         store = self._chain.first.store
-        return (yield from self._entries_in(store, self._candidates()).look_up()) if store else None
+        return (yield from self._entries_in(store, self._chain.candidates(self._options)).look_up()) if store else None
 
     def flow(self, trace: Trace | None = None) -> Flow[ChatResponse[Any]]:
         """`trace` is that of the run that the call is a step of."""
@@ -138,11 +163,10 @@ class ChatCall:
         flow = self._flow()
         if trace:
             flow = trace.call(flow, self._chain.first.plan(self._options), self._state.history.messages)
-        is_read_later = self._state.delivered_events is not None and self._state.step is None
-        return CapturedGates().around(flow) if is_read_later else flow
+        return CapturedGates().around(flow) if self._is_lone_stream else flow
 
     def _flow(self) -> Flow[ChatResponse[Any]]:
-        candidates = self._candidates()
+        candidates = self._chain.candidates(self._options)
         has_fallbacks = len(candidates) > 1
         if (store := self._chain.first.store) and (hit := (yield from self._replay(store, candidates))):
             return hit
@@ -168,7 +192,7 @@ class ChatCall:
             is_late = candidate.plan.deadline.has_passed
             if has_fallbacks and outcome.retryable and not is_late:
                 self._chain.cooldowns.start(candidate.plan)
-            # A provider that rests is tried last, and no fault of those that moved ahead of it may skip it.
+            # A provider that cools down is tried last, and no fault of those that moved ahead of it may skip it.
             has_moved_ahead = any(later.rank < candidate.rank for later in candidates)
             may_fall_back = candidates and (outcome.falls_back or has_moved_ahead)
             if not may_fall_back or is_late or (self._chat and self._chat.has_delivered):
@@ -181,31 +205,26 @@ class ChatCall:
         reply = self.reply = self._completed_reply(outcome)
         if self._cached and (chat := self._chat):
             yield from self._cached.keep(chat.plan, reply, chat.rendered, self._attempts.secrets())
-        if (
-            self._state.delivered_events is not None and self._state.step is None
-        ):  # a run first puts the reply on record
+        if self._is_lone_stream:
             yield closing_events(reply)
         return reply
 
-    def _entries_in(self, store: Store, candidates: list[_Candidate]) -> CachedCall:
+    def _entries_in(self, store: Store, candidates: list[Candidate]) -> CachedCall:
         from .cache.replies import CachedCall
 
-        plans: list[Plan] = []
-        for candidate in sorted(candidates, key=lambda each: each.rank):
-            plans += candidate.replica_plans.values() if candidate.replica_plans else (candidate.plan,)
-        return CachedCall(store, plans, self._state)
+        return CachedCall(store, plans_in_cache(candidates), self._state)
 
-    def _replay(self, store: Store, candidates: list[_Candidate]) -> Flow[ChatResponse[Any] | None]:
+    def _replay(self, store: Store, candidates: list[Candidate]) -> Flow[ChatResponse[Any] | None]:
         """The whole call from the cache, or None. It comes before every gate and every key."""
         self._cached = self._entries_in(store, candidates)
         reply = self.reply = yield from self._cached.replay()
         if reply:
             reply.failures, reply.bills = self._failures, self._state.bills
-            if self._state.delivered_events is not None and self._state.step is None:
+            if self._is_lone_stream:
                 yield closing_events(reply)
         return reply
 
-    def _ask_replicas(self, candidate: _Candidate, plans: dict[int, Plan], has_fallbacks: bool) -> Flow[Outcome]:
+    def _ask_replicas(self, candidate: Candidate, plans: dict[int, Plan], has_fallbacks: bool) -> Flow[Outcome]:
         from .replicas import ReplicaAttempts, home_of, note_home
 
         route, messages, chats = candidate.route, self._state.history.messages, {}
@@ -243,19 +262,6 @@ class ChatCall:
         from .operations.context import WindowedChat
 
         return WindowedChat(route, self._chain.first, rank, plan, state)
-
-    def _candidates(self) -> list[_Candidate]:
-        first, *fallbacks = self._chain.routes
-        plan = first.plan(self._options)
-        candidates = [_Candidate(0, first, plan, self._options)]
-        if fallbacks:
-            inherited = without_options(self._options, *OPTIONS_OF_ONE_PROVIDER)
-            if "meter" in plan.options:  # even as a default, a budget holds for the whole call
-                inherited["meter"] = plan.options["meter"]
-            for rank, route in enumerate(fallbacks, 1):
-                candidates.append(_Candidate(rank, route, route.plan(inherited, plan.deadline), inherited))
-            candidates.sort(key=lambda candidate: self._chain.cooldowns.is_cooling(candidate.plan))
-        return candidates
 
     def _completed_error(self, error: LlmError) -> LlmError:
         error.failures = self._failures + error.failures

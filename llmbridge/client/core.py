@@ -50,23 +50,20 @@ class Core:
     ) -> None:
         uploads = original.uploads if original else UploadRegistry()
         self.route = Route(settings, sender, learned, uploads)
+
+        def named_route(name: object, is_replica: bool) -> Route:
+            return Route(settings.for_named(name, is_replica), sender, learned, uploads)
+
         if settings.replicas:
             with importing():
                 from .replicas import join_replicas
 
-            others = [
-                core.route
-                if (core := _find_core(each))
-                else Route(settings.for_named(each, True), sender, learned, uploads)
-                for each in settings.replicas
-            ]
+            given = settings.replicas
+            others = [core.route if (core := _find_core(each)) else named_route(each, True) for each in given]
             join_replicas(self.route, others, original)
         routes = [self.route]
-        for fallback in settings.fallbacks:
-            if core := _find_core(fallback):
-                routes += core.chain.routes
-            else:
-                routes.append(Route(settings.for_named(fallback, is_replica=False), sender, learned, uploads))
+        for each in settings.fallbacks:
+            routes += core.chain.routes if (core := _find_core(each)) else [named_route(each, False)]
         self.chain: FallbackChain = FallbackChain(routes, cooldowns)
         self.chain.trace()  # a missing extra shows now, and not at the first call
 
@@ -116,7 +113,7 @@ class Core:
                 return Map(chain, requests, concurrency, options)
             from .bulk.batched_map import BatchedMap
 
-            return BatchedMap(chain, requests, concurrency, options, self.batch_desk)
+            return BatchedMap(chain, requests, concurrency, options, self.batch_methods)
 
     def estimate(self, requests: object, output_tokens: int, options: Mapping[str, Any]) -> Flow[Estimate]:
         with importing():
@@ -164,22 +161,22 @@ class Core:
             return self.traced("count_tokens", plan, count_tokens(self.route, plan, messages, self.chain.providers))
 
     def submit_batch(self, requests: object, options: Mapping[str, Any], template: object = None) -> Flow[Batch]:
-        methods = self.batch_desk(options, "submit_batch()")
+        methods = self.batch_methods(options, "submit_batch()")
         return self.traced("submit_batch", methods.plan, methods.submit(requests, template, self.chain.providers))
 
     def get_batch(self, id: str) -> Flow[Batch]:
-        methods = self.batch_desk({}, "get_batch()")
+        methods = self.batch_methods({}, "get_batch()")
         return self.traced("get_batch", methods.plan, methods.get(id))
 
     def cancel_batch(self, id: str) -> Flow[Batch]:
-        methods = self.batch_desk({}, "cancel_batch()")
+        methods = self.batch_methods({}, "cancel_batch()")
         return self.traced("cancel_batch", methods.plan, methods.cancel(id))
 
     def batch_results(self, id: str, response_format: Any, tools: Sequence[Any] | None) -> Flow[None]:
-        methods = self.batch_desk({"response_format": response_format, "tools": tools}, "batch_results()")
+        methods = self.batch_methods({"response_format": response_format, "tools": tools}, "batch_results()")
         return self.traced("batch_results", methods.plan, methods.results(id))
 
-    def batch_desk(self, options: Mapping[str, Any], method: str) -> BatchMethods:
+    def batch_methods(self, options: Mapping[str, Any], method: str) -> BatchMethods:
         with importing():
             from .operations.batches import BatchMethods
 

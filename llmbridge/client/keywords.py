@@ -70,31 +70,37 @@ class Mapped(TypedDict, total=False):
 
 
 class TypedOptions(CommonOptions, Generic[T]):
-    """Apart from the other forms, since mypy reads `A | B` as a type only where nothing else may stand."""
+    """Options with a type as `response_format`. mypy reads `A | B` as a type only where nothing else may stand."""
 
     response_format: TypeForm[T]
 
 
-class StreamOptions(Options, Listening): ...
+class StreamOptions(Options, Listening):
+    """All the keywords of `stream` with callbacks."""
 
 
-class TypedStreamOptions(TypedOptions[T], Listening): ...
+class TypedStreamOptions(TypedOptions[T], Listening):
+    """The same, with a type as `response_format`."""
 
 
-class MapOptions(Options, Mapped): ...
+class MapOptions(Options, Mapped):
+    """All the keywords of `map` and `estimate`."""
 
 
-class TypedMapOptions(TypedOptions[T], Mapped): ...
+class TypedMapOptions(TypedOptions[T], Mapped):
+    """The same, with a type as `response_format`."""
 
 
-class RunOptions(Options, Running): ...
+class RunOptions(Options, Running):
+    """All the keywords of `run`."""
 
 
-class TypedRunOptions(TypedOptions[T], Running): ...
+class TypedRunOptions(TypedOptions[T], Running):
+    """The same, with a type as `response_format`."""
 
 
 class ClientArguments(TypedDict, Generic[C], total=False):
-    """`C` is Client, which this module cannot name without a circle."""
+    """The arguments of `Client`. `C` is Client, which this module cannot name without a circle."""
 
     provider: str | Provider | None
     model: str | None

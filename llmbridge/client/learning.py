@@ -16,7 +16,6 @@ from ..values.errors import LlmError, importing
 if TYPE_CHECKING:
     from ..translation.option_types import Options
     from ..translation.request.prepare import RenderedRequest
-    from .operation import Plan
 
 logger = logging.getLogger("llmbridge")
 _REMEMBERED_SECONDS = 3600.0
@@ -75,12 +74,12 @@ def may_be_refusal(error: LlmError) -> bool:
 class Learner:
     """One call's search for a repair. Of the calls refused alike, one leads and the rest use what it finds."""
 
-    def __init__(self, plan: Plan, reviser: Reviser) -> None:
+    def __init__(self, learned: LearnedRules, target: Target, options: Options, reviser: Reviser) -> None:
         with importing():
             from ..translation.refusals.search import RepairSearch
 
-        self._learned, self._target, self._options, self._reviser = plan.learned, plan.target, plan.options, reviser
-        self._search = RepairSearch(lambda rules: reviser.render_for(plan.target.with_rules(rules)))
+        self._learned, self._target, self._options, self._reviser = learned, target, options, reviser
+        self._search = RepairSearch(lambda rules: reviser.render_for(target.with_rules(rules)))
         self._is_untried = False  # there is a repair, and it has not been sent
         self._awaited: Learner | None = None
         self._wait_limit = _LEAST_WAIT
@@ -103,6 +102,7 @@ class Learner:
         return self._is_untried
 
     def before_attempt(self, deadline: Deadline) -> Flow[None]:
+        """Wait for the call that leads the search, if another does, and try its repair before this call's own."""
         if not self._is_untried:
             return
         self._is_untried = False

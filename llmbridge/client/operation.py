@@ -15,6 +15,7 @@ from ..runtime.flow import Flow, done
 from ..runtime.http.request import HttpRequest
 from ..translation.history.inputs import History
 from ..translation.history.trim import moved_to, user_turn_at
+from ..translation.options import OPTIONS_OF_ONE_PROVIDER, without_options
 from ..translation.reply.body import SHAPE_ERRORS, BodyReader
 from ..translation.reply.reader import ReplyReader
 from ..translation.request.prepare import RenderedRequest, RequestEditor
@@ -45,7 +46,7 @@ class Operation(ABC, Generic[T]):
 
     kind = ""  # by which a source of replies other than the provider knows what to `replay`
     is_repeatable = True  # false where a request that may have arrived must never be sent again
-    may_upload = False
+    may_upload = False  # spares all other calls the question `needs_uploads`
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
@@ -110,6 +111,8 @@ def parse_or_raise(parse: Callable[[Json], T], body: Json, what: str) -> T:
 
 
 class Plan:
+    """One call at one route: its target, its options with the defaults under them, and its deadline."""
+
     __slots__ = ("deadline", "learned", "options", "settings", "target")
 
     def __init__(
@@ -129,6 +132,13 @@ class Plan:
         target = self.target
         key_headers, location = target.adapter.key_headers, target.host.location
         return HttpRequest(method, url, headers or target.headers, content, timeout, key_headers, location)
+
+    def options_for_others(self, given: Options) -> Options:
+        """Those of the call's options that a fallback or a replica gets. This is the plan of the client's own route."""
+        options = without_options(given, *OPTIONS_OF_ONE_PROVIDER)
+        if "meter" in self.options:  # even as a default, a budget holds for the whole call
+            options["meter"] = self.options["meter"]
+        return options
 
     def identity(self) -> object:
         """Who is asked. Limits are set for each key, so two keys at one provider differ, as do two regions."""
@@ -158,6 +168,8 @@ class RunContext:
 
 
 class CallState:
+    """What all the attempts of one chat call share, at whichever provider: its history, listeners and bills."""
+
     on_reader: Callable[[ReplyReader, RenderedRequest], None] | None = None  # before each attempt's response
     sdk_fields: Json | None = None  # what `edit_request` may add, and so a part of the key in a response cache
 
@@ -188,7 +200,7 @@ class CallState:
 
     @contextmanager
     def sub_call(self, history: History) -> Iterator[CallState]:
-        """Another question, whose attempts and bills count as this one's."""
+        """The state of a call within this one, as for a summary. Its attempts and bills count as this one's."""
         sub_call = CallState(history)
         sub_call.providers, sub_call.on_attempt = self.providers, self.on_attempt
         sub_call.attempt_count = self.attempt_count

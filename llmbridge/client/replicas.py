@@ -1,4 +1,7 @@
-"""One operation over a client's replicas: who may take it, where a conversation stays, and what follows a failure."""
+"""One operation over a client's replicas: who may take it, where a conversation stays, and what follows a failure.
+
+A replica is known by its position, and the client's own is 0. A conversation's home is the one that last answered it.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +16,6 @@ from ..runtime.flow import Flow, done
 from ..runtime.http.request import CapturedGates, Gate, GateAttempt
 from ..runtime.limits.rate_limit import RateLimit
 from ..runtime.retry import Retries
-from ..translation.options import OPTIONS_OF_ONE_PROVIDER, without_options
 from ..values.errors import LlmError, RateLimitError, UnsupportedError
 from ..values.headers import is_secret
 from ..values.messages import SYSTEM_ROLES, ChatMessage
@@ -51,9 +53,7 @@ def _identity(route: Route) -> object:
 
 def plan_replicas(route: Route, plan: Plan, options: Options) -> dict[int, Plan]:
     """The plans of the replicas that may take a chat, by position. `plan` is the client's own."""
-    shared: dict[str, Any] = dict(without_options(options, *OPTIONS_OF_ONE_PROVIDER))
-    if "meter" in plan.options:
-        shared["meter"] = plan.options["meter"]
+    shared: dict[str, Any] = dict(plan.options_for_others(options))
     at_same_provider = dict(shared)
     if model := plan.options.get("model"):
         at_same_provider["model"] = model
@@ -86,9 +86,8 @@ def home_of(route: Route, messages: Sequence[ChatMessage]) -> int | None:
     if origin is None or origin.replica is None:
         return route.balancer.homes.get(_conversation(messages[:end]))
     is_listed = 0 <= origin.replica < len(route.replicas)
-    return (
-        origin.replica if is_listed and route.replicas[origin.replica].target.provider.name == origin.provider else None
-    )
+    is_same = is_listed and route.replicas[origin.replica].target.provider.name == origin.provider
+    return origin.replica if is_same else None
 
 
 def note_home(route: Route, position: int, messages: Sequence[ChatMessage], reply: ChatResponse[Any]) -> None:
@@ -156,7 +155,7 @@ class ReplicaAttempts(Generic[T]):
         self._errors: dict[int, LlmError] = {}  # each replica's latest
         self._ruled_out: set[int] = set()  # no retry there could pass
         self._failed: set[int] = set()  # since the last retry, and those that are ruled out
-        self._busy: set[int] = set()  # they asked for patience since the last retry
+        self._busy: set[int] = set()  # they answered 429, or the like, since the last retry
         self._ready_at: dict[int, float] = {}  # when a replica's error lets this operation ask it again
         self.position = 0  # of the replica that is being asked
 
@@ -289,8 +288,7 @@ def run_at_replicas(route: Route, operations: Mapping[int, Operation[T]]) -> Flo
     """The position of the replica that answered and its operation's result, or the error raised."""
 
     def begin(position: int) -> Flow[Operation[T]]:
-        yield from done()
-        return operations[position]
+        return done(operations[position])
 
     attempts = ReplicaAttempts(route, {position: each.plan for position, each in operations.items()}, begin)
     outcome = yield from attempts.flow()
@@ -301,10 +299,8 @@ def run_at_replicas(route: Route, operations: Mapping[int, Operation[T]]) -> Flo
 
 def _may_pass_elsewhere(error: LlmError) -> bool:
     """Otherwise the request itself is at fault. What one cloud or plan cannot take, another may."""
-    is_of_one_replica = error.error_type in _FAULTS_OF_AN_ACCOUNT or isinstance(
-        error, UnsupportedError | RateLimitError
-    )
-    return error.retryable or is_of_one_replica
+    is_of_the_account = error.error_type in _FAULTS_OF_AN_ACCOUNT
+    return error.retryable or is_of_the_account or isinstance(error, UnsupportedError | RateLimitError)
 
 
 def _is_down(error: LlmError) -> bool:

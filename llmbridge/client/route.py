@@ -34,7 +34,7 @@ class UploadRegistry:
     def __init__(self) -> None:
         self.known: dict[str, Any] = {}  # the latest Upload of each key
         self.pending: dict[str, Any] = {}  # the PendingUpload of each key
-        self.made: dict[Any, Any] = {}  # each Upload of this client's own, with the Account that can delete it
+        self.made: dict[Any, Any] = {}  # each Upload of this client's own, with the account that can delete it
         self.no_routes_until: dict[str, float] = {}  # by account
         self.pruned_at = 0.0
 

@@ -1,4 +1,4 @@
-"""A client's arguments, checked and settled."""
+"""A client's arguments, checked, and with their defaults."""
 
 from __future__ import annotations
 
@@ -145,7 +145,7 @@ def resolve_settings(arguments: dict[str, Any]) -> Settings:
             found = short_repr(value) if is_safe_to_show else type(value).__name__
             raise ConfigurationError(f"{name} must be {check.expected}; got {found}")
     provider, named_model = _read_provider(arguments["provider"])
-    settled: dict[str, Any] = {
+    resolved: dict[str, Any] = {
         "provider": provider,
         "model": arguments["model"] or named_model or provider.default_model,
         "names_model": bool(arguments["model"] or named_model),
@@ -158,8 +158,8 @@ def resolve_settings(arguments: dict[str, Any]) -> Settings:
         with importing():
             from ..runtime.cache.store import ResponseCache
 
-            settled["response_cache"] = cache if isinstance(cache, ResponseCache) else ResponseCache(cache)
-    settings = Settings(**arguments | settled)
+            resolved["response_cache"] = cache if isinstance(cache, ResponseCache) else ResponseCache(cache)
+    settings = Settings(**arguments | resolved)
     _check_cloud_arguments(settings)
     return settings
 

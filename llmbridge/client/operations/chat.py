@@ -31,10 +31,13 @@ Outcome = ChatResponse[Any] | LlmError
 
 
 class Chat(Operation[ChatResponse[Any]]):
+    """The operation that asks one provider for a reply. It revises its request after a refusal or a bad output."""
+
     kind = "chat"
     rendered: RenderedRequest
     _learner: Learner | None = None  # from the first refusal on
     _uploader: Uploader | None = None
+    _seconds: float  # that the latest attempt took
 
     def __init__(self, route: Route, first: Route, plan: Plan, state: CallState) -> None:
         """`first` is the route of the client that was called, which differs at a fallback or a replica."""
@@ -44,7 +47,7 @@ class Chat(Operation[ChatResponse[Any]]):
         inputs = RequestInputs(state.history, plan.options, plan.target, is_streamed, state.providers)
         inputs.edit_request = state.edit_request
         self._reviser = Reviser(inputs)
-        self.latest: ReplyReader | None = None
+        self.latest: ReplyReader | None = None  # the reader of the latest attempt
         if route.settings is not first.settings:
             inputs.file_owner = first.target
         if (upload_over := plan.settings.upload_over) is not None:
@@ -181,10 +184,9 @@ class Chat(Operation[ChatResponse[Any]]):
             if self._uploader and self._uploader.on_error(outcome):  # first, or a note would replace a lost file
                 return "continued"
             if self._learner is None and may_be_refusal(outcome):
-                self._learner = Learner(self.plan, reviser)
-            return (
-                "amended" if self._learner and self._learner.on_error(outcome, self.rendered, self._seconds) else None
-            )
+                self._learner = Learner(self.plan.learned, self.plan.target, self.plan.options, reviser)
+            is_repaired = self._learner and self._learner.on_error(outcome, self.rendered, self._seconds)
+            return "amended" if is_repaired else None
         if self._learner:
             self._learner.on_reply()
         if reviser.on_segment(reader.segment):

@@ -46,8 +46,10 @@ _OPTIONS_OF_THE_ANSWER = ("max_tokens", "stop", "n", "response_format", "output_
 
 
 class WindowedChat(Chat):
+    """A chat that shortens the history that it sends: before the first attempt, and again after an overflow."""
+
     def __init__(self, route: Route, first: Route, rank: int, plan: Plan, state: CallState) -> None:
-        """`rank` is the route's place among the client's."""
+        """`rank` is the route's position in the fallback chain."""
         super().__init__(route, first, plan, state)
         self._route, self._first = route, first
         self._policy = plan.settings.on_overflow
@@ -67,7 +69,7 @@ class WindowedChat(Chat):
             return
         self._is_fitted = True
         self._shortened.follow(self._state.history.messages, self._state.summary)
-        self._send_outline()
+        self._send_shortened()
         if self._policy == "raise" and self._limits().hard_limit == inf:
             return
         self._window.recall(self._reviser.rendered().messages)
@@ -75,7 +77,7 @@ class WindowedChat(Chat):
         unshortened = self._estimate = self._estimate_now()
         if self._policy != "raise" and self._is_over(self._limits().shorten_at):
             yield from self._shorten()
-            self._send_outline()
+            self._send_shortened()
         if self._refusal and self._estimate >= unshortened:
             raise self._refusal
         self._refuse_if_too_long()
@@ -163,7 +165,7 @@ class WindowedChat(Chat):
             size = self._window.size(self._estimate)
             raise ContextLengthError(f"the request has about {size:,.0f} tokens, and {source} {limit:,.0f}")
 
-    def _send_outline(self) -> None:
+    def _send_shortened(self) -> None:
         changes = [_COMPACTED] if self._state.summary else []
         if dropped := self._shortened.trimmed:
             why = f"the {dropped} oldest messages did not fit the context"

@@ -58,7 +58,7 @@ class Upload:
         return standard_dumps({"id": self.file.id, "uri": self.file.uri, "usable_until": usable_until}).encode()
 
 
-class Account:
+class UploadAccount:
     """An address and the credentials that one attempt was signed with, which own the files that it refers to."""
 
     def __init__(self, route: Route, plan: Plan, format: UploadFormat, auth: _FixedAuth, store: Store | None) -> None:
@@ -183,7 +183,9 @@ class Uploader:
         """Give each large part a file, or else send it inline. The result must sign the request that follows."""
         references, fixed = self._references, _FixedAuth(self._route.auth)
         yield from fixed.take(auth, request, self._plan.deadline)
-        account = Account(self._route, self._plan, references.format, fixed, self._first.store or self._route.store)
+        account = UploadAccount(
+            self._route, self._plan, references.format, fixed, self._first.store or self._route.store
+        )
         for content, media in references.parts_in(self._reviser.rendered()).items():
             # A stream's `with` block must begin with the reply, and not with the answer to an upload.
             upload = None if content in self._inline else (yield without_events(self._find(account, content, media)))
@@ -193,7 +195,7 @@ class Uploader:
                 self._reviser.prepare_again()
         return fixed
 
-    def _find(self, account: Account, content: str, media: Media) -> Flow[Upload | None]:
+    def _find(self, account: UploadAccount, content: str, media: Media) -> Flow[Upload | None]:
         registry, key = self._registry, account.key(content)
         while True:
             known: Upload | None = registry.known.get(key)
@@ -220,7 +222,7 @@ class Uploader:
                 registry.pending.pop(key, None)
             own.end()
 
-    def _make(self, account: Account, content: str, media: Media) -> Flow[Upload | None]:
+    def _make(self, account: UploadAccount, content: str, media: Media) -> Flow[Upload | None]:
         registry, deadline, files = self._registry, self._plan.deadline, account.files(self._plan)
         upload = registry.known.get(key := account.key(content))  # one that is still being processed will do
         if not (upload and upload.is_usable):
