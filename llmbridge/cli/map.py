@@ -62,8 +62,8 @@ def map_rows(arguments: argparse.Namespace) -> int:
             while queue.next_row:
                 with closing(client.map(queue.admitted(), concurrency=arguments.concurrency, **options)) as outcomes:
                     for position, outcome in outcomes:
-                        line, row_id, digest = queue.under_way.pop(position)
-                        progress.add_row(line, _save(answers, row_id, digest, outcome))
+                        line, row_id, digest, has_prompt = queue.under_way.pop(position)
+                        progress.add_row(line, _save(answers, row_id, digest, outcome), has_prompt)
         except BudgetError as error:
             hint = "The limit is for one run, so the next may spend as much again."
             why = f": {error.message}" if arguments.batch else ""
@@ -132,7 +132,8 @@ class _Queue:
     def __init__(self, rows: Iterator[Row], answers: AnswerFile | None, settings: dict[str, Any]) -> None:
         self._rows, self._answers, self._settings = rows, answers, settings
         self.next_row = next(rows, None)
-        self.under_way: dict[int, tuple[int, str | int, str]] = {}  # the line, id and digest, by `map`'s key
+        # By `map`'s key: the line, the id, the digest, and whether there is a prompt.
+        self.under_way: dict[int, tuple[int, str | int, str, bool]] = {}
 
     def admitted(self) -> Iterator[Any]:
         """The rows' messages. It ends early when room is short, and is called again once no row is under way."""
@@ -145,7 +146,8 @@ class _Queue:
                 if self.under_way:
                     return
                 raise
-            self.under_way[position] = row.line, row.id, _digest(row, self._settings)
+            has_prompt = not isinstance(row.messages, LlmError)
+            self.under_way[position] = row.line, row.id, _digest(row, self._settings), has_prompt
             self.next_row, position = next(self._rows, None), position + 1
             yield row.messages
 
@@ -260,11 +262,16 @@ class _Report(Progress):
 
     def __init__(self, total: int, done_before: int, meter: Meter) -> None:
         self._done_before, self._meter = done_before, meter
-        self._first_failure = ""
+        self._first_failure = self._first_without_prompt = ""
+        self._without_prompt = 0
         super().__init__(total, "rows", done_before, is_transient=True)
 
-    def add_row(self, line: int, error: LlmError | None) -> None:
-        if error and not self._first_failure:
+    def add_row(self, line: int, error: LlmError | None, has_prompt: bool) -> None:
+        """An empty cell fails at once, and must not hide what the provider says of the other rows."""
+        if not has_prompt:
+            self._without_prompt += 1
+            self._first_without_prompt = self._first_without_prompt or f"the first is on line {line}: {error}"
+        elif error and not self._first_failure:
             self._first_failure = f"the first row that failed is on line {line}: {error}"
         self.add(error is None, error is not None)
 
@@ -272,9 +279,11 @@ class _Report(Progress):
         super().close()
         earlier = f" ({self._done_before:,} were done before)" if self._done_before else ""
         note(f"{self}{earlier}")
+        if self._without_prompt:
+            note(f"Rows to fill in or leave out: {self._without_prompt:,}; {self._first_without_prompt}")
         if self._first_failure:
             note(self._first_failure)
-        if self.done != self.total:
+        if self.done + self._without_prompt != self.total:
             note("Run the same command again for the rest.")
 
     def _spent(self) -> str:

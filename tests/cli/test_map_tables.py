@@ -97,6 +97,11 @@ def test_a_row_with_no_prompt_fails_alone_and_a_file_with_none_is_refused(job):
     assert job.run() == 1 and "--template" in job.said and len(job.server.requests) == 1
 
 
+def test_another_run_is_advised_only_if_it_can_help_and_an_empty_row_hides_no_other_failure(job):
+    assert job.give("a", None).run() == 1 and "line 2: the row has no prompt" in job.said and "again" not in job.said
+    assert job.give("a", None, "bad").run() == 1 and "It went wrong" in job.said and "command again" in job.said
+
+
 def test_a_csv_output_keeps_the_rows_and_holds_no_formula(job, sheet):
     job.input.write_text("text;error\n=1+2;-1,5\nbad;@a\n;x\n")
     assert job.run("--template", "{text}") == 1

@@ -2,7 +2,10 @@
 
 import json
 import re
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import anyio
@@ -12,7 +15,7 @@ from llmbridge import BudgetError, Client, ConfigurationError, LlmError, Meter, 
 from llmbridge.catalog.presets import PRESETS
 from llmbridge.testing import FakeClient
 from tests.support import batch_vendors as vendors
-from tests.support.server import KEY
+from tests.support.server import KEY, PATIENCE
 from tests.support.wires import MODELS, Reply
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "batch-log-v1.json"
@@ -162,10 +165,49 @@ async def test_the_waits_grow_to_poll_interval_and_outlast_an_outage(account):
     assert await account.map(["row0"], poll_interval=5) == {0: "row0"} and account.waits == [1, 2, 4, 5, 5]
 
 
-async def test_a_budget_counts_the_batches_under_way(account):
-    with Meter(max_cost=0.015), pytest.raises(BudgetError, match="would cost about"):
-        await account.map(max_tokens=1000)  # a batch is about a cent
+@pytest.mark.parametrize("as_option", [False, True])
+async def test_a_budget_counts_the_batches_under_way(account, as_option):
+    meter = Meter(max_cost=0.015)  # a batch is about a cent
+    with nullcontext() if as_option else meter, pytest.raises(BudgetError, match="would cost about"):
+        await account.map(max_tokens=1000, **{"meter": meter} if as_option else {})
     assert account.submitted == ["row0", "row1"] and len(account.pairs) == 2
+    assert meter.cost() == sum(reply.cost() for _, reply in account.pairs) > 0
+
+
+@pytest.mark.parametrize("other_has_ended", [False, True])
+async def test_rows_that_another_call_submits_meanwhile_are_not_submitted_again(account, other_has_ended, tmp_path):
+    account.client = account.client.with_options(response_cache=tmp_path / "replies.db")
+
+    def rows():
+        yield from ("row0", "row1")
+        account.on_wait = account.end_all if other_has_ended else account.kill
+        with suppress(Killed):
+            list(account.client.map(["row1", "row2"], batch=True))
+
+    assert await account.map(rows()) == {0: "row0", 1: "row1"} and account.submitted == ["row0", "row1", "row2"]
+
+
+async def test_a_submit_that_another_call_has_under_way_is_waited_for(account):
+    arrived, may_answer = threading.Event(), threading.Event()
+
+    def answer_late(exchange, content):
+        arrived.set()
+        may_answer.wait(PATIENCE)
+        exchange.send(200, content)
+
+    def let_the_other_end():
+        if threading.current_thread() is threading.main_thread():
+            may_answer.set()
+            other.result(PATIENCE)
+        account.end_all()
+
+    account.vendor.faults["create"].append(answer_late)
+    account.vendor.faults["list"].append(lose_the_answer)
+    account.on_wait = let_the_other_end
+    with ThreadPoolExecutor(1) as threads:
+        other = threads.submit(list, account.client.map(["row0"], batch=True))
+        assert arrived.wait(PATIENCE)
+        assert await account.map(["row0"]) == {0: "row0"} and account.submitted == ["row0"]
 
 
 async def test_nothing_is_submitted_or_deleted_that_the_cache_cannot_record(account):

@@ -65,6 +65,7 @@ class BatchedMap(Map):
         self._next = Submission(0, "0")
         self._input = self._methods.new_input(self._chain.providers)
         self._unsent: dict[str, SubmittedRow] = {}
+        self._ended: dict[str, str] = {}  # for an unsent row that an earlier batch did not answer, that batch's label
         self._tally = Tally(plan, plan.options.get("max_tokens") or _GUESSED_OUTPUT_TOKENS, is_batched=True)
 
     def _flow(self) -> Flow[None]:
@@ -121,11 +122,15 @@ class BatchedMap(Map):
         if self._store.is_offline:
             raise self._store.offline_error()
         if earlier and earlier.stage == "sending":
-            yield from self._submissions.find(earlier)
+            yield from self._submissions.follow(earlier)
+            if earlier.id:  # it may have been read meanwhile
+                return (yield from self._take(key, state, cache_key))
         if earlier and earlier.stage == "running":
             self._wait_for(earlier, [name])
         elif failure := (yield from self._add(name, state, cache_key)):
             return failure
+        elif earlier:
+            self._ended[name] = earlier.label
         self._keys[name] = [key]
         return None
 
@@ -147,14 +152,26 @@ class BatchedMap(Map):
     def _submit(self) -> Flow[None]:
         if not self._unsent:
             return
-        submission, given, rows = self._next, self._input, self._unsent
+        submission, given, rows, ended = self._next, self._input, self._unsent, self._ended
         submission.total = len(rows)
         if meters := _limited_meters():
             submission.cost = str(self._tally.estimate().cost() or 0)  # a meter itself refuses a model with no price
         for meter in meters:
             _check_budget(meter, submission)
         self._start_batch()
-        yield from self._submissions.submit(submission, given, rows)
+        while taken := (yield from self._submissions.submit(submission, given, rows, ended)):
+            for name, other in taken.items():
+                if other.stage == "sending":
+                    yield from self._submissions.follow(other)
+                if other.id:
+                    self._wait_for(other, [name])
+                    del rows[name], given.items[name]
+                else:  # it was never created
+                    ended[name] = other.label
+            if not rows:
+                return
+            submission = Submission(len(rows), str(Decimal(submission.cost) * len(rows) / submission.total))
+            rows = {name: row._replace(label=submission.label) for name, row in rows.items()}
         self._wait_for(submission, list(rows))
 
     def _wait_for(self, submission: Submission, names: list[str]) -> None:

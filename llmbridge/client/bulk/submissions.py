@@ -16,7 +16,7 @@ from typing import Literal, NamedTuple
 
 from ...adapters.batches import ListedBatch
 from ...runtime.cache.store import Store, make_key
-from ...runtime.flow import AsyncDriver, Driver, Flow, Wait, without_events
+from ...runtime.flow import AsyncDriver, Driver, Flow, Wait, sleep, without_events
 from ...translation.batches import BatchInput, Outcome
 from ...translation.history.inputs import read_history
 from ...translation.request.prepare import RenderedRequest, RequestInputs
@@ -30,6 +30,9 @@ logger = logging.getLogger("llmbridge")
 
 _SECONDS_TO_ARRIVE = 600  # of a submit whose sender was not seen to stop
 _SECONDS_TO_BE_LISTED = 60
+_SECONDS_TO_HEAR = 5  # from a sender that may be alive, of what became of its submit
+_SECONDS_BETWEEN_LOOKS = 0.25
+_MOST_WRITES = 3  # of a batch's rows, which another call may be writing too
 _CLOCK_SKEW_SECONDS = 3600  # between this machine and the provider
 _MOST_FAILED_READS = 3  # of results that are broken or incomplete; their rows are then asked again
 _ENDINGS = ("batch_failed", "batch_expired", "batch_cancelled")
@@ -67,7 +70,7 @@ class BatchLog:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._submissions: dict[str, Submission | None] = {}
+        self._submissions: dict[str, Submission] = {}
 
     def row(self, name: str) -> Flow[SubmittedRow | None]:
         if (value := (yield from self._store.get(_key("row", name), expires=False))) is None:
@@ -77,33 +80,64 @@ class BatchLog:
 
     def submission_of(self, name: str) -> Flow[Submission | None]:
         """The latest that the row was in."""
-        if (row := (yield from self.row(name))) is None:
-            return None
-        if row.label not in self._submissions:
-            value = yield from self._store.get(_key("submission", row.label), expires=False)
-            self._submissions[row.label] = None if value is None else Submission(**json.loads(value))
-        return self._submissions[row.label]
+        row = yield from self.row(name)
+        return None if row is None else (yield from self._submission(row.label))
 
-    def begin(self, submission: Submission, rows: Mapping[str, SubmittedRow]) -> Flow[None]:
-        """Raises unless it is written, as a batch that is not on record could be paid for twice."""
+    def _submission(self, label: str) -> Flow[Submission | None]:
+        if label not in self._submissions and (found := (yield from self._stored(label))):
+            self._submissions[label] = found
+        return self._submissions.get(label)
+
+    def _stored(self, label: str) -> Flow[Submission | None]:
+        value = yield from self._store.get(_key("submission", label), expires=False)
+        return None if value is None else Submission(**json.loads(value))
+
+    def refresh(self, submission: Submission) -> Flow[None]:
+        """Take in what another call has recorded of it."""
+        vars(submission).update(vars((yield from self._stored(submission.label)) or submission))
+
+    def begin(
+        self, submission: Submission, rows: Mapping[str, SubmittedRow], ended: Mapping[str, str]
+    ) -> Flow[dict[str, Submission]]:
+        """Record the batch. If other calls have submitted some of its rows meanwhile, give those rows instead.
+
+        `ended` has the label of the batch that a row is known to have failed in.
+        Raises if the cache cannot be written, as a batch that is not on record could be paid for twice.
+        """
         values = {
             _key("row", name): json.dumps([row.label, row.reply_key, list(map(asdict, row.adjustments))]).encode()
             for name, row in rows.items()
         }
-        if not ((yield from self._store.set_many(values)) and (yield from self.save(submission))):
-            message = f"the response cache {self._store.name} cannot be written, so no batch is submitted"
-            raise ConfigurationError(message, hint="The log has the cause. Mend it, and make the call again.")
+        keys = list(values)
+        for _ in range(_MOST_WRITES):
+            stored, taken = (yield from self._store.get_many(keys, expires=False)), {}
+            for name, value in zip(rows, stored, strict=True):
+                label = None if value is None else json.loads(value)[0]
+                if label and label != ended.get(name) and (other := (yield from self._submission(label))):
+                    taken[name] = other
+            if taken:
+                return taken
+            expected = dict(zip(keys, stored, strict=True))
+            if (yield from self._store.set_many(values | _entries(submission), expected=expected)):
+                self._submissions[submission.label] = submission
+                return {}
+        message = f"the response cache {self._store.name} cannot be written, so no batch is submitted"
+        raise ConfigurationError(message, hint="The log has the cause. Mend it, and make the call again.")
 
     def save(self, submission: Submission) -> Flow[bool]:
         self._submissions[submission.label] = submission
-        values = {_key("submission", submission.label): json.dumps(asdict(submission)).encode()}
-        if submission.id and not submission.is_guessed:
-            values[_key("id", submission.id)] = submission.label.encode()
-        return self._store.set_many(values)
+        return self._store.set_many(_entries(submission))
 
     def knows(self, id: str) -> Flow[bool]:
         """Whether the batch is surely that of some submission."""
         return (yield from self._store.get(_key("id", id), expires=False)) is not None
+
+
+def _entries(submission: Submission) -> dict[str, bytes]:
+    values = {_key("submission", submission.label): json.dumps(asdict(submission)).encode()}
+    if submission.id and not submission.is_guessed:
+        values[_key("id", submission.id)] = submission.label.encode()
+    return values
 
 
 def _key(kind: str, name: str) -> str:
@@ -121,14 +155,19 @@ class Submissions:
         self._store = store
         self.log = BatchLog(store)
 
-    def submit(self, submission: Submission, given: BatchInput, rows: Mapping[str, SubmittedRow]) -> Flow[None]:
+    def submit(
+        self, submission: Submission, given: BatchInput, rows: Mapping[str, SubmittedRow], ended: Mapping[str, str]
+    ) -> Flow[dict[str, Submission]]:
+        """As `BatchLog.begin`, it may give rows that other calls have taken. Nothing is submitted then."""
         given.label, self._methods.may_have_created = submission.label, False
         submission.file_id = yield from self._methods.upload(given)
         submission.stored_urls = self._methods.format.upload_urls(submission.file_id)
         submission.sent_at = time.time()
         submission.settled_at = submission.sent_at + _SECONDS_TO_ARRIVE
         try:
-            yield from self.log.begin(submission, rows)
+            if taken := (yield from self.log.begin(submission, rows, ended)):
+                yield from self.close(submission)
+                return taken
             batch = yield from self._methods.create(given, submission.file_id)
         except LlmError as error:
             if not self._methods.may_have_created:
@@ -140,6 +179,20 @@ class Submissions:
             raise
         submission.id, submission.stage = batch.id, "running"
         yield from self.log.save(submission)
+        return {}
+
+    def follow(self, submission: Submission) -> Flow[None]:
+        """Learn what became of another call's submit. That call may be alive, and about to record it."""
+        yield from self.log.refresh(submission)
+        seconds = min(submission.sent_at - time.time(), 0) + _SECONDS_TO_HEAR
+        for _ in range(int(seconds / _SECONDS_BETWEEN_LOOKS)):
+            has_given_up = submission.settled_at != submission.sent_at + _SECONDS_TO_ARRIVE
+            if submission.stage != "sending" or has_given_up:
+                break
+            yield sleep(_SECONDS_BETWEEN_LOOKS)
+            yield from self.log.refresh(submission)
+        if submission.stage == "sending":
+            yield from self.find(submission)
 
     def find(self, submission: Submission) -> Flow[None]:
         """Learn the id of a batch whose submit got no answer, or close a submission that never arrived."""

@@ -7,10 +7,13 @@ import sqlite3
 import threading
 import time
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
+
+Reader = Callable[[Sequence[str]], list[Any]]
 
 _APPLICATION_ID = int.from_bytes(b"llmb", "big")
 _LOCK_SECONDS = 5.0  # the longest wait for another writer
@@ -27,6 +30,7 @@ class SqliteFile:
 
     def __init__(self, path: str, is_offline: bool) -> None:
         self.name = repr(path)
+        self.identity: object = path
         self._path = path
         self._is_offline = is_offline
         self._blocking = _Connection(path, _LOCK_SECONDS)
@@ -86,10 +90,14 @@ class SqliteFile:
         except (sqlite3.Error, TimeoutError):  # `read` waits for a lock, and reports any other fault
             return None
 
-    def write(self, entries: Iterable[tuple[str, bytes]]) -> None:
+    def write(self, entries: Iterable[tuple[str, bytes]], condition: Callable[[Reader], bool] | None = None) -> bool:
+        """Whether the condition held. Nobody else writes between it and the entries."""
         with self._blocking as database, database:
             database.execute("BEGIN IMMEDIATE")
+            if condition and not condition(partial(_select, database)):
+                return False
             database.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?)", entries)
+        return True
 
     def close(self) -> None:
         for connection in (self._nonblocking, self._blocking):

@@ -8,7 +8,7 @@ import logging
 import os
 import time
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -19,7 +19,7 @@ from ..deadline import Deadline
 from ..flow import Flow
 
 if TYPE_CHECKING:
-    from .sqlite import SqliteFile
+    from .sqlite import Reader, SqliteFile
 
 logger = logging.getLogger("llmbridge")
 VERSION = 1
@@ -75,6 +75,7 @@ class _OwnStore:
     def __init__(self, store: KeyValueStore) -> None:
         self._store = store
         self.name = f"<{type(store).__name__}>"  # its repr may hold a password
+        self.identity: object = id(store)
 
     def open(self) -> None:
         if ping := getattr(self._store, "ping", None):  # a Redis client connects only when it is used
@@ -87,9 +88,13 @@ class _OwnStore:
         """As `read` if that takes no waiting, and else None."""
         return None
 
-    def write(self, entries: Iterable[tuple[str, bytes]]) -> None:
+    def write(self, entries: Iterable[tuple[str, bytes]], condition: Callable[[Reader], bool] | None = None) -> bool:
+        """With only `get` and `set`, another process may write between the condition and the entries."""
+        if condition and not condition(self.read):
+            return False
         for key, entry in entries:
             self._store.set(key, entry)
+        return True
 
     def close(self) -> None:
         """Let go of what was opened here. The next use opens it again."""
@@ -101,6 +106,7 @@ class Store:
     def __init__(self, backend: SqliteFile | _OwnStore, max_age: float | None, is_offline: bool) -> None:
         self._backend = backend
         self.name = backend.name
+        self.identity = backend.identity  # equal for two caches on one file or store
         self.max_age = max_age
         self.is_offline = is_offline
         self._is_open = False
@@ -169,17 +175,27 @@ class Store:
     def set(self, key: str, value: bytes, deadline: Deadline | None = None) -> Flow[bool]:
         return self.set_many({key: value}, deadline)
 
-    def set_many(self, values: Mapping[str, bytes], deadline: Deadline | None = None) -> Flow[bool]:
-        """Whether they were written. A file takes all of them or none."""
+    def set_many(
+        self,
+        values: Mapping[str, bytes],
+        deadline: Deadline | None = None,
+        *,
+        expected: Mapping[str, bytes | None] | None = None,
+    ) -> Flow[bool]:
+        """Whether they were written: not if a key of `expected` has another value. A file takes all of them or none."""
         yield from self.open(deadline)
         now = time.time()
         entries = [(key, b"%d %.6f %b\n%b" % (VERSION, now, _checksum(key, v), v)) for key, v in values.items()]
+        condition = partial(self._holds, expected) if expected else None
         try:
-            yield run_blocking(partial(self._backend.write, entries), deadline)
+            return bool((yield run_blocking(partial(self._backend.write, entries, condition), deadline)))
         except Exception as error:
             self.warn("could not be written", error)
             return False
-        return True
+
+    def _holds(self, expected: Mapping[str, bytes | None], read: Reader) -> bool:
+        found = zip(expected.items(), read(list(expected)), strict=True)
+        return all(value == (None if entry is None else self._value(key, entry, 0)) for (key, value), entry in found)
 
     def warn(self, what: str, why: object) -> None:
         """A store that is down fails for each row of a map, so most of its failures go to a lower level."""
