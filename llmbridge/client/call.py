@@ -160,10 +160,18 @@ class ChatCall:
     def flow(self, trace: Trace | None = None) -> Flow[ChatResponse[Any]]:
         """`trace` is that of the run that the call is a step of."""
         trace = trace or self._chain.trace()
-        flow = self._flow()
+        flow = self._releasing(self._flow()) if self._chain.first.store else self._flow()
         if trace:
             flow = trace.call(flow, self._chain.first.plan(self._options), self._state.history.messages)
         return CapturedGates().around(flow) if self._is_lone_stream else flow
+
+    def _releasing(self, flow: Flow[T]) -> Flow[T]:
+        """However the call ends, the equal calls that wait for it go on."""
+        try:
+            return (yield from flow)
+        finally:
+            if self._cached:
+                self._cached.release()
 
     def _flow(self) -> Flow[ChatResponse[Any]]:
         candidates = self._chain.candidates(self._options)
@@ -216,8 +224,8 @@ class ChatCall:
 
     def _replay(self, store: Store, candidates: list[Candidate]) -> Flow[ChatResponse[Any] | None]:
         """The whole call from the cache, or None. It comes before every gate and every key."""
-        self._cached = self._entries_in(store, candidates)
-        reply = self.reply = yield from self._cached.replay()
+        cached = self._cached = self._entries_in(store, candidates)
+        reply = self.reply = yield from cached.replay_or_claim() if self._chain.first.store else cached.replay()
         if reply:
             reply.failures, reply.bills = self._failures, self._state.bills
             if self._is_lone_stream:

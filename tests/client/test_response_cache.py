@@ -1,5 +1,6 @@
 """A response cache answers a call that was made before, and no other call."""
 
+import asyncio
 import json
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from pydantic import BaseModel, field_validator
 
 from llmbridge import (
     AdjustmentWarning,
+    APITimeoutError,
     ChatMessage,
     Client,
     ConfigurationError,
@@ -32,8 +34,10 @@ from llmbridge.sdk import http_client
 from llmbridge.testing import FakeClient
 from tests.support.cited import Cited, Scored
 from tests.support.histories import PNG
-from tests.support.server import KEY, events, refuse
+from tests.support.server import KEY, PATIENCE, Exchange, events, refuse
 from tests.support.wires import ALL_WIRES, ANTHROPIC, CHAT, GEMINI, RESPONSES, Reply
+
+from .test_map import mapped
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "response-cache-v1.json"
 PRICED = ModelProfile(price=Price(2, 10))
@@ -335,6 +339,32 @@ def test_a_field_that_only_the_sdk_knows_tells_entries_apart(server, spare, cach
     for message, fields in [(plain, {}), (plain, {"logit_bias": {"4": 5}}), (plain | {"weight": 0}, {})] * 2:
         sdk.chat.completions.create(model="gpt-4.1", messages=[message], **fields)
     assert len(server.requests) == 3
+
+
+def slowly(answer):
+    """It leaves equal calls the time to be sent too."""
+    return lambda exchange: exchange.has_hung_up(0.1) or exchange.answer(answer)
+
+
+async def test_equal_calls_at_once_are_paid_for_once_even_if_the_first_fails(mode, server, cache):
+    client = server.script(slowly(refuse(400)), slowly("One."), "Two.").client(CHAT, response_cache=cache)
+    assert client.estimate(["Hi."] * 6, output_tokens=1).requests == 1
+    pairs = await mapped(mode, client, ["Hi."] * 6)
+    replies = [reply for reply in pairs.values() if not isinstance(reply, LlmError)]
+    assert sorted((reply.cached, reply.text) for reply in replies) == [(False, "One."), *[(True, "One.")] * 4]
+    assert len(server.requests) == 2
+
+
+async def test_no_call_waits_for_an_equal_one_that_cannot_end(server, cache):
+    client = server.script(Exchange.hang, "One.").client(CHAT, response_cache=cache)
+    hanging = asyncio.create_task(client.achat("Hi."))
+    assert await asyncio.to_thread(server.hanging.wait, PATIENCE)
+    with pytest.raises(APITimeoutError):
+        await client.achat("Hi.", deadline=0.05)
+    assert client.chat("Hi.", deadline=PATIENCE).text == "One."  # it blocks the loop of the first
+    hanging.cancel()
+    async with client.astream("Other."):
+        assert not (await client.achat("Other.", deadline=PATIENCE)).cached
 
 
 def test_entries_of_version_1_keep_answering():

@@ -66,7 +66,7 @@ def estimate_rows(
         BatchMethods(chain.first, options, "estimate()")  # raises where the provider has no batches
     plans, store = plans_for(chain, options), chain.first.store
     plan = plans[0]
-    batched: set[str] = set()  # a batch holds equal rows once
+    counted: set[int] = set()  # equal rows are sent once in a batch or under a cache; a hash is smaller than its key
     tally = Tally(plan, output_tokens, is_batched)
     for number, (_, item) in enumerate(read_rows(requests, own.get("template")), 1):
         if number % ROWS_BETWEEN_PAUSES == 0:
@@ -75,10 +75,10 @@ def estimate_rows(
             state = CallState(history_of(item))
             if store and (yield from CachedCall(store, plans, state).look_up()):
                 continue
-            if is_batched:
-                if (key := reply_key(plan, state)) in batched:
+            if is_batched or store:
+                if (key := hash(reply_key(plan, state))) in counted:
                     continue
-                batched.add(key)
+                counted.add(key)
             tally.add(RenderedRequest(RequestInputs(state.history, plan.options, plan.target, False, chain.providers)))
         except LlmError as error:
             if error.error_type == "configuration":

@@ -9,7 +9,11 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl
 
+import httpx
+
+from ...runtime.cache.in_flight import Claim
 from ...runtime.cache.store import Store, make_key
+from ...runtime.deadline import Deadline
 from ...runtime.flow import Flow
 from ...tools.definition import Tool
 from ...tools.inputs import VendorTool, read_tools
@@ -47,6 +51,7 @@ _SHORTENINGS = ("history_trimmed", "history_compacted", "result_shortened")
 # The ids that llmbridge.sdk draws anew for each reply, which come back in the next request.
 _SDK_IDS = re.compile(r'(id":"(?:call_lb|msg_|rs_|fc_|ctc_))([0-9a-f]{24})(?=["_])')
 _SHORTEST_KEY = 16  # a shorter one is a placeholder, and may be a word of any reply
+_MOST_CALLS_AWAITED = 2  # or equal calls that all fail would do so one after another
 
 
 class CachedCall:
@@ -57,6 +62,7 @@ class CachedCall:
         self._state = state
         self._keys = {plan: reply_key(plan, state) for plan in plans}
         self._plan = plans[0]  # of the hit, once there is one
+        self._claim: Claim | None = None
         self.hit: ChatResponse[Any] | None = None
 
     def look_up(self) -> Flow[ChatResponse[Any] | None]:
@@ -86,6 +92,29 @@ class CachedCall:
                 yield [StepRestart(step.number, cause)]
             yield ReplyReader(ReplyFinalizer(self._plan.target), is_stream=False).emit_missing_events(reply)
         return reply
+
+    def replay_or_claim(self) -> Flow[ChatResponse[Any] | None]:
+        """As `replay`, but a miss waits for an equal call that is under way. Call `release` when this one has ended.
+
+        No call waits for a stream, since its reader may be the very caller who waits.
+        """
+        plan, patience = self._plan, None
+        claim = self._claim = Claim((self._store.identity, self._keys[plan]))
+        for calls_awaited in range(_MOST_CALLS_AWAITED + 1):
+            # Taken before the look, or a reply that is written between the two would be missed.
+            holder = claim.take() if self._state.delivered_events is None else claim.holder()
+            if (yield from self.replay()) or holder is claim or holder is None or self._store.is_offline:
+                break
+            if calls_awaited < _MOST_CALLS_AWAITED:
+                timeout = plan.options.get("timeout", plan.settings.timeout)
+                seconds = timeout.read if isinstance(timeout, httpx.Timeout) else timeout
+                patience = patience or Deadline(plan.deadline.limit(seconds))
+                yield from holder.wait(patience)
+        return self.hit
+
+    def release(self) -> None:
+        if self._claim:
+            self._claim.release()
 
     def partial_json(self) -> Any:
         from ...translation.request.output import read_unfinished
