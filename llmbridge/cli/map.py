@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from ..client.client import Client
+from ..runtime.cache.store import ResponseCache
 from ..runtime.limits.meter import Meter
 from ..runtime.progress import Progress
 from ..values.errors import BudgetError, ConfigurationError, InvalidOutputError, InvalidRequestError, LlmError
@@ -38,8 +39,8 @@ def map_rows(arguments: argparse.Namespace) -> int:
     beside = {"the record of --output": record} if sheet else {}
     _check_apart({"INPUT": source, "--output": target, "--cache": cache, **beside})
     with ExitStack() as opened:
-        is_cached = cache and (cache.exists() or not arguments.dry_run)
-        client = opened.enter_context(client_for(arguments, **{"response_cache": cache} if is_cached else {}))
+        store = ResponseCache(_EmptyStore()) if cache and arguments.dry_run and not cache.exists() else cache
+        client = opened.enter_context(client_for(arguments, response_cache=store))
         rows = opened.enter_context(closing(RowFile(source, arguments.encoding, arguments.template, arguments.id)))
         total = rows.check()
         settings = {"provider": client.provider, "model": client.model, **options}
@@ -124,6 +125,14 @@ def _write_sheet(sheet: Sheet, rows: RowFile, settings: dict[str, Any]) -> None:
             sheet.note_fields(answer_to(row) or {})
         table = ((row.cells or map(row.fields.get, rows.columns), answer_to(row)) for row in rows)
         sheet.write(rows.columns, rows.header.separator if rows.header else ",", table)
+
+
+class _EmptyStore:
+    """Stands for a new cache in a dry run, which makes no file. Equal rows still count once."""
+
+    def get(self, key: str) -> None: ...
+
+    def set(self, key: str, value: bytes) -> None: ...
 
 
 class _Queue:

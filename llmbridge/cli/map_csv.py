@@ -119,6 +119,9 @@ class Sheet:
                 for cells, answer in rows:
                     writer.writerow(_as_cell(value, separator) for value in (*cells, *self._added_cells(answer)))
             os.replace(unfinished, target)
+        except OSError as error:
+            error.filename = error.filename or os.fspath(self.path)  # a full disk names no file
+            raise
         finally:
             unfinished.unlink(missing_ok=True)
 

@@ -70,7 +70,7 @@ class AnswerFile:
                 elif line.removeprefix(codecs.BOM_UTF8).strip():
                     raise InvalidRequestError(
                         f"{self._path.name}, line {number}: it is not a line that `llmbridge map` writes",
-                        hint="Choose another --output, or mend that line. The file must be UTF-8.",
+                        hint="Choose another --output, or mend that line. The file must be UTF-8, with line feeds.",
                     )
         if not line.endswith(b"\n"):
             self._write(b"\n")
@@ -168,11 +168,11 @@ def _read_answer(line: bytes) -> tuple[str, bool, str | None] | None:
 
 
 def _is_cut_short(line: bytes) -> bool:
-    start = line.rstrip(b"\0")[: len(_LINE_START)]  # a power cut may leave zeros
-    if line.endswith(b"\n") or not _LINE_START.startswith(start):
+    written = line.rstrip(b"\0")  # a power cut may leave zeros
+    if line.endswith(b"\n") or not _LINE_START.startswith(written[: len(_LINE_START)]):
         return False
     try:
-        json.loads(line)
+        _, end = json.JSONDecoder().raw_decode(text := written.decode(errors="replace"))
     except (ValueError, RecursionError):
         return True
-    return False  # whole, and so somebody else's
+    return written != line and end == len(text)  # or else it is somebody else's, or many answers that were joined

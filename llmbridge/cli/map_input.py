@@ -274,15 +274,25 @@ def _plain(name: str) -> str:
 
 
 def _messages(prompt: object, messages: object) -> object:
+    prompt, messages = (None if each != each else each for each in (prompt, messages))  # pandas' empty cell is NaN
     if prompt is not None and not isinstance(prompt, str):
         raise malformed("prompt", "a string", prompt)
     if messages is not None and not isinstance(messages, list):
         raise malformed("messages", "a list", messages)
     if not (prompt and prompt.strip()):
-        return messages or InvalidRequestError("the row has no prompt", hint="Give it one, or leave the row out.")
+        if messages and not _is_empty_turn(messages[-1]):
+            return messages
+        return InvalidRequestError("the row has no prompt", hint="Give it one, or leave the row out.")
     if messages:
         raise InvalidRequestError("a row must have either prompt or messages, and this has both")
     return prompt
+
+
+def _is_empty_turn(message: object) -> bool:
+    if not (isinstance(message, dict) and message.get("role") == "user" and "content" in message):
+        return False
+    content = message["content"]
+    return not content.strip() if isinstance(content, str) else content is None or content != content
 
 
 def _copy(original: IO[bytes], copy: IO[bytes]) -> None:

@@ -66,9 +66,9 @@ def unknown_column(name: str, columns: Sequence[str], who_names: str, advice: st
 
 
 def _as_text(name: str, cell: object) -> str:
-    if isinstance(cell, bytes | Value):
+    if isinstance(cell, bytes | bytearray | memoryview | Value) or hasattr(type(cell), "columns"):
         raise malformed(f"the column {name!r}", "text, a number or a date", cell)
-    plain = from_numpy(cell)
+    plain = cell.to_list() if hasattr(cell, "to_list") else from_numpy(cell)  # a Series would be printed in part
     if isinstance(plain, list | tuple | dict):
         try:
             return json.dumps(plain, ensure_ascii=False, default=_as_json)

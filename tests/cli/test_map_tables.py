@@ -92,7 +92,9 @@ def test_another_encoding_is_read_once_it_is_named(job):
 
 
 def test_a_row_with_no_prompt_fails_alone_and_a_file_with_none_is_refused(job):
-    assert job.give("a", None, " ").run() == 1 and job.texts == {1: "a", 2: None, 3: None}
+    assert job.give("a", None, " ", float("nan")).run() == 1 and job.texts == {1: "a", 2: None, 3: None, 4: None}
+    job.input.write_text('{"prompt": "a"}\n{"messages": [{"role": "user", "content": null}]}')
+    assert job.run() == 1 and "1 of 2 done, 1 failed" in job.said
     job.input.write_text("sku,text\na,One\n")
     assert job.run() == 1 and "--template" in job.said and len(job.server.requests) == 1
 
@@ -158,6 +160,19 @@ def test_a_dry_run_leaves_out_what_is_answered_and_writes_nothing(job):
     status, shown, _ = llmbridge(*job.give("a", None, "walrus", "d").arguments, "--dry-run")
     assert status == 0 and all(part in shown for part in ("Rows: 4", "walrus", "Requests to send: 2", "$0.00"))
     assert job.output.read_bytes() == before and len(job.server.requests) == 1
+
+
+def test_a_dry_run_counts_equal_rows_once_under_a_new_cache(job, tmp_path):
+    status, shown, _ = llmbridge(*job.give("a", "a").arguments, "--dry-run", "--cache", tmp_path / "replies.db")
+    assert status == 0 and "Requests to send: 1" in shown and not (tmp_path / "replies.db").exists()
+
+
+@pytest.mark.parametrize("end", [b"\r", b""])
+def test_answers_that_lost_their_line_feeds_are_not_taken_for_a_half_written_line(job, end):
+    job.give("a", "b").run()
+    job.output.write_bytes(joined := job.output.read_bytes().replace(b"\n", end))
+    assert job.run() == 1 and "line feed" in job.said
+    assert job.output.read_bytes() == joined and len(job.server.requests) == 2
 
 
 def test_rows_go_through_a_batch(job, tmp_path, monkeypatch):

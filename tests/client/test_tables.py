@@ -45,6 +45,9 @@ def test_a_pandas_frame_is_keyed_by_its_index_which_must_not_repeat():
 def test_lists_are_written_as_json_and_short_floats_by_their_digits():
     frame = polars.DataFrame({"tags": [["é", "b"]], "score": polars.Series([0.7], dtype=polars.Float32)})
     assert texts(echoing().map(frame, template="{tags} {score}")) == {0: '["é", "b"] 0.7'}
+    rows = [{"cell": cell} for cell in (pandas.Series([1, 2]), polars.Series([1, 2]), frame, memoryview(b"a"))]
+    found = texts(echoing().map(rows, template="{cell}"))
+    assert found[0] == found[1] == "[1, 2]" and "must be text" in found[2] and "must be text" in found[3]
 
 
 @pytest.mark.parametrize("empty", [None, float("nan"), pandas.NA, pandas.NaT, numpy.datetime64("NaT", "s"), "", " "])
@@ -96,7 +99,7 @@ async def test_an_estimate_prices_the_rows_that_would_be_sent_and_needs_no_key(m
 def test_an_estimate_leaves_out_what_the_cache_holds(tmp_path):
     client = echoing(response_cache=tmp_path / "replies.db")
     client.chat("a")
-    assert client.estimate(["a", "b", "b"], output_tokens=1).requests == 2
+    assert client.estimate(["a", "b", "b", "c"], output_tokens=1).requests == 2
     assert client.estimate(["a", "b", "b"], output_tokens=1, batch=True).requests == 1
 
 
