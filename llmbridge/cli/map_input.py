@@ -30,7 +30,7 @@ _ENCODING_HINT = "Save the file as UTF-8, or name its encoding, as in --encoding
 _TEMPLATE_HINT = 'Say how a row becomes a prompt, as in --template "Label: {text}".'
 _ARRAY = re.compile(r'\[\s*[\[\]{"]')
 # A comment or a fence above JSON does not make it a CSV, and is reported as a line that is not JSON.
-_JSON_LINES = re.compile(r"\{|(#|//|```).*\s*(\{|\[\s*\{)")
+_JSON_LINES = re.compile(r'\{|(#|//|```).*\n\s*(\[\s*)?\{\s*"')
 _BLANK = re.compile(r"\s*")
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 

@@ -58,6 +58,11 @@ def test_in_a_single_column_a_comma_is_text(job):
     assert job.run() == 0 and job.texts == {1: "Good, cheap; new", 2: 'A "b"'}
 
 
+def test_a_first_column_may_be_named_as_a_comment_begins(job):
+    job.input.write_text("#,a {b},prompt\n{1},,One\n")
+    assert job.run() == 0 and job.texts == {1: "One"}
+
+
 def test_an_array_longer_than_one_read_is_whole(job):
     prompts = [letter * 700_000 for letter in "abc"]
     job.input.write_text(json.dumps([{"prompt": prompt} for prompt in prompts]))
