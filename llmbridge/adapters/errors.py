@@ -8,6 +8,7 @@ from typing import Any
 
 from ..catalog.errors import (
     DAILY_VIOLATION,
+    ERROR_PATTERNS,
     LIMIT_FIELDS,
     OVERFLOW,
     QUOTA,
@@ -15,7 +16,6 @@ from ..catalog.errors import (
     TYPES_BY_CODE,
     WAIT_FIELDS,
     WAIT_OPENINGS,
-    WORDINGS,
     WORDS_AFTER_A_LIMIT,
     WORDS_BEFORE_A_LIMIT,
     ErrorPattern,
@@ -102,24 +102,24 @@ def error_from_body(status: int, body: Any, named: str = "") -> LlmError:
     error_type = _presumed_type(status, all_codes)
     is_servers_page = error_type == "server" and not fields  # its advice to wait is meant for people
     wait = None if is_servers_page else wait_in_error(fields, details, words)
-    wording = None
+    known = None
     if any(DAILY_VIOLATION in str(each.get("violations")) for each in details):
         error_type = QUOTA
     elif error_type != QUOTA:
-        wording = next((row for row in WORDINGS if _holds(row, error_type, all_codes, words, wait)), None)
+        known = next((row for row in ERROR_PATTERNS if _holds(row, error_type, all_codes, words, wait)), None)
+    error_type = known.error_type if known else error_type
 
     request_id = body.get("request_id") if isinstance(body, dict) else None
     error = LlmError(
         status,
-        wording.error_type if wording else error_type,
+        error_type,
         message,
-        retryable=False if wording and wording.is_final else None,
+        retryable=False if known and known.is_final else None,
         code=next((code for code in codes if not _as_status(code)), codes[0] if codes else None),
         body=body,
         retry_after=wait,
         request_id=request_id if isinstance(request_id, str) else None,
-        hint=(wording and wording.hint)
-        or _hint_about_files(status, wording.error_type if wording else error_type, message),
+        hint=(known and known.hint) or _hint_about_files(status, error_type, message),
     )
     error.param = _param(fields, details, message)
     return error
@@ -155,7 +155,7 @@ def _param(fields: Json, details: list[Json], message: str) -> str | None:
 
 
 def _presumed_type(status: int, codes: list[str]) -> str:
-    """The type of an error that no wording matches."""
+    """The type of an error that no pattern matches."""
     if status >= 400:
         return _BY_STATUS.get(status, "server" if status >= 500 else "invalid_request")
     return next((kind for code in codes for kind, known in TYPES_BY_CODE.items() if code in known), "server")

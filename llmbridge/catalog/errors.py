@@ -75,7 +75,7 @@ _VLLM_BAD_CALLS = ("validation error for list[function", "validation errors for 
 _BAD_GENERATION = "The server refused what the model wrote. Try again, simplify the schema, or add fallbacks."
 
 # The first row that matches holds.
-WORDINGS = (
+ERROR_PATTERNS = (
     # AWS names the kind of an error, and its status often says something else. In a stream there is only the name.
     ErrorPattern(QUOTA, "bedrock", _BOTOCORE, codes=["servicequotaexceededexception"]),
     ErrorPattern(QUOTA, "bedrock", "reports", "too many tokens per day", instead_of=RATE),

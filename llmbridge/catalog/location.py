@@ -55,7 +55,7 @@ class CloudLocation:
         )
 
 
-def names_its_place(model: str | None) -> bool:
+def names_its_region(model: str | None) -> bool:
     """Whether the id holds a region, as an ARN does, which no other may contradict."""
     return (model or "").startswith("arn:")
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import httpx
 
-from ..catalog.location import names_its_place
+from ..catalog.location import names_its_region
 from ..catalog.presets import find_provider
 from ..catalog.profiles import ModelProfile
 from ..catalog.providers import Provider
@@ -123,7 +123,7 @@ class Settings(FrozenRecord):
             is_same = provider.name == self.provider.name
             model = changes["model"] = self.model if is_same else self.base_model or self.model
             changes["base_model"] = self.base_model if is_same else None
-        if provider.cloud and provider.cloud == self.provider.cloud and not names_its_place(model):
+        if provider.cloud and provider.cloud == self.provider.cloud and not names_its_region(model):
             changes["region"] = self.region if provider.region_env else None  # the data stays where the caller put it
             changes["project"] = self.project if provider.project_env else None
         return self.changed(changes)

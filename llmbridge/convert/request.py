@@ -176,7 +176,7 @@ class ParsedRequest:
                 report.add("vendor_data_omitted", path, f"it has no meaning for {target.name}")
             else:
                 report.add("option_dropped", path, f"it has no counterpart on {target.protocol}")
-        rendered.lay_over(crossed)
+        rendered.add_fields(crossed)
 
 
 def _has_optional_properties(schema: Json) -> bool:

@@ -76,7 +76,7 @@ class SameWire:
             if not self._request.stream:
                 self._written.pop("stream_options", None)
         rendered.body = self._body
-        rendered.lay_over(self._written)
+        rendered.add_fields(self._written)
 
     def _as_written(self, path: str) -> None:
         self._body = with_value(self._body, path, None)

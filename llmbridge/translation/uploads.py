@@ -12,7 +12,7 @@ from ..values.errors import LlmError
 from ..values.forms.citations import read_annotations
 from ..values.json import Json, at, merged, objects, standard_dumps, without
 from ..values.media import Media
-from ..values.messages import ChatMessage
+from ..values.messages import ChatMessage, content_parts, with_content_parts
 from ..values.parts import Opaque, Text, with_native
 from .repair.refused import media_in
 from .request.prepare import RenderedRequest
@@ -71,9 +71,7 @@ class References:
         blocks = {id(part): self._reference(part) for part in self._large_parts_of(message)}
         if not blocks:
             return message
-        is_result = message.role == "tool"
-        parts = [blocks.get(id(part)) or part for part in (message.result.parts if is_result else message.parts)]
-        return message.with_parts([message.result.with_content(parts)] if is_result else parts)
+        return with_content_parts(message, [blocks.get(id(part)) or part for part in content_parts(message)])
 
     def _reference(self, media: Media) -> Opaque | None:
         file = self._file_for(media)

@@ -36,7 +36,7 @@ _SHORT_HISTORY = 8
 
 
 class RequestEditor(Protocol):
-    """What has the first and the last word on a request that came as a vendor's body."""
+    """The hooks before and after rendering, for a request that came as a vendor's body."""
 
     def options_for(self, options: Options, target: Target, report: AdjustmentLog) -> Options:
         """The call's options as this target should get them."""
@@ -54,7 +54,7 @@ class UploadReferences(Protocol):
 
 
 class RequestInputs:
-    """What a caller asks of one target. `providers` names all of the client's, for which options may be meant."""
+    """A history and options for one target. `providers` names all of the client's, for which options may be meant."""
 
     __slots__ = (
         "edit_request",
@@ -183,7 +183,7 @@ class RenderedRequest:
         report_quiet_rules(self.request, self.options, target, wants_stream, self.report)
 
     def amend(self, fields: Json, headers: Mapping[str, str] | None = None) -> None:
-        """A header's value joins the caller's own in a comma list."""
+        """Change the finished request. A header's value joins the caller's own in a comma list."""
         if not self.target.rules.edited_fields.isdisjoint(fields):
             fields = self._edited(fields)
         self.body = merged(self.body, fields)
@@ -192,7 +192,7 @@ class RenderedRequest:
             self.headers = self.headers | {name: f"{own},{value}" if own else value}
         self._finish()
 
-    def lay_over(self, fields: Json) -> None:
+    def add_fields(self, fields: Json) -> None:
         """For an editor: add the fields as they are, less what the rules refuse. A group joins the body's own."""
         if not self.target.rules.edited_fields.isdisjoint(fields):
             fields = self._edited(fields)
