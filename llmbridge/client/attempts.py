@@ -190,6 +190,7 @@ class Attempts(Generic[T]):
                 error.retry_after = wait_until_reset(reader.headers)
         if error.status_code in (401, 403) and self._request and self._request.refusal_hint:
             error.hint = self._request.refusal_hint
+            vars(error)["__notes__"] = [error.hint]  # for a traceback, as the server cannot name this cause
         _scrub(error, self.secrets())
         return error.with_traceback(None)
 

@@ -58,7 +58,8 @@ class Core:
             with importing():
                 from .replicas import join_replicas
 
-            given = settings.replicas
+            unset = settings.replace(defaults={}, on_unsupported="warn", on_overflow="raise")
+            given = [_following(each, unset, settings) for each in settings.replicas]
             others = [core.route if (core := _find_core(each)) else named_route(each, True) for each in given]
             join_replicas(self.route, others, original)
         routes = [self.route]
@@ -70,6 +71,9 @@ class Core:
     def changed(self, arguments: Mapping[str, Any]) -> Self:
         """A copy with other settings, which shares this one's connections unless it is given its own."""
         settings = self.route.settings.changed(arguments)
+        if settings.replicas:
+            replicas = [_following(each, self.route.settings, settings) for each in settings.replicas]
+            settings = settings.replace(replicas=tuple(replicas))
         shares_connections = arguments.keys().isdisjoint(("http_client", "async_http_client"))
         sender = self.route.sender if shares_connections else self.new_sender(settings)
         twin = copy.copy(self)
@@ -188,6 +192,17 @@ class Core:
         return trace.operation(name, flow, plan.target) if trace else flow
 
 
+def _following(replica: object, old: Settings, new: Settings) -> object:
+    """The replica after its client's change of settings. One that is given by name takes the new ones anyway."""
+    with importing():
+        from .replicas import shared_changes
+
+    core = _find_core(replica)
+    if core and (changes := shared_changes(core.route.settings, old, new)):
+        return core.changed(changes | {"fallbacks": (), "replicas": ()})
+    return replica
+
+
 def core_of(client: object, name: str = "client") -> Core:
     """The one way into a Client for the rest of the package. `name` is what an error calls the value."""
     core = _find_core(client)
@@ -197,5 +212,5 @@ def core_of(client: object, name: str = "client") -> Core:
 
 
 def _find_core(client: object) -> Core | None:
-    core = getattr(client, "_core", None)
+    core = getattr(client, "_core", client)
     return core if isinstance(core, Core) else None

@@ -16,6 +16,7 @@ from ..runtime.flow import Flow, done
 from ..runtime.http.request import CapturedGates, Gate, GateAttempt
 from ..runtime.limits.rate_limit import RateLimit
 from ..runtime.retry import Retries
+from ..translation.options import OPTIONS_OF_ONE_PROVIDER, without_options
 from ..values.errors import LlmError, RateLimitError, UnsupportedError
 from ..values.headers import is_secret
 from ..values.messages import SYSTEM_ROLES, ChatMessage
@@ -23,11 +24,13 @@ from ..values.replies import ChatResponse
 from .attempts import Attempts, wait_to_retry
 from .operation import Operation, Plan, T
 from .route import Route
+from .settings import Settings
 
 if TYPE_CHECKING:
     from ..translation.option_types import Options
 
 logger = logging.getLogger("llmbridge")
+_SHARED_SETTINGS = ("timeout", "on_unsupported", "on_overflow", "on_attempt", "http_client", "async_http_client")
 _FAULTS_OF_AN_ACCOUNT = ("authentication", "permission", "not_found", "quota", "configuration")
 
 
@@ -49,6 +52,19 @@ def join_replicas(own: Route, others: Sequence[Route], original: Route | None) -
 
 def _identity(route: Route) -> object:
     return route.plan({}).identity(), route.settings.rate_limit
+
+
+def shared_changes(replica: Settings, old: Settings, new: Settings) -> dict[str, Any]:
+    """A replica's part in a change of its client's settings: those that the two had in common."""
+    names = (*_SHARED_SETTINGS, "profile") if replica.provider == new.provider else _SHARED_SETTINGS
+    changes = {
+        name: getattr(new, name) for name in names if getattr(replica, name) == getattr(old, name) != getattr(new, name)
+    }
+    if new.defaults != old.defaults:
+        common = without_options(old.defaults, *OPTIONS_OF_ONE_PROVIDER).items()
+        own = {name: value for name, value in replica.defaults.items() if (name, value) not in common}
+        changes["defaults"] = {**without_options(new.defaults, *OPTIONS_OF_ONE_PROVIDER), **own}
+    return changes
 
 
 def plan_replicas(route: Route, plan: Plan, options: Options) -> dict[int, Plan]:

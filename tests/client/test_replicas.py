@@ -240,3 +240,27 @@ def test_an_arn_keeps_its_own_region_and_replicas_must_be_a_list():
     Client("bedrock/m", region="us-east-1", fallbacks=["bedrock/arn:aws:bedrock:us-west-2:1:inference-profile/m"])
     with pytest.raises(ConfigurationError, match="replicas must be a list"):
         Client("openai", replicas="azure")
+
+
+async def test_a_call_has_the_clients_defaults_at_every_replica(east, west, mode):
+    replica = west.client(CHAT, defaults={"seed": 2})
+    client = east.client(CHAT, replicas=[replica], defaults={"system": "Be brief.", "seed": 1})
+    for _ in range(2):
+        await mode(client.chat, "Hello.")
+    assert west.requests[0].body == east.requests[0].body | {"seed": 2}
+
+
+async def test_a_copy_changes_what_its_replicas_had_in_common_with_it(east, west, mode):
+    client = both(east, west, defaults={"system": "Be brief.", "seed": 1})
+    french = pickle.loads(pickle.dumps(client.with_options(defaults={"system": "Speak French."})))
+    for each in (french, french, client, client):
+        await mode(each.chat, "Hello.")
+    assert [request.body for request in west.requests] == [request.body for request in east.requests]
+
+
+async def test_no_replica_loses_what_the_client_refuses_to_lose(east, west, mode):
+    built = east.client("groq/any", replicas=[west.client("groq/any")], on_unsupported="raise")
+    copied = both(east, west, "groq/any", on_unsupported="adjust").with_options(on_unsupported="raise")
+    for strict in (built, built, copied, copied):
+        with pytest.raises(InvalidRequestError, match="top_k"):
+            await mode(strict.chat, "Hello.", top_k=3)

@@ -268,6 +268,17 @@ async def test_a_stream_that_is_left_before_its_usage_counts_by_estimate(server,
     assert meter.cost() == meter.usage.total_tokens
 
 
+async def test_a_server_that_reports_no_usage_still_reaches_a_budget(server, mode):
+    body = {"choices": [{"index": 0, "message": {"content": "word " * 200}, "finish_reason": "stop"}]}
+    client = server.script(body).client(CHAT, profile=A_DOLLAR_A_TOKEN)
+    with Meter(max_cost=1000) as meter:
+        assert (await mode(client.chat, "word " * 400)).usage == Usage()
+        await mode.read(client, "word " * 400)
+        with pytest.raises(BudgetError):
+            await mode(client.chat, "More?")
+    assert meter.usage == Usage(1008, 500)
+
+
 async def test_a_stream_that_breaks_before_its_usage_counts_by_estimate(server, mode):
     chunk = {"choices": [{"index": 0, "delta": {"content": "word " * 200}}]}
     with Meter() as meter, pytest.raises(LlmError):

@@ -132,7 +132,11 @@ class Chat(Operation[ChatResponse[Any]]):
     def bill(self, reader: BodyReader, outcome: Outcome | None) -> Bill | None:
         assert isinstance(reader, ReplyReader)
         bill = reader.bill(outcome)
-        if isinstance(outcome, ChatResponse) or not self.rendered.request.stream:
+        if isinstance(outcome, ChatResponse):
+            # A server that reports no usage would never reach a budget. A FakeClient's reply has no status.
+            is_unreported = reader.status is not None and not outcome.usage.total_tokens
+            return estimated_bill(self.rendered, outcome, Usage()) if is_unreported else bill
+        if not self.rendered.request.stream:
             return bill
         has_output = reader.has_delivered((TextDelta, ReasoningDelta, ToolCallStart))
         was_left = outcome is None and (has_output or reader.status == 200)

@@ -49,7 +49,7 @@ class Meter(Gate):
 
     @property
     def usage(self) -> Usage:
-        """The tokens so far, those of failed tries included. A stream that ended early counts by estimate."""
+        """The tokens so far, those of failed tries included. A reply that reports none counts by estimate."""
         return self._usage + Usage()
 
     def cost(self) -> Decimal | None:

@@ -39,7 +39,7 @@ def bill_for(target: Target, reply: ChatResponse[Any], usage: Usage) -> Bill:
 
 
 def estimated_bill(rendered: RenderedRequest, partial: ChatResponse[Any], reported: Usage) -> Bill:
-    """The bill of a stream that ended early. Most wires report usage only at the end, and charge all the same."""
+    """The bill of a reply whose usage never came. Most wires report it only at the end, and charge all the same."""
     from ..request.window import tokens_beside_messages
 
     written = sum(part_tokens(part) for part in partial.message.parts)

@@ -64,6 +64,7 @@ async def test_only_the_providers_own_addresses_get_the_key(mode, provider, base
     with pytest.raises(AuthenticationError) as raised:
         await mode(client.chat, "Hello.")
     assert (KEY in sent[0]) == gets_the_key == ("api_key=" not in raised.value.hint)
+    assert getattr(raised.value, "__notes__", []) == ([] if gets_the_key else [raised.value.hint])
 
 
 @pytest.mark.parametrize("own_url, gets_the_key", [(None, True), ("https://llm.acme.example", False)])
