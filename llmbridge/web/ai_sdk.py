@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 import uuid
 from collections.abc import Callable, Mapping
@@ -25,7 +26,7 @@ _PACKED_REPLY = "data-llmbridge"
 _END = b"data: [DONE]\n\n"
 _FINISH_REASONS = {"stop": "stop", "length": "length", "content_filter": "content-filter", "tool_calls": "tool-calls"}
 _OPEN_STATES = ("input-streaming", "input-available", "approval-requested", "approval-responded")
-_REFUSED_KEYS = re.compile(r'"(__proto__|prototype)"\s*:')  # the client fails the stream at such a key
+_REFUSED_KEYS = re.compile(r'"(__proto__|prototype)"\s*:')
 
 
 class AiSdk(Turn):
@@ -116,10 +117,19 @@ def _as_text(value: object) -> str:
 
 def _as_value(text: str) -> Any:
     """A JSON object or list as itself, so that a page can lay it out, and anything else as text."""
-    if text.startswith(("{", "[")) and not _REFUSED_KEYS.search(text):
+    if text.startswith(("{", "[")):
         with suppress(ValueError):
-            return loads(text)
+            if _client_can_parse(value := loads(text)):
+                return value
     return text
+
+
+def _client_can_parse(value: Any) -> bool:
+    """The client fails the stream at a key that could reach a prototype, and at a number that JSON cannot hold."""
+    try:
+        return not _REFUSED_KEYS.search(json.dumps(value, allow_nan=False))
+    except ValueError:
+        return False
 
 
 class _AiSdkEncoder(Encoder):
@@ -183,7 +193,8 @@ class _AiSdkEncoder(Encoder):
         return b"".join(events)
 
     def progress(self, id: str, value: Any) -> bytes:
-        return sse("data-progress", data={"toolCallId": id, "value": value}, transient=True)
+        shown = value if _client_can_parse(value) else dumps(value)
+        return sse("data-progress", data={"toolCallId": id, "value": shown}, transient=True)
 
     def result(self, message: ChatMessage) -> bytes:
         result = message.result

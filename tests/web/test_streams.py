@@ -155,6 +155,17 @@ async def test_a_key_that_would_fail_vercels_client_arrives_as_text(mode):
     assert page.call("c1")["input"] == page.call("c1")["output"] == '{"__proto__":1}'
 
 
+@pytest.mark.parametrize("text", ["[1e999]", '{"\\u005f_proto__": 1}'])
+async def test_json_that_would_fail_vercels_client_once_it_is_parsed_arrives_as_text(mode, text):
+    def fetch(context: ToolContext):
+        context.report({"__proto__": 1})
+        return text
+
+    page = AiSdkPage(mode).open(FakeClient(ToolCall("c1", "fetch"), "Bye."), tools=[fetch])
+    await page.say("Go.")
+    assert page.call("c1")["output"] == text and b'"__proto__"' not in page.stream and b"progress" in page.stream
+
+
 async def test_ag_ui_has_a_source_as_a_custom_event(mode, server):
     page = AgUiPage(mode)
     await page.open(server.script(Cited()).client(ANTHROPIC)).say("Go.")
