@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 from ..translation.history.inputs import History, read_history
-from ..values.base import CHAT, RESPONSES, VendorData
+from ..values.base import CHAT, RESPONSES, SHARED, VendorData
 from ..values.errors import InvalidRequestError, malformed
 from ..values.forms.dicts import KEY
 from ..values.forms.read import read_message
 from ..values.json import Json, without
 from ..values.messages import ChatMessage, build_message
-from ..values.parts import Part, ToolCall
+from ..values.parts import Part, ToolCall, ToolResult
 from .signatures import unpack_turn
 from .tools import FunctionNames
 
@@ -32,6 +33,9 @@ class WrittenHistory(History):
         self._leading = read_message({"role": "system", "content": self.system}) if self.system else []
         self._turns = self._read_turns(self._written, source)
         super().__init__(self._leading + self._turns.messages)
+        for message in self.messages:
+            if not message.plain:
+                _assign_wire(message.parts, source)
         if names.has_prefixes:
             self.messages = [_with_function_names(each, names) if each.calls else each for each in self.messages]
         if source != CHAT:  # its turns carry their signatures under a key that every history may have
@@ -88,15 +92,24 @@ def _read_with_own_fields(written: list[Any], source: str) -> History:
         if type(item) is not dict or "role" not in item:
             continue
         if source == RESPONSES and item["role"] == "assistant":  # with its type, it joins the calls of its turn
-            items[index] = {"type": "message", "status": "completed", **item}
+            items[index] = item if "tool_calls" in item else {"type": "message", **item}
         elif len(item) > 2 and _is_bare_turn(item, source) and (fields := without(item, *_FIELDS_OF_EVERY_TURN)):
             items[index], own_fields[index] = {"role": item["role"], "content": item["content"]}, fields
-    history = read_history(items)
+    history = read_history(items, is_responses=source == RESPONSES)
     for position in reversed(range(len(history.messages))) if own_fields else ():
         if last_fields := own_fields.pop(history.indexes[position], None):
             turn, native = history.messages[position], VendorData(source, last_fields)
             history.messages[position] = build_message(turn.role, turn.parts, None, None, native, turn.shape)
     return history
+
+
+def _assign_wire(parts: Iterable[Part], source: str) -> None:
+    """A block or a field that gives no wire away is of the request's. Gateways take a cache mark on any."""
+    for part in parts:
+        if part.native and part.native.protocol == SHARED and part.native.fields.keys() != {"cache_control"}:
+            part.native.protocol = source
+        if type(part) is ToolResult:
+            _assign_wire(part.parts, source)
 
 
 def _is_bare_turn(item: Json, source: str) -> bool:

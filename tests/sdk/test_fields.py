@@ -19,6 +19,7 @@ from .apps import APPS, SCHEMA, ChatApp, MessagesApp, ResponsesApp
 ASK = {"role": "user", "content": "Tide?"}
 CLOSED = SCHEMA | {"required": ["port"], "additionalProperties": False}
 NEW = {"level": None, "kinds": []}  # a field that no version of llmbridge knows
+NEW_BLOCK = {"type": "next_year", "level": 3}
 PICTURE = {"type": "input_image", "image_url": "https://tides.example/chart.png", "next_year": 1}
 TIDE = {"type": "function", "name": "tide", "parameters": SCHEMA}
 SQL = {"type": "custom", "name": "sql", "description": "Run a statement."}
@@ -60,6 +61,8 @@ WRITTEN = [
         "claude-sonnet-4-6",
         {"messages": [ASK | {"next_year": 1}], "system": "Be brief.", "cache_control": {"type": "ephemeral"}},
     ),
+    (RESPONSES, "gpt-4.1", {"input": [ASK, {"type": "message", "role": "assistant", "content": "High."}, ASK]}),
+    (RESPONSES, "gpt-4.1", {"input": [ASK, NEW_BLOCK, {"role": "user", "content": [PICTURE, NEW_BLOCK]}]}),
     (ANTHROPIC, "claude-sonnet-4-6", {"messages": [ASK], "thinking": {"type": "enabled", "budget_tokens": 3000}}),
     (
         ANTHROPIC,
@@ -158,6 +161,23 @@ def test_another_wire_reports_a_field_at_any_depth(server, api, path):
     assert reported(server, GEMINI, api, body) == {path: "option_dropped"}
 
 
+@pytest.mark.parametrize("api, wire", [(CHAT, ANTHROPIC), (ANTHROPIC, CHAT), (RESPONSES, CHAT)])
+@pytest.mark.parametrize("block", [NEW_BLOCK, {"type": "text", "text": "Tide?", "level": 3}])
+def test_a_block_that_is_not_known_is_reported_and_reaches_no_other_wire(server, api, wire, block):
+    field = APPS[api].history_field
+    assert list(reported(server, wire, api, {field: [{"role": "user", "content": [block]}]})) == [f"{field}[0]"]
+    assert "level" not in server.requests[0].text
+
+
+def test_a_plain_turn_of_the_assistant_crosses_with_nothing_to_report(server):
+    assert not reported(server, CHAT, RESPONSES, {"input": [ASK, {"role": "assistant", "content": "High."}, ASK]})
+
+
+def test_a_refusal_beside_a_text_goes_back_as_one_text(server):
+    reported(server, CHAT, CHAT, {"messages": [ASK, {"role": "assistant", "content": "It is ", "refusal": "no."}, ASK]})
+    assert server.requests[0].body["messages"][1] == {"role": "assistant", "content": "It is no."}
+
+
 def test_a_hosted_tool_and_its_choice_reach_no_other_wire(server):
     body = {"tools": [TIDE, {"type": "file_search"}], "tool_choice": {"type": "file_search"}}
     assert reported(server, CHAT, RESPONSES, body) == {"tools[1]": "tool_dropped", "tool_choice": "tool_choice_relaxed"}
@@ -207,6 +227,26 @@ def test_a_custom_tool_of_chat_is_told_its_grammar_and_can_be_forced(server):
     assert reply.choices[0].message.tool_calls[0].custom.to_dict() == {"name": "sql", "input": "SELECT 1"}
     assert server.requests[0].body["tool_choice"] == {"type": "tool", "name": "sql"}
     assert "SELECT [0-9]" in server.requests[0].text
+
+
+def test_a_stream_of_chat_keeps_a_custom_call_in_its_place(server):
+    names = ["tide", "sql", "tide"]
+    reply = Reply(calls=[(f"call_{index}", name, {"input": str(index)}) for index, name in enumerate(names)])
+    tools = [*ChatApp.tools, {"type": "custom", "custom": {"name": "sql"}}]
+    stream = post(server.script(reply).client(ANTHROPIC), CHAT, {"messages": [ASK], "tools": tools, "stream": True})
+    chunks = [json.loads(line.removeprefix("data:")) for line in stream.iter_lines() if "{" in line]
+    entries = [each for chunk in chunks for each in chunk["choices"][0]["delta"].get("tool_calls", ())]
+    starts = [(each["index"], each["type"]) for each in entries if "id" in each]
+    assert starts == [(0, "function"), (1, "custom"), (2, "function")]
+    assert json.loads(entries[-1]["function"]["arguments"]) == {"input": "2"}
+
+
+@pytest.mark.parametrize("api", [ANTHROPIC])
+async def test_a_turn_with_calls_starts_with_its_text_too(server, app_on):
+    reply = Reply("Let me see.", [("call_1", "tide", {"port": "Brest"})], thinking="Hm.")
+    app = app_on(server.script(reply).client(GEMINI))
+    blocks = (await app.ask("Tide?", tools=app.tools)).whole[0]["content"]
+    assert (blocks[0].text, blocks[-1].type) == ("Let me see.", "tool_use")
 
 
 def test_anthropics_format_is_strict_at_openai_unless_that_would_add_nulls(server):

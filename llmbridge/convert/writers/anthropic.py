@@ -79,7 +79,8 @@ class AnthropicWriter(BlockWriter):
                 return [*blocks[:index], block | {field: packed}, *blocks[index + 1 :]]
         if blocks and not turn.calls and blocks[0].get("type") == "text":
             return [blocks[0] | {KEY: packed}, *blocks[1:]]
-        return [self._carrier(packed), *blocks]
+        place = next((index for index, block in enumerate(blocks) if block.get("type") == "tool_use"), 0)
+        return [*blocks[:place], self._carrier(packed), *blocks[place:]]
 
     def write(self, event: Event) -> bytes:
         return b"" if self._hides_reasoning and type(event) is ReasoningDelta else super().write(event)

@@ -73,6 +73,7 @@ class ChatWriter(Writer):
         self._text_field = ""  # which is known at the first text
         self._indexes: dict[str, int] = {}
         self._with_arguments: set[str] = set()
+        self._holds_calls = False  # a custom call comes whole at the end, and so do the later ones, to keep their order
         return self._chunk({"role": "assistant", "content": ""})
 
     def write(self, event: Event) -> bytes:
@@ -83,7 +84,10 @@ class ChatWriter(Writer):
             return self._chunk({self._text_field: event.text})
         if type(event) is ReasoningDelta:
             return self._chunk({"reasoning_content": event.text})
-        if type(event) is ToolCallStart and not self._names.is_custom(event.name):  # that one comes whole, at the end
+        if type(event) is ToolCallStart:
+            self._holds_calls |= self._names.is_custom(event.name)
+            if self._holds_calls:
+                return b""
             index = self._indexes[event.id] = len(self._indexes)
             function = {"name": event.name, "arguments": ""}
             call = {"index": index, "id": event.id, "type": "function", "function": function}
@@ -96,17 +100,16 @@ class ChatWriter(Writer):
 
     def end(self, reply: Reply) -> bytes:
         chunks = [self.write(ToolCallDelta(id, "{}")) for id in self._indexes if id not in self._with_arguments]
-        customs = [
-            self._names.in_own_shape(call, CHAT) for call in reply.message.calls if self._names.is_custom(call.name)
-        ]
-        for index, call in enumerate(customs, len(self._indexes)):
+        held = [self._names.in_own_shape(call, CHAT) for call in reply.message.calls if call.id not in self._indexes]
+        for index, call in enumerate(held, len(self._indexes)):
             chunks.append(self._chunk({"tool_calls": [{"index": index, **write_call(call)}]}))
         raw = self._raw(reply)
         own = without(next(iter(listed(raw, "choices")), {}), "message", "index")
         last = {"index": 0, "delta": _beside_content(reply.message), **_ending(reply.choices[0]), **own}
         envelope = without(raw, "usage") | self._envelope
         chunks.append(sse({**envelope, "choices": [last]}))
-        if self._request_body is None or asks_for_usage(self._request_body):  # other code reads choices[0] of every chunk
+        # Code that asked for no usage reads choices[0] of every chunk.
+        if self._request_body is None or asks_for_usage(self._request_body):
             chunks.append(sse({**envelope, "choices": [], "usage": raw.get("usage") or _usage(reply.usage)}))
         return b"".join(chunks) + b"data: [DONE]\n\n"
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ...values.errors import InvalidRequestError, malformed
-from ...values.forms.blocks import as_dict, within
+from ...values.forms.blocks import as_dict, is_content_type, within
 from ...values.forms.read import read_common, read_message
 from ...values.forms.stored import check_version, from_record, to_record, version_for
 from ...values.json import Json, without, write_unknown
@@ -48,7 +48,8 @@ class History:
         return {id(message): self.path(index) for index, message in enumerate(self.messages)}
 
 
-def read_history(given: Any) -> History:
+def read_history(given: Any, is_responses: bool = False) -> History:
+    """With `is_responses`, it is known to be the `input` of that wire, so an item may be of any type."""
     if isinstance(given, str):
         return History([build_message("user", [Text(given)])])
     if isinstance(given, Mapping | bytes) or not isinstance(given, Iterable) or hasattr(given, "model_dump"):
@@ -57,10 +58,10 @@ def read_history(given: Any) -> History:
     common: list[Any] = [
         read_common(item) if type(item) is dict else item if isinstance(item, ChatMessage) else None for item in given
     ]
-    return History(common) if all(common) else _read_mixed(given, common)
+    return History(common) if all(common) else _read_mixed(given, common, is_responses)
 
 
-def _read_mixed(given: list[Any], common: list[ChatMessage | None]) -> History:
+def _read_mixed(given: list[Any], common: list[ChatMessage | None], is_responses: bool) -> History:
     """`common` has the items that are read already."""
     messages: list[ChatMessage] = []
     indexes: list[int] = []
@@ -70,7 +71,7 @@ def _read_mixed(given: list[Any], common: list[ChatMessage | None]) -> History:
             messages.append(message)
             indexes.append(index)
             continue
-        read, is_item = _read_other(given[index], f"messages[{index}]")
+        read, is_item = _read_other(given[index], f"messages[{index}]", is_responses)
         if is_item and read[0].role == "assistant":
             if len(messages) - 1 in items:
                 items[len(messages) - 1] += read[0].parts
@@ -83,13 +84,13 @@ def _read_mixed(given: list[Any], common: list[ChatMessage | None]) -> History:
     return History(messages, indexes)
 
 
-def _read_other(item: Any, path: str) -> tuple[list[ChatMessage], bool]:
+def _read_other(item: Any, path: str, is_responses: bool) -> tuple[list[ChatMessage], bool]:
     """The messages, and whether they are an item of Responses."""
     if isinstance(item, ChatResponse):
         return [item.message], False
     try:
         if (fields := as_dict(item)) is not None:
-            return _read_dict(fields, is_from_sdk=not isinstance(item, Mapping))
+            return _read_dict(fields, is_from_sdk=not isinstance(item, Mapping), is_responses=is_responses)
     except InvalidRequestError as error:
         raise within(path, error) from None
     except (TypeError, ValueError) as error:
@@ -99,12 +100,12 @@ def _read_other(item: Any, path: str) -> tuple[list[ChatMessage], bool]:
     raise malformed(path, "a ChatMessage, a ChatResponse or a message dict", item)
 
 
-def _read_dict(fields: Json, is_from_sdk: bool) -> tuple[list[ChatMessage], bool]:
+def _read_dict(fields: Json, is_from_sdk: bool, is_responses: bool) -> tuple[list[ChatMessage], bool]:
     if fields.get("parts") is not None and not fields.get("content"):
         from ...adapters.gemini.response import read_turn
 
         return read_turn(fields), False
-    if _is_item(fields):
+    if _is_item(fields, is_responses):
         from ...adapters.openai_responses.response import read_item
 
         return [read_item(fields)], True
@@ -143,10 +144,11 @@ def _as_turn(sdk_fields: Json) -> Json:
     return without({**sdk_fields, "audio": audio and {"id": audio.get("id")}}, "annotations")
 
 
-def _is_item(fields: Json) -> bool:
+def _is_item(fields: Json, is_responses: bool) -> bool:
     kind, role = fields.get("type"), fields.get("role")
     if kind is not None and kind != "message":
         is_known = str(kind).endswith(_ITEM_ENDINGS) and kind not in ("tool_call", "invalid_tool_call")
+        is_known |= is_responses and isinstance(kind, str) and not is_content_type(kind)
         return is_known if role is None else kind == "additional_tools"
     if role != "assistant" or "tool_calls" in fields or "llmbridge" in fields:
         return False
@@ -154,7 +156,8 @@ def _is_item(fields: Json) -> bool:
     if isinstance(content, str):  # Anthropic's replies have the same type, and always a list
         return kind == "message" or fields.get("phase") is not None
     kinds = [each.get("type") for each in content if isinstance(each, dict)] if isinstance(content, list) else []
-    return "output_text" in kinds or fields.get("phase") is not None or (kind == "message" and "status" in fields)
+    is_marked = kind == "message" and (is_responses or "status" in fields)
+    return is_marked or "output_text" in kinds or fields.get("phase") is not None
 
 
 def dump_messages(messages: Messages) -> str:

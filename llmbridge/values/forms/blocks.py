@@ -16,7 +16,7 @@ T = TypeVar("T")
 _CHAT_BLOCKS = {"image_url", "input_audio", "file", "refusal", "document_url", "video_url"}
 _ANTHROPIC_BLOCKS = {
     *("image", "document", "thinking", "redacted_thinking", "search_result", "container_upload"),
-    *("compaction", "tool_reference"),
+    *("compaction", "tool_reference", "tool_addition", "tool_removal", "mcp_tool_listing", "fallback"),
 }
 # The official SDKs add these to what the server sent.
 _SDK_FIELDS = {"parsed", "parsed_arguments", "parsed_output"}
@@ -87,7 +87,7 @@ def read_content(content: object, wire: str | None = None) -> tuple[list[Part], 
 
 
 def _opaque(block: Json, wire: str) -> Part:
-    own = RESPONSES if block["type"] == "input_video" else wire_of_block(block)
+    own = RESPONSES if block["type"] in ("input_video", "input_video_reference") else wire_of_block(block)
     return Opaque(wire if own == SHARED else own, block)
 
 
@@ -245,6 +245,11 @@ _READERS: dict[str, Callable[[Json, str], Part]] = {
     "input_image": _input_media,
     "input_file": _input_media,
 }
+
+
+def is_content_type(kind: str) -> bool:
+    """Whether a block of this type belongs in a turn's content, and cannot stand for a turn."""
+    return kind in _READERS or kind == "output_text"
 
 
 def words_of(block: Json) -> str:

@@ -48,10 +48,10 @@ def _turn(message: ChatMessage) -> Json:
             fields.update(part.native.fields)  # fields beside the content, not a block in it
         elif type(part) is not ToolCall:
             blocks.append(_block(part))
+    if message.role == "assistant" and message.shape != "list":  # every server takes a refusal as text
+        blocks = [{"type": "text", "text": each["refusal"]} if "refusal" in each else each for each in blocks]
     only_text = all(block.keys() == {"type", "text"} and block["type"] == "text" for block in blocks)
-    if blocks and message.shape != "list" and all(block.get("type") == "refusal" for block in blocks):
-        fields["content"] = "".join(block["refusal"] for block in blocks)  # every server takes it as text
-    elif blocks and only_text and message.shape != "list" and (len(blocks) == 1 or message.role == "assistant"):
+    if blocks and only_text and message.shape != "list" and (len(blocks) == 1 or message.role == "assistant"):
         fields["content"] = "".join(block["text"] for block in blocks)
     elif blocks:
         fields["content"] = blocks
