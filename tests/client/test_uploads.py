@@ -227,6 +227,13 @@ def test_the_cache_answers_before_any_upload_and_shares_the_ids(vendor):
     assert vendor.read == 3 * [[REPORT.data]]
 
 
+def test_the_cache_knows_a_large_file_by_its_content():
+    client = FileVendor(ANTHROPIC).client(response_cache=ResponseCache(Store()))
+    first, second = (asking(File(REPORT.data.ljust(100_000) + end)) for end in (b"1", b"2"))
+    histories = first, second, load_messages(dump_messages(first))
+    assert [client.chat(history).cached for history in histories] == [False, False, True]
+
+
 def test_an_upload_in_a_cache_of_version_1_is_found(monkeypatch):
     sample = json.loads((Path(__file__).parents[1] / "samples" / "cache-uploads-v1.json").read_text())
     monkeypatch.setattr(time, "time", lambda: 1_800_000_001)

@@ -50,6 +50,7 @@ _NO_ECHOES = {"model", "service_tier", "usage", "id", "output", "content"}  # a 
 _SHORTENINGS = ("history_trimmed", "history_compacted", "result_shortened")
 # The ids that llmbridge.sdk draws anew for each reply, which come back in the next request.
 _SDK_IDS = re.compile(r'(id":"(?:call_lb|msg_|rs_|fc_|ctc_))([0-9a-f]{24})(?=["_])')
+_LARGE_FILE = 1 << 16  # bytes. A larger one is in a key by its digest, so it is not read again at every step.
 _SHORTEST_KEY = 16  # a shorter one is a placeholder, and may be a word of any reply
 _MOST_CALLS_AWAITED = 2  # or equal calls that all fail would do so one after another
 
@@ -164,7 +165,8 @@ def reply_key(plan: Plan, state: CallState) -> str:
             value = int(value)
         if name not in _OPTIONS_BESIDE_THE_REQUEST and not (name in ("sample", "tools") and not value):
             options[name] = value
-    history = list(map(_record_from_an_sdk if state.edit_request else to_record, state.history.messages))
+    record = _record_from_an_sdk if state.edit_request else to_record
+    history = [record(message, _LARGE_FILE) for message in state.history.messages]
     call = [address_of(plan), options, history, state.sdk_fields]
     try:
         text = _canonical(call)
@@ -176,9 +178,9 @@ def reply_key(plan: Plan, state: CallState) -> str:
     return make_key("reply", text.encode())
 
 
-def _record_from_an_sdk(message: ChatMessage) -> Json:
+def _record_from_an_sdk(message: ChatMessage, digests_over: int) -> Json:
     """An SDK joins a stream's pieces itself, so a live call's arguments may be spaced unlike those of a stored one."""
-    record = to_record(message)
+    record = to_record(message, digests_over)
     for part, written in zip(message.parts, record["parts"], strict=True):
         if type(part) is ToolCall and not part.error:
             written["arguments"] = _canonical(part.borrow_arguments())

@@ -47,14 +47,15 @@ def _version_of(message: ChatMessage) -> int:
     return 2 if Summary in map(type, message.parts) else 1
 
 
-def to_record(message: ChatMessage) -> Json:
+def to_record(message: ChatMessage, digests_over: int | None = None) -> Json:
+    """An attachment of more bytes than `digests_over` has only their digest, which serves a key and cannot be read."""
     origin = message.origin
     return without(
         {
             "role": message.role,
             "name": message.name,
             "origin": origin and _origin_record(origin),
-            "parts": [_part_record(part) for part in message.parts],
+            "parts": [_part_record(part, digests_over) for part in message.parts],
             "citations": [_citation_record(each) for each in message.cited] if message.cited else None,
             "native": _native_record(message.native),
             "shape": message.shape,
@@ -74,19 +75,26 @@ def _origin_record(origin: Origin) -> Json:
     return record
 
 
-def _part_record(part: Part) -> Json:
+def _part_record(part: Part, digests_over: int | None) -> Json:
     record: Json
     if isinstance(part, Text | Reasoning):
         record = {"type": "text" if isinstance(part, Text) else "reasoning", "text": part.text}
     elif isinstance(part, Media):
         record = {"type": "image" if isinstance(part, Image) else "file", "media_type": part.media_type}
         record |= {"filename": part.filename, "detail": part.detail}
-        record |= {"url": part.url} if part.url else {"data": part.base64}
+        if digests_over is not None and part.size > digests_over:
+            record["sha256"] = part.digest
+        else:
+            record |= {"url": part.url} if part.url else {"data": part.base64}
     elif isinstance(part, ToolCall):
         record = {"type": "tool_call", "id": part.id, "name": part.name}
         record |= {"arguments": part.raw_arguments, "error": part.error}
     elif isinstance(part, ToolResult):
-        content = part.content if isinstance(part.content, str) else [_part_record(inner) for inner in part.content]
+        content = (
+            part.content
+            if isinstance(part.content, str)
+            else [_part_record(each, digests_over) for each in part.content]
+        )
         record = {"type": "tool_result", "call_id": part.call_id, "content": content, "is_error": part.is_error or None}
     elif isinstance(part, Summary):
         record = {"type": "summary", "text": part.text, "spares": part.spares}
