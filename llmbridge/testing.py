@@ -168,7 +168,8 @@ class _ScriptedBatches(BatchMethods):
     def create(self, given: BatchInput, file_id: str | None) -> Flow[Batch]:
         script, replies = self._route.sender, {}
         assert isinstance(script, _Script) and isinstance(given, _RecordedInput)
-        for key, rendered in given.requests.items():
+        for key in given.items:  # a row that another call has submitted meanwhile is no longer among them
+            rendered = given.requests[key]
             replies[key] = yield from script.next_reply(rendered.messages, rendered.options)
         id = f"batch_{uuid.uuid4().hex}"
         self._batches[id] = replies

@@ -1,4 +1,4 @@
-"""`llmbridge map`, with its progress bar."""
+"""`llmbridge map`: which rows of a file are still to ask, and the call that asks them."""
 
 from __future__ import annotations
 
@@ -20,8 +20,8 @@ from ..runtime.progress import Progress
 from ..values.errors import BudgetError, ConfigurationError, InvalidOutputError, InvalidRequestError, LlmError
 from ..values.replies import ChatResponse
 from .map_csv import Sheet
-from .map_files import AnswerFile, id_key, last_lines
 from .map_input import Row, RowFile
+from .map_output import AnswerFile, id_key, last_lines
 from .terminal import UsageError, client_for, note, show, show_json
 
 _GUESSED_OUTPUT_TOKENS = 200
@@ -58,7 +58,7 @@ def map_rows(arguments: argparse.Namespace) -> int:
         meter = opened.enter_context(Meter(max_cost=arguments.max_cost))
         waiting = (row for row in rows if id_key(row.id) not in done)
         queue = _Queue(waiting, None if arguments.batch else answers, settings)
-        progress = opened.enter_context(closing(_Report(total, len(done), meter)))
+        progress = opened.enter_context(closing(_ProgressReport(total, len(done), meter)))
         try:
             while queue.next_row:
                 with closing(client.map(queue.admitted(), concurrency=arguments.concurrency, **options)) as outcomes:
@@ -240,12 +240,12 @@ def _read_schema(path: Path) -> dict[str, Any]:
         raise InvalidRequestError(f"{path.name} is not valid JSON: {error}", hint=hint) from None
     if not isinstance(schema, dict):
         raise InvalidRequestError(f"{path.name} does not hold a JSON object", hint=hint)
-    if places := _invalid_places(schema):
-        raise InvalidRequestError(f"{path.name} is not a valid JSON Schema: see schema{places[0]}", hint=hint)
+    if paths := _invalid_paths(schema):
+        raise InvalidRequestError(f"{path.name} is not a valid JSON Schema: see schema{paths[0]}", hint=hint)
     return schema
 
 
-def _invalid_places(schema: dict[str, Any]) -> list[str]:
+def _invalid_paths(schema: dict[str, Any]) -> list[str]:
     """A call would only warn of them, and every row would be paid for unchecked."""
     from ..schema.normalize import NormalizedSchema
     from ..translation.request.output import read_response_format
@@ -266,7 +266,7 @@ def _fields(outcome: ChatResponse[Any] | LlmError) -> dict[str, Any]:
     }
 
 
-class _Report(Progress):
+class _ProgressReport(Progress):
     """The bar on a terminal, and the summary at the end."""
 
     def __init__(self, total: int, done_before: int, meter: Meter) -> None:

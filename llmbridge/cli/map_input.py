@@ -18,7 +18,7 @@ from ..translation.history.inputs import read_history
 from ..translation.templates import Template, unknown_column
 from ..values.errors import InvalidRequestError, malformed, short_repr
 from .map_csv import Header, find_header
-from .map_files import id_key
+from .map_output import id_key
 from .terminal import note
 
 _MAX_ROW_BYTES = 64 << 20

@@ -37,7 +37,7 @@ from tests.support.histories import PNG
 from tests.support.server import KEY, PATIENCE, Exchange, events, refuse
 from tests.support.wires import ALL_WIRES, ANTHROPIC, CHAT, GEMINI, RESPONSES, Reply
 
-from .test_map import mapped
+from .test_map import mapped, texts
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "response-cache-v1.json"
 PRICED = ModelProfile(price=Price(2, 10))
@@ -375,3 +375,12 @@ def test_entries_of_version_1_keep_answering():
     result = client.run("Coat?", system="Be brief.", tools=[tool], response_format=schema, sample=1)
     assert result.parsed == {"coat": False} and result.usage.input_tokens == 60
     assert (result.replies[0].reasoning, result.replies[0].tool_calls[0].arguments) == ("Hm.", {"city": "Oslo"})
+
+
+async def test_an_estimate_and_a_batch_find_the_replies_that_a_replica_gave(mode, tmp_path):
+    replica = FakeClient("west", base_url="http://west.invalid")
+    client = FakeClient("east", replicas=[replica], response_cache=tmp_path / "replies.db")
+    rows = ["a", "b"]
+    assert [(await mode(client.chat, row)).text for row in rows] == ["east", "west"]
+    assert (await mode(client.estimate, rows, output_tokens=5)).requests == 0
+    assert texts(await mapped(mode, client, rows, batch=True)) == {0: "east", 1: "west"}

@@ -21,7 +21,7 @@ from ..cache.replies import CachedCall, reply_key, unpack_reply
 from ..call import FallbackChain, metered
 from ..operation import CallState
 from ..operations.batches import ROWS_BETWEEN_PAUSES, BatchMethods
-from .estimates import Tally, plans_for
+from .estimates import Estimator, plans_for
 from .map import Map
 from .submissions import Submission, Submissions, SubmittedRow
 
@@ -62,11 +62,11 @@ class BatchedMap(Map):
 
     def _start_batch(self) -> None:
         plan = self._methods.plan
-        self._next = Submission(0, "0")
+        self._next_submission = Submission(0, "0")
         self._input = self._methods.new_input(self._chain.providers)
         self._unsent: dict[str, SubmittedRow] = {}
-        self._ended: dict[str, str] = {}  # for an unsent row that an earlier batch did not answer, that batch's label
-        self._tally = Tally(plan, plan.options.get("max_tokens") or _GUESSED_OUTPUT_TOKENS, is_batched=True)
+        self._failed_in: dict[str, str] = {}  # for an unsent row, the label of the batch that did not answer it
+        self._estimator = Estimator(plan, plan.options.get("max_tokens") or _GUESSED_OUTPUT_TOKENS, is_batched=True)
 
     def _flow(self) -> Flow[None]:
         return metered(self._submit_and_wait(), self._methods.plan)
@@ -90,7 +90,7 @@ class BatchedMap(Map):
             try:
                 key, item = next(self._rows)
             except Exception as error:
-                self._input_error = None if isinstance(error, StopIteration) else error
+                self._end_input(error)
                 return
             try:
                 state = CallState(history_of(item))
@@ -130,7 +130,7 @@ class BatchedMap(Map):
         elif failure := (yield from self._add(name, state, cache_key)):
             return failure
         elif earlier:
-            self._ended[name] = earlier.label
+            self._failed_in[name] = earlier.label
         self._keys[name] = [key]
         return None
 
@@ -145,21 +145,21 @@ class BatchedMap(Map):
         if is_full:
             yield from self._submit()
         self._input.put(name, rendered)
-        self._tally.add(rendered)
-        self._unsent[name] = SubmittedRow(self._next.label, cache_key, adjustments)
+        self._estimator.add(rendered)
+        self._unsent[name] = SubmittedRow(self._next_submission.label, cache_key, adjustments)
         return None
 
     def _submit(self) -> Flow[None]:
         if not self._unsent:
             return
-        submission, given, rows, ended = self._next, self._input, self._unsent, self._ended
+        submission, given, rows, failed_in = self._next_submission, self._input, self._unsent, self._failed_in
         submission.total = len(rows)
         if meters := _limited_meters():
-            submission.cost = str(self._tally.estimate().cost() or 0)  # a meter itself refuses a model with no price
+            submission.cost = str(self._estimator.estimate().cost() or 0)  # a meter refuses a model with no price
         for meter in meters:
             _check_budget(meter, submission)
         self._start_batch()
-        while taken := (yield from self._submissions.submit(submission, given, rows, ended)):
+        while taken := (yield from self._submissions.submit(submission, given, rows, failed_in)):
             for name, other in taken.items():
                 if other.stage == "sending":
                     yield from self._submissions.follow(other)
@@ -167,7 +167,7 @@ class BatchedMap(Map):
                     self._wait_for(other, [name])
                     del rows[name], given.items[name]
                 else:  # it was never created
-                    ended[name] = other.label
+                    failed_in[name] = other.label
             if not rows:
                 return
             submission = Submission(len(rows), str(Decimal(submission.cost) * len(rows) / submission.total))

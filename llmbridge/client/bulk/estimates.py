@@ -8,7 +8,7 @@ from typing import Any
 
 from ...runtime.flow import Flow, sleep
 from ...translation.option_types import Options
-from ...translation.options import OPTIONS_OF_ONE_PROVIDER, is_count, without_options
+from ...translation.options import is_count
 from ...translation.reply.billing import bill_for
 from ...translation.request.prepare import RenderedRequest, RequestInputs
 from ...translation.rows import history_of, read_rows
@@ -18,15 +18,15 @@ from ...values.replies import ChatResponse
 from ...values.results import Estimate
 from ...values.usage import Usage
 from ..cache.replies import CachedCall, reply_key
-from ..call import FallbackChain
+from ..call import FallbackChain, plans_in_cache
 from ..operation import CallState, Plan
 from ..operations.batches import ROWS_BETWEEN_PAUSES, BatchMethods
 from ..operations.counts import estimate
 from .map import read_options
 
 
-class Tally:
-    """Requests by their tokens. A price may depend on a request's size, so sizes are not added up before pricing."""
+class Estimator:
+    """What adds requests up to an `Estimate`. A price may depend on a request's size, so each size is priced apart."""
 
     def __init__(self, plan: Plan, output_tokens: int, is_batched: bool) -> None:
         self._target = plan.target
@@ -50,9 +50,8 @@ class Tally:
 
 
 def plans_for(chain: FallbackChain, options: Options) -> list[Plan]:
-    """Those of the providers under which the cache may hold a row's reply, the client's own first."""
-    inherited = without_options(options, *OPTIONS_OF_ONE_PROVIDER)
-    return [chain.first.plan_offline(options), *(route.plan(inherited) for route in chain.routes[1:])]
+    """Those under which the cache may hold a row's reply. The first is the client's own, and can render a request."""
+    return [chain.first.plan_offline(options), *plans_in_cache(chain.candidates(options))[1:]]
 
 
 def estimate_rows(
@@ -67,7 +66,7 @@ def estimate_rows(
     plans, store = plans_for(chain, options), chain.first.store
     plan = plans[0]
     counted: set[int] = set()  # equal rows are sent once in a batch or under a cache; a hash is smaller than its key
-    tally = Tally(plan, output_tokens, is_batched)
+    estimator = Estimator(plan, output_tokens, is_batched)
     for number, (_, item) in enumerate(read_rows(requests, own.get("template")), 1):
         if number % ROWS_BETWEEN_PAUSES == 0:
             yield sleep(0)  # lets the event loop's other tasks run
@@ -79,8 +78,10 @@ def estimate_rows(
                 if (key := hash(reply_key(plan, state))) in counted:
                     continue
                 counted.add(key)
-            tally.add(RenderedRequest(RequestInputs(state.history, plan.options, plan.target, False, chain.providers)))
+            estimator.add(
+                RenderedRequest(RequestInputs(state.history, plan.options, plan.target, False, chain.providers))
+            )
         except LlmError as error:
             if error.error_type == "configuration":
                 raise
-    return tally.estimate()
+    return estimator.estimate()

@@ -95,8 +95,7 @@ class Map:
         try:
             key, item = next(self._rows)
         except Exception as error:
-            self._has_rows = False
-            self._input_error = None if isinstance(error, StopIteration) else error
+            self._end_input(error)
             return
         try:  # The item is read now, as the input may reuse its list.
             history = history_of(item)
@@ -105,6 +104,10 @@ class Map:
             return
         deadline = Deadline(self._seconds_per_row)
         yield self._pool.start(key, partial(self._ask, history, deadline), deadline)
+
+    def _end_input(self, raised: Exception) -> None:
+        self._has_rows = False
+        self._input_error = None if isinstance(raised, StopIteration) else raised
 
     def _ask(self, history: History, deadline: Deadline) -> Flow[ChatResponse[Any]]:
         """A row that is asked again after an outage has only what is left of its deadline."""

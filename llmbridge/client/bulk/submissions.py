@@ -35,7 +35,7 @@ _SECONDS_BETWEEN_LOOKS = 0.25
 _MOST_WRITES = 3  # of a batch's rows, which another call may be writing too
 _CLOCK_SKEW_SECONDS = 3600  # between this machine and the provider
 _MOST_FAILED_READS = 3  # of results that are broken or incomplete; their rows are then asked again
-_ENDINGS = ("batch_failed", "batch_expired", "batch_cancelled")
+_CODES_OF_AN_ENDED_BATCH = ("batch_failed", "batch_expired", "batch_cancelled")
 _OR_ASK_LIVE = "To go on without that batch, make the call without batch=True: it asks only what the cache lacks."
 
 
@@ -97,11 +97,11 @@ class BatchLog:
         vars(submission).update(vars((yield from self._stored(submission.label)) or submission))
 
     def begin(
-        self, submission: Submission, rows: Mapping[str, SubmittedRow], ended: Mapping[str, str]
+        self, submission: Submission, rows: Mapping[str, SubmittedRow], failed_in: Mapping[str, str]
     ) -> Flow[dict[str, Submission]]:
         """Record the batch. If other calls have submitted some of its rows meanwhile, give those rows instead.
 
-        `ended` has the label of the batch that a row is known to have failed in.
+        `failed_in` has the label of the batch that a row is known to have failed in.
         Raises if the cache cannot be written, as a batch that is not on record could be paid for twice.
         """
         values = {
@@ -113,7 +113,7 @@ class BatchLog:
             stored, taken = (yield from self._store.get_many(keys, expires=False)), {}
             for name, value in zip(rows, stored, strict=True):
                 label = None if value is None else json.loads(value)[0]
-                if label and label != ended.get(name) and (other := (yield from self._submission(label))):
+                if label and label != failed_in.get(name) and (other := (yield from self._submission(label))):
                     taken[name] = other
             if taken:
                 return taken
@@ -145,9 +145,9 @@ def _key(kind: str, name: str) -> str:
 
 
 class Submissions:
-    """The batches that a map submits and reads.
+    """What submits, finds and reads a map's batches.
 
-    The steps of a submission. Each is on record before the next, so a process may be killed between any two.
+    Each step is on record before the next, so a process may be killed between any two.
     """
 
     def __init__(self, methods: BatchMethods, store: Store) -> None:
@@ -156,7 +156,7 @@ class Submissions:
         self.log = BatchLog(store)
 
     def submit(
-        self, submission: Submission, given: BatchInput, rows: Mapping[str, SubmittedRow], ended: Mapping[str, str]
+        self, submission: Submission, given: BatchInput, rows: Mapping[str, SubmittedRow], failed_in: Mapping[str, str]
     ) -> Flow[dict[str, Submission]]:
         """As `BatchLog.begin`, it may give rows that other calls have taken. Nothing is submitted then."""
         given.label, self._methods.may_have_created = submission.label, False
@@ -165,7 +165,7 @@ class Submissions:
         submission.sent_at = time.time()
         submission.settled_at = submission.sent_at + _SECONDS_TO_ARRIVE
         try:
-            if taken := (yield from self.log.begin(submission, rows, ended)):
+            if taken := (yield from self.log.begin(submission, rows, failed_in)):
                 yield from self.close(submission)
                 return taken
             batch = yield from self._methods.create(given, submission.file_id)
@@ -247,7 +247,7 @@ class Submissions:
             if isinstance(error, ProtocolError) and state and state.batch.status != "running":
                 submission.failed_reads += 1
                 is_worth_reading_again = submission.failed_reads < _MOST_FAILED_READS
-            elif not (error.code in _ENDINGS or isinstance(error, NotFoundError)):
+            elif not (error.code in _CODES_OF_AN_ENDED_BATCH or isinstance(error, NotFoundError)):
                 raise
             failure = error.with_traceback(None)
         if submission.is_guessed and not outcomes:  # it was somebody else's, and is left alone
@@ -268,7 +268,7 @@ class Submissions:
         self, submission: Submission, arrived: dict[str, Outcome], outcomes: dict[str, Outcome], unstored: list[str]
     ) -> Flow[None]:
         plan, values = self._methods.plan, {}
-        stand_in = RenderedRequest(RequestInputs(read_history("."), plan.options, plan.target, False))
+        sample_request = RenderedRequest(RequestInputs(read_history("."), plan.options, plan.target, False))
         for name, outcome in arrived.items():
             row = yield from self.log.row(name)
             if submission.is_guessed and not (row and row.label == submission.label):
@@ -279,7 +279,7 @@ class Submissions:
             elif isinstance(outcome, ChatResponse) and row:
                 outcome.adjustments = row.adjustments
                 try:
-                    values[row.reply_key] = pack_reply(outcome, plan, stand_in, secrets=self._methods.secrets())
+                    values[row.reply_key] = pack_reply(outcome, plan, sample_request, secrets=self._methods.secrets())
                 except ValueError as error:
                     self._store.warn("cannot hold a reply", error)
         if values and not (yield from self._store.set_many(values)):
