@@ -10,7 +10,7 @@ from ..catalog.presets import PRESETS
 from ..values.base import VendorData, native_of
 from ..values.errors import InvalidRequestError
 from ..values.forms.dicts import KEY
-from ..values.forms.stored import check_version, from_record, to_record, version_for
+from ..values.forms.stored import check_version, from_record, to_versioned_record
 from ..values.json import Json, dumps, loads, without
 from ..values.messages import ChatMessage, build_message
 from ..values.parts import Opaque, Part, Reasoning, Summary, Text, ToolCall, text_of, with_native
@@ -41,7 +41,7 @@ def needs_packing(turn: ChatMessage, protocol: str) -> bool:
 
 
 def pack_turn(turn: ChatMessage) -> str:
-    record = dumps({"version": version_for([turn]), **to_record(turn)})
+    record = dumps(to_versioned_record(turn))
     return PACKED_PREFIX + base64.b64encode(record.encode()).decode()
 
 

@@ -275,7 +275,9 @@ def test_reasoning_goes_back_only_to_a_family_that_wrote_it_and_takes_it(server,
 
 async def test_stale_thinking_is_dropped_on_a_second_request(server, mode):
     server.script(refuse(400, {"message": "this block is bound to a different conversation"}), "ok")
-    assert codes(await mode(server.client(CONVERSE, model=CLAUDE).chat, [ASK])) == ["thinking_dropped"]
+    blocks = [{"type": "thinking", "thinking": "Hm.", "signature": "c2Vh"}, {"type": "text", "text": "High."}]
+    history = [ASK, {"role": "assistant", "content": blocks}, ASK]
+    assert codes(await mode(server.client(CONVERSE, model=CLAUDE).chat, history)) == ["thinking_dropped"]
     fields = server.requests[1].body[EXTRA]
     assert "block_binding" in fields["thinking"] and fields["anthropic_beta"] == [
         "thinking-binding-controls-2026-08-01"

@@ -9,7 +9,7 @@ from ...values.base import CHAT
 from ...values.errors import LlmError
 from ...values.events import Event, ReasoningDelta, TextDelta, ToolCallDelta, ToolCallStart
 from ...values.forms.dicts import KEY
-from ...values.forms.stored import to_record, version_for
+from ...values.forms.stored import to_versioned_record
 from ...values.json import Json, without
 from ...values.messages import ChatMessage
 from ...values.parts import Reasoning, ToolCall, text_of
@@ -154,7 +154,7 @@ def signed_parts(message: ChatMessage) -> Json:
     """What the source must get back and Chat has no field for. `request` finds it in the history."""
     if (message.plain and not message.cited) or not message.parts:
         return {}
-    return {KEY: {"version": version_for([message]), **to_record(message)}}
+    return {KEY: to_versioned_record(message)}
 
 
 def _usage(usage: Usage) -> Json:

@@ -47,6 +47,11 @@ def _version_of(message: ChatMessage) -> int:
     return 2 if Summary in map(type, message.parts) else 1
 
 
+def to_versioned_record(message: ChatMessage) -> Json:
+    """The record of a message that is kept outside a stored history."""
+    return {"version": version_for([message]), **to_record(message)}
+
+
 def to_record(message: ChatMessage, digests_over: int | None = None) -> Json:
     """An attachment of more bytes than `digests_over` has only their digest, which serves a key and cannot be read."""
     origin = message.origin
