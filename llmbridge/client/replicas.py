@@ -15,7 +15,7 @@ from ..runtime.balancer import Balancer, Replica, Turn
 from ..runtime.flow import Flow, done
 from ..runtime.http.request import CapturedGates, Gate, GateAttempt
 from ..runtime.limits.rate_limit import RateLimit
-from ..runtime.retry import Retries
+from ..runtime.retry import Retries, blames_the_model
 from ..translation.options import OPTIONS_OF_ONE_PROVIDER, without_options
 from ..values.errors import LlmError, RateLimitError, UnsupportedError
 from ..values.headers import is_secret
@@ -320,6 +320,6 @@ def _may_pass_elsewhere(error: LlmError) -> bool:
 
 
 def _is_down(error: LlmError) -> bool:
-    """A 429 is the limiter's business, and a server error under a 400 blames what the model wrote."""
-    is_passing = isinstance(error, RateLimitError) or (error.error_type == "server" and error.status_code == 400)
+    """Whether the error speaks against the replica itself. A 429 is left to its limiter."""
+    is_passing = isinstance(error, RateLimitError) or blames_the_model(error)
     return error.error_type in _FAULTS_OF_AN_ACCOUNT or (error.retryable and not is_passing)

@@ -63,6 +63,11 @@ def may_retry(error: LlmError, headers: Mapping[str, str]) -> bool:
     return error.retryable and verdict != "false" and not is_redirect
 
 
+def blames_the_model(error: LlmError) -> bool:
+    """Whether the server failed on what the model wrote. That says nothing against the request or the server."""
+    return error.error_type == "server" and error.status_code == 400
+
+
 def _wait_before_retry(error: LlmError, failures: int) -> float:
     """Seconds to wait after this many failed requests."""
     if error.retry_after is not None:

@@ -5,17 +5,15 @@ from __future__ import annotations
 import copy
 import json
 import logging
-import os
 import re
-import threading
 import time
 from collections import Counter
 
 from ...adapters.errors import missing_file
 from ...adapters.uploads import LIFETIME, StoredFile, UploadFormat
 from ...runtime.auth.base import Auth
+from ...runtime.cache.in_flight import InFlight
 from ...runtime.cache.store import Store, make_key
-from ...runtime.concurrency import Mailbox, blocked_threads
 from ...runtime.deadline import Deadline, deadline_passed
 from ...runtime.flow import Flow, done, without_events
 from ...runtime.http.request import HttpRequest
@@ -128,31 +126,17 @@ class _FixedAuth(Auth):
         return self
 
 
-class PendingUpload:
+class PendingUpload(InFlight):
     """An upload that one call is making, and that others wait for."""
 
-    def __init__(self) -> None:
-        self._process, self._thread = os.getpid(), threading.get_ident()
-        self._waiters: list[Mailbox[None]] = []
-        self._has_ended = False
-        self.has_failed = False  # as opposed to its call being cancelled or out of time
+    has_failed = False  # as opposed to its call being cancelled or out of time
 
-    def wait(self, deadline: Deadline) -> Flow[bool]:
-        """False if it cannot be waited for, as when a sync call blocks the event loop that it runs on."""
-        if self._process != os.getpid() or self._thread in (yield blocked_threads):
-            return self._has_ended
-        mailbox, wait_limit = Mailbox[None](), Deadline(deadline.limit(_LONGEST_SHARED_WAIT))
-        self._waiters.append(mailbox)
-        while not (self._has_ended or wait_limit.has_passed):
-            yield mailbox.arrival(wait_limit.limit())
+    def ends_in_time(self, deadline: Deadline) -> Flow[bool]:
+        """Wait for it. False if the waiting call has to make an upload of its own."""
+        yield from self.wait(Deadline(deadline.limit(_LONGEST_SHARED_WAIT)))
         if deadline.has_passed:
             raise deadline_passed("the call's deadline passed while its file was uploaded")
-        return self._has_ended
-
-    def end(self) -> None:
-        self._has_ended = True
-        for mailbox in self._waiters:
-            mailbox.put(None)
+        return self.has_ended
 
 
 class Uploader:
@@ -204,7 +188,7 @@ class Uploader:
             if registry.no_routes_until.get(account.key(), 0) > time.monotonic():
                 return None
             other = registry.pending.setdefault(key, own := PendingUpload())
-            if other is own or not (yield from other.wait(self._plan.deadline)):
+            if other is own or not (yield from other.ends_in_time(self._plan.deadline)):
                 break
             if other.has_failed:
                 return None

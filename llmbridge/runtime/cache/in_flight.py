@@ -1,4 +1,4 @@
-"""The calls of this process that are about to fill an entry of a cache, so that equal calls can wait for them."""
+"""Work that a call of this process is doing, and that equal calls wait for: an entry of a cache, or an upload."""
 
 from __future__ import annotations
 
@@ -16,15 +16,35 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_claims.clear)  # their calls go on in the parent alone
 
 
-class Claim:
-    """One call's right to fill an entry. It takes no lock, as the garbage collector may release it at any moment."""
+class InFlight:
+    """Work that one call is doing. It takes no lock, as the garbage collector may end it at any moment."""
 
-    __slots__ = ("_entry", "_thread", "_waiters")
+    def __init__(self) -> None:
+        self._process, self._thread = os.getpid(), threading.get_ident()
+        self._waiters: list[Mailbox[None]] = []
+        self.has_ended = False
+
+    def wait(self, deadline: Deadline) -> Flow[None]:
+        """Until it ends. A forked child does not wait, nor a sync call that blocks the work's own event loop."""
+        if self._process != os.getpid() or self._thread in (yield blocked_threads):
+            return
+        ended: Mailbox[None] = Mailbox()
+        self._waiters.append(ended)
+        while not (self.has_ended or deadline.has_passed):
+            yield ended.arrival(deadline.limit())
+
+    def end(self) -> None:
+        self.has_ended = True
+        while self._waiters:
+            self._waiters.pop().put(None)
+
+
+class Claim(InFlight):
+    """One call's right to fill an entry of a cache."""
 
     def __init__(self, entry: Hashable) -> None:
+        super().__init__()
         self._entry = entry
-        self._thread = threading.get_ident()
-        self._waiters: list[Mailbox[None]] = []
 
     def holder(self) -> Claim | None:
         return _claims.get(self._entry)
@@ -36,14 +56,4 @@ class Claim:
     def release(self) -> None:
         if self.holder() is self:
             del _claims[self._entry]
-            while self._waiters:
-                self._waiters.pop().put(None)
-
-    def wait(self, deadline: Deadline) -> Flow[None]:
-        """Until it is released. A sync call does not wait for a task of the event loop that it blocks."""
-        if self._thread in (yield blocked_threads):
-            return
-        released: Mailbox[None] = Mailbox()
-        self._waiters.append(released)
-        while self.holder() is self and not deadline.has_passed:
-            yield released.arrival(deadline.limit())
+            self.end()

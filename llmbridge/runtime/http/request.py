@@ -110,14 +110,14 @@ class _Pieces(httpx.SyncByteStream, httpx.AsyncByteStream):
 class GateAttempt:
     """One attempt, as gates see it. The fields after `deadline` are filled in before a gate is left."""
 
-    __slots__ = ("bill", "deadline", "error", "headers", "is_free_retry", "notes", "quote", "request", "status")
+    __slots__ = ("bill", "deadline", "error", "estimate", "headers", "is_free_retry", "notes", "request", "status")
 
     def __init__(
-        self, request: HttpRequest, quote: Bill | None, deadline: Deadline, previous: GateAttempt | None = None
+        self, request: HttpRequest, estimate: Bill | None, deadline: Deadline, previous: GateAttempt | None = None
     ) -> None:
         self.notes: dict[Gate, Any] = previous.notes if previous else {}  # what gates keep from one retry to the next
         self.request = request
-        self.quote = quote  # see Operation.estimate_bill
+        self.estimate = estimate  # who charges, with the most output; None if the request is free
         self.deadline = deadline
         self.status: int | None = None  # None if no response came
         self.headers: Mapping[str, str] = {}
@@ -140,7 +140,7 @@ class Gate:
         """Called once for each `enter` that returned, however the attempt ended."""
         raise NotImplementedError
 
-    def count_once(self, receipt: Hashable, bills: Sequence[Bill], quote: Bill) -> None:
+    def count_once(self, receipt: Hashable, bills: Sequence[Bill], estimate: Bill) -> None:
         """Called for work that passed no gate, such as a result of a batch. Its `receipt` may come again."""
 
 

@@ -82,17 +82,17 @@ class Meter(Gate):
 
     def enter(self, attempt: GateAttempt) -> Flow[None]:
         self.check_while_waiting(attempt)
-        if not self._has_price_list and attempt.quote is not None and attempt.quote.price is None:
+        if not self._has_price_list and attempt.estimate is not None and attempt.estimate.price is None:
             with suppress(ConfigurationError):
-                price([attempt.quote])  # loads the list, as no file may open once the reply is paid for
+                price([attempt.estimate])  # loads the list, as no file may open once the reply is paid for
             self._has_price_list = True
         return done()
 
     def check_while_waiting(self, attempt: GateAttempt) -> None:
-        if attempt.quote is not None:
-            self._check(attempt.quote)
+        if attempt.estimate is not None:
+            self._check(attempt.estimate)
 
-    def _check(self, quote: Bill) -> None:
+    def _check(self, estimate: Bill) -> None:
         used = self._usage.total_tokens
         if self.max_tokens is not None and used >= self.max_tokens:
             raise BudgetError(f"the meter's limit of {self.max_tokens:,} tokens is reached: {used:,} are used")
@@ -105,27 +105,27 @@ class Meter(Gate):
                 "max_cost cannot be kept, as an earlier reply had no price",
                 hint="Set one with ModelProfile(price=Price(input, output)), and start a new Meter.",
             )
-        if quote.seller not in SELLERS_THAT_STATE_CHARGES and price([quote]) is None:
+        if estimate.seller not in SELLERS_THAT_STATE_CHARGES and price([estimate]) is None:
             raise ConfigurationError(
-                f"max_cost cannot be kept, as {quote.model} has no price",
+                f"max_cost cannot be kept, as {estimate.model} has no price",
                 hint="Give it one with ModelProfile(price=Price(input, output)), or limit max_tokens instead.",
             )
 
     def leave(self, attempt: GateAttempt) -> None:
         if attempt.bill is not None:
-            self._count(attempt.bill, attempt.quote)
+            self._count(attempt.bill, attempt.estimate)
 
-    def count_once(self, receipt: Hashable, bills: Sequence[Bill], quote: Bill) -> None:
+    def count_once(self, receipt: Hashable, bills: Sequence[Bill], estimate: Bill) -> None:
         with self._lock:
             if receipt in self._receipts:
                 return
             self._receipts.add(receipt)
         for bill in bills:
-            self._count(bill, quote)
+            self._count(bill, estimate)
 
-    def _count(self, bill: Bill, quote: Bill | None) -> None:
+    def _count(self, bill: Bill, estimate: Bill | None) -> None:
         try:
-            cost = _cost(bill, quote)
+            cost = _cost(bill, estimate)
         except ConfigurationError as error:  # tokens can be counted without the extra
             cost, self._missing_extra = None, error.message
         with self._lock:
@@ -134,11 +134,11 @@ class Meter(Gate):
             self._has_unpriced |= cost is None
 
 
-def _cost(bill: Bill, quote: Bill | None) -> Decimal | None:
+def _cost(bill: Bill, estimate: Bill | None) -> Decimal | None:
     """A reply may name a deployment or a snapshot that no list has. It then costs as the model that was asked for."""
     cost = price([bill])
-    if cost is not None or quote is None:
+    if cost is not None or estimate is None:
         return cost
     as_asked = copy.copy(bill)
-    as_asked.model = quote.model
+    as_asked.model = estimate.model
     return price([as_asked])

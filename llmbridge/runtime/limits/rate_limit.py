@@ -236,9 +236,9 @@ def _check_worth_waiting(attempt: GateAttempt, closed_until: float) -> None:
 
 
 def _size_of(attempt: GateAttempt) -> RequestSize:
-    if (quote := attempt.quote) is None:
+    if (estimate := attempt.estimate) is None:
         return RequestSize()
-    return RequestSize(quote.model, _text_size(attempt.request.content), quote.usage.output_tokens)
+    return RequestSize(estimate.model, _text_size(attempt.request.content), estimate.usage.output_tokens)
 
 
 def _text_size(content: bytes) -> int:
