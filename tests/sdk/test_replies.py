@@ -5,7 +5,7 @@ import json
 import openai
 import pytest
 
-from llmbridge import convert
+from llmbridge import ResponseCache, convert
 from tests.support.cited import URL, Cited
 from tests.support.server import events, refuse
 from tests.support.wires import ANTHROPIC, CHAT, GEMINI, MODELS, RESPONSES, SIGNATURES, Reply, error_event, sse
@@ -225,3 +225,17 @@ async def test_the_raw_response_has_the_providers_rate_limits_and_no_cookie(serv
     raw = await done(app.api.with_raw_response.create(**app.fields("Tide?"), stream=app.is_streamed))
     await done(raw.http_response.aread() if app.is_async else raw.http_response.read())
     assert {name: raw.headers.get(name) for name in limits} == limits and "set-cookie" not in raw.headers
+
+
+@pytest.mark.parametrize(("thinking", "is_live_streamed"), [("", False), ("", True), ("Hm.", True)])
+async def test_a_conversation_that_keeps_whole_turns_replays(server, tmp_path, api, wire, thinking, is_live_streamed):
+    async def talk(offline, is_streamed):
+        client = server.client(wire, response_cache=ResponseCache(tmp_path / "replies.db", offline=offline))
+        app, history = APPS[api](client, is_streamed=is_streamed), [ASK]
+        for _ in range(3):
+            turn = await app.ask(history, tools=app.tools)
+            history += turn.whole + (app.results(turn.calls) if turn.calls else [ASK])
+        return turn.text
+
+    server.script(Reply("", CALLS.calls, thinking), Reply("High.", thinking=thinking), "Still high.")
+    assert await talk(False, is_live_streamed) == await talk(True, True) == "Still high."

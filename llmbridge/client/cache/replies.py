@@ -25,12 +25,13 @@ from ...translation.request.prepare import RenderedRequest, RequestInputs
 from ...translation.request.toolset import Toolset
 from ...values.adjustments import Adjustment
 from ...values.annotations import Logprob
+from ...values.base import RESPONSES
 from ...values.errors import InvalidRequestError, LlmError
 from ...values.forms.stored import from_record, to_record
 from ...values.headers import clean_headers, is_secret, is_secret_parameter, scrub
-from ...values.json import Json, core, encode, replace_lone_surrogates
+from ...values.json import Json, core, encode, replace_lone_surrogates, without
 from ...values.messages import ChatMessage
-from ...values.parts import ToolCall
+from ...values.parts import Text, ToolCall
 from ...values.replies import ChatResponse, Choice
 from ...values.usage import Usage
 from ..operation import CallState, Plan
@@ -49,7 +50,7 @@ _ECHOES = {
 _NO_ECHOES = {"model", "service_tier", "usage", "id", "output", "content"}  # a request may have these names too
 _SHORTENINGS = ("history_trimmed", "history_compacted", "result_shortened")
 # The ids that llmbridge.sdk draws anew for each reply, which come back in the next request.
-_SDK_IDS = re.compile(r'(id":"(?:call_lb|msg_|rs_|fc_|ctc_))([0-9a-f]{24})(?=["_])')
+_SDK_IDS = re.compile(r'(id":"(?:call_lb|rs_))([0-9a-f]{24})(?=_|[0-9a-f]{4}")')
 _LARGE_FILE = 1 << 16  # bytes. A larger one is in a key by its digest, so it is not read again at every step.
 _SHORTEST_KEY = 16  # a shorter one is a placeholder, and may be a word of any reply
 _MOST_CALLS_AWAITED = 2  # or equal calls that all fail would do so one after another
@@ -179,12 +180,21 @@ def reply_key(plan: Plan, state: CallState) -> str:
 
 
 def _record_from_an_sdk(message: ChatMessage, digests_over: int) -> Json:
-    """An SDK joins a stream's pieces itself, so a live call's arguments may be spaced unlike those of a stored one."""
+    """A turn, less what depends on whether the SDK got it live or from the cache, whole or as a stream."""
     record = to_record(message, digests_over)
+    if message.role != "assistant":
+        return record
     for part, written in zip(message.parts, record["parts"], strict=True):
-        if type(part) is ToolCall and not part.error:
+        if type(part) is ToolCall and not part.error:  # an SDK joins a stream's pieces with its own spacing
             written["arguments"] = _canonical(part.borrow_arguments())
-    return record
+        if part.native:
+            is_item = part.native.protocol == RESPONSES and type(part) in (Text, ToolCall)
+            fields = without(part.native.fields, "id", "status") if is_item else part.native.fields
+            del written["native"]
+            if fields:
+                written["native"] = json.loads(json.dumps(fields, sort_keys=True, default=_as_json))
+    parts = [part for part in record["parts"] if part != {"type": "text", "text": ""}]
+    return without(record, "origin") | {"parts": parts}
 
 
 def _as_json(value: Any) -> Any:
