@@ -8,19 +8,22 @@ from tests.support.server import refuse
 from tests.support.wires import ANTHROPIC
 
 STALE = refuse(400, message="messages.1: this block is bound to a different conversation")
+ASK = {"role": "user", "content": "Hello."}
+THOUGHT = [{"type": "thinking", "thinking": "Hm.", "signature": "c2Vh"}, {"type": "text", "text": "Yes?"}]
+SIGNED = [ASK, {"role": "assistant", "content": THOUGHT}, ASK]
 
 
 async def test_a_change_that_leaves_the_body_as_it_was_is_not_sent(server, mode):
     remedy = {"thinking": {"type": "adaptive", "block_binding": {"prefix_mismatch_behavior": "drop_block"}}}
     client = server.script(STALE).client(ANTHROPIC)
     with pytest.raises(InvalidRequestError, match="different conversation") as raised:
-        await mode(client.chat, "Hello.", provider_options={"anthropic": remedy})
+        await mode(client.chat, SIGNED, provider_options={"anthropic": remedy})
     assert len(server.requests) == 1 and raised.value.status_code == 400
 
 
 async def test_a_changed_request_is_retried_as_it_is(server, mode, waits):
     client = server.script(STALE, refuse(500), "Hi.").client(ANTHROPIC, max_retries=1)
-    assert (await mode(client.chat, "Hello.")).text == "Hi."
+    assert (await mode(client.chat, SIGNED)).text == "Hi."
     assert server.requests[1].body == server.requests[2].body
 
 

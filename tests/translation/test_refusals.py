@@ -68,6 +68,13 @@ OPTIONS = [
     ('"temperature": 1.7', "Temperature should be in [0.0, 1.5)", {"temperature": 1.7}, '"temperature": 1.49'),
     ('"temperature": 1.7', "temperature: Input should be less than or equal to 1", {"temperature": 1.7}, '"temperature": 1'),
     ('"temperature": 0[,}]', "`temperature` must be greater than 0", {"temperature": 0}, '"temperature": 0.01'),
+    ('"temperature": 1.7', "temperature: range: -1 or 0..1", {"temperature": 1.7}, '"temperature": 1'),
+    ('"temperature": 1.7', "The range of temperature is 0-1.5", {"temperature": 1.7}, '"temperature": 1.5'),
+    ('"temperature": 0[,}]', "temperature must lie in (0, +inf)", {"temperature": 0}, '"temperature": 0.01'),
+    ('"temperature": 0[,}]', "temperature must be strictly positive", {"temperature": 0}, '"temperature": 0.01'),
+    ("9000", "With max_tokens > 4096, you must stream", SAMPLED, '"max_tokens": 4096'),
+    ('"top_p": 0.5', "#/p: 0.5 is not less or equal to 0.4", SAMPLED, '"top_p": 0.4'),
+    ('"c"', "expected maximum item count: 2, found: 3", {"stop": ["a", "b", "c"]}, '["a", "b"]'),
     ('"top_p"', "top_p参数非法", SAMPLED, '"temperature": 0.3'),
     ("_penalty", "Penalty is not enabled for this model", {"presence_penalty": 1, "seed": 4}, '"seed": 4'),
     ("logprobs", "logprobs are not available here", {"logprobs": 2}, ""),
@@ -141,6 +148,9 @@ NARROW = [
     ('"temperature": 0,.*top_p', "top_p must be 1 when sampling is greedy.", {"temperature": 0, "top_p": 0.5}, {"temperature": 0.5, "top_p": 0.5}),
     ('"temperature": 0[,}]', "`temperature` must be strictly positive", {"temperature": 0}, {"temperature": 0.5}),
     ("presence.*frequency", "frequency_penalty and presence_penalty cannot be used together", {"presence_penalty": 1, "frequency_penalty": 1}, {"frequency_penalty": 1}),
+    ('_penalty": 0[,}]', "Frequency penalty must satisfy p > 0.", {"frequency_penalty": 0}, {"frequency_penalty": 1}),
+    ('"(low|medium|x?high|max)"', "think value 'high' is not supported", {"reasoning": "high"}, {"reasoning": "none"}),
+    ("top_p", "top_p must be at least 0.95 while thinking is on", {"top_p": 0.5, "reasoning": "low"}, {"top_p": 0.5, "reasoning": "none"}),
     ("9999999999", "Invalid value at 'config.seed' (TYPE_INT32)", {"seed": 9999999999}, {"seed": 4}),
     ('"high"', "`reasoning_effort` must be `none` or `default`", {"reasoning": "high"}, {"reasoning": "none"}),
     ('"none"', "The value of the thinking parameter is restricted to True.", {"reasoning": "none"}, {"reasoning": "high"}),
@@ -182,6 +192,26 @@ def test_what_must_not_be_repaired_raises_after_one_request(server, status, word
     with pytest.raises(LlmError):
         client_of(refusing(server, ".", words, status)).chat([SYSTEM, ask], **options)
     assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "This organization has been disabled.",
+        "Your prompt contains blocked words",
+        "upstream-reasoner does not support function calling",
+        "tools is not supported in this model.",
+    ],
+)
+def test_a_history_is_not_reshaped_for_an_error_about_something_else(server, words):
+    with pytest.raises(LlmError, match=words):
+        client_of(refusing(server, ".", words)).chat([ASK, AGAIN], **tools())
+    assert len(server.requests) == 1
+
+
+def test_a_system_message_keeps_its_role_where_only_a_later_one_is_refused(server):
+    client_of(refusing(server, "user system", "invalid message role: system")).chat([SYSTEM, ASK, SYSTEM, AGAIN])
+    assert [each.body["messages"][0]["role"] for each in server.requests] == ["system", "system"]
 
 
 def test_a_conversation_that_quotes_the_refusal_does_not_hide_it(server):
@@ -268,9 +298,10 @@ def test_an_image_in_the_question_is_never_replaced_even_after_it_was_learned(se
     assert len(server.requests) == 1
 
 
-def test_a_model_without_vision_raises_wherever_the_image_is(server):
-    client = client_of(refusing(server, "image_url", "This model does not support image input.", 500), max_retries=2)
-    with pytest.raises(LlmError, match="does not support image"):
+@pytest.mark.parametrize("words", ["This model does not support image input.", "Unsupported part type: 'image_url'"])
+def test_a_model_without_vision_raises_wherever_the_image_is(server, words):
+    client = client_of(refusing(server, "image_url", words, 500), max_retries=2)
+    with pytest.raises(LlmError, match=words):
         client.chat([ChatMessage("user", ["See.", GOOD]), SAID, AGAIN])
     assert len(server.requests) == 1
 

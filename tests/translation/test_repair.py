@@ -186,7 +186,11 @@ def test_gemini_gets_json_schema_whole():
 
 async def test_thinking_bound_to_a_changed_prefix_is_dropped_on_a_second_request(server, mode):
     server.script(refuse(400, message="messages.1: this block is bound to a different conversation"), "ok")
-    reply = await mode(server.client(ANTHROPIC, headers={"anthropic-beta": "own"}).chat, [ASK])
+    thought = {
+        "role": "assistant",
+        "content": [{"type": "thinking", "thinking": "Hm.", "signature": "c2Vh"}, {"type": "text", "text": "High."}],
+    }
+    reply = await mode(server.client(ANTHROPIC, headers={"anthropic-beta": "own"}).chat, [ASK, thought, ASK])
     second = server.requests[1]
     assert second.body["thinking"]["block_binding"] == {"prefix_mismatch_behavior": "drop_block"}
     assert second.headers["anthropic-beta"] == "own,thinking-binding-controls-2026-08-01"

@@ -19,18 +19,18 @@ from ...values.messages import ChatMessage
 from ..history.trim import as_sent
 from ..repair.refused import fingerprint, media_in, newest_question, state_of
 from .reading import Refusal, Repair
-from .vocabulary import BLANK, DUPLICATE, MISSING, TEMPLATE, UNSUPPORTED, any_of
+from .vocabulary import BLANK, DUPLICATE, MISSING, OUTSIDE_THE_REQUEST, TEMPLATE, UNSUPPORTED, any_of
 
 # What a server gave out in one turn, and checks when it comes back.
 _STATE = any_of(
     *("signature", "encrypt", "decrypt", "redacted_thinking", "bound to a different conversation"),
-    r"\bitem\b.{0,40}(\bid\b|found|reasoning|required)",
+    r"\bitem\b(?! count).{0,40}(\bid\b|found|reasoning|required)",
     r"\binput\[\d+\]\.id",
     r"reasoning.{0,3}(item|block|content|detail)",
     r"thinking\W{0,2} (or .{0,22})?blocks?",
     r"(messages|content)\S{0,60}\.thinking",
 )
-_IMAGES = any_of("image", "picture", "pixel", r"\b(png|jpe?g|gif|webp)\b")
+_IMAGES = any_of("image", "picture", "pixel", "图片|图像", r"\b(png|jpe?g|gif|webp)\b")
 _FILES = any_of("pdf", r"document(?!ation)", r"\bfiles?\b", "file_", "audio", "video")
 _ANY_MEDIA = any_of(r"\bmedia", "mime", "attachment", "base64", "download", "fetch", "inline_?data", r"\burl\b")
 _TOO_MANY = any_of("too many", "at most", "up to", "more than", "(maximum|max) (number|of)")
@@ -175,11 +175,15 @@ def for_turns(refusal: Refusal) -> Iterator[Repair]:
     no_system = SystemMessages("none")
     is_about_system = refusal.says(_SYSTEM_ROLE)
     if is_about_system:
+        if not refusal.says(UNSUPPORTED):  # the role may be taken in its usual place
+            yield SystemMessages("leading"), SystemMessages("single")
         yield (no_system,)
     is_about_roles = is_about_system or refusal.says(TEMPLATE, r"\broles?\b", "alternat")
     # vLLM passes on a template's own words with no sign of where they come from, and those name no field.
     is_unexplained = refusal.error.status_code == 400 and refusal.error.error_type == "invalid_request"
-    if not (is_about_roles or (is_unexplained and not refusal.param and not refusal.says(_ANY_FIELD))):
+    if not (
+        is_about_roles or (is_unexplained and not refusal.param and not refusal.says(_ANY_FIELD, OUTSIDE_THE_REQUEST))
+    ):
         return
     steps = (*(rule for rule, _ in _SHAPES), RequireHistory("string_content"))
     yield steps

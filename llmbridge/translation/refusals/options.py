@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -24,13 +25,24 @@ from ...catalog.rules import (
 from ...values.base import CHAT
 from ..request.parameters import LEAST_ROOM
 from .reading import Refusal, Repair
-from .vocabulary import BLANK, EXCLUSIVE, REASONING, TOOLS, UNKNOWN, UNSUPPORTED, any_of, spelled
+from .vocabulary import (
+    BLANK,
+    EXCLUSIVE,
+    OUTPUT_FORMAT,
+    REASONING,
+    TOOL_CHOICE,
+    TOOLS,
+    UNKNOWN,
+    UNSUPPORTED,
+    any_of,
+    spelled,
+)
 
 # The names that any wire has for an option. A gateway's error may use its upstream's.
 SPELLINGS = {name: (name,) for name in SAMPLING} | {
     "seed": ("seed", "random_seed"),
     "stop": ("stop", "stop_sequences", "stop_sequence", "stop_words"),
-    "n": ("n", "candidate_count", "multiple_candidates"),
+    "n": ("n", "candidate_count", "multiple_candidates", "one_candidate"),
     "logprobs": ("log_probs", "top_logprobs", "response_logprobs"),
     "parallel_tool_calls": ("parallel_tool_calls", "disable_parallel_tool_use"),
 }
@@ -43,8 +55,8 @@ _WINDOW = any_of("context", "max_model_len", "max_total_tokens", "input.{0,12}to
 _PROMPT_SIZE = r"\b(\d{1,12})(?= \+ \d| \W?(?:input|prompt)s?\W? tokens)"
 _RANGE = any_of(
     *("between", "range", "than", "at (most|least)", "[<>≤≥]", "maximum", "minimum", "exceed", "above", "below"),
-    *("up to", "too (large|high|big|small|low)"),
-    r"\d, ?\d+(\.\d+)?[\])]",  # an interval
+    *("(less|greater) or equal", "up to", "too (large|high|big|small|low)"),
+    r"\d, ?(\d+(\.\d+)?|\+?inf\w*)[\])]",  # an interval
 )
 _TOO_LOW = any_of("too (small|low)", "below (the )?min", "at least", ">=", "≥", "(?<!not )be greater", "positive")
 _LOWER_BOUND = any_of("least", "min", "great", "low", "small", "range", "between", ">", "≥")
@@ -76,7 +88,8 @@ _INNER_PATHS = ("messages.*.content.*.is_error", "input.*.content.*.detail", "me
 def for_fields(refusal: Refusal) -> Iterator[Repair]:
     """A field that no option stands for: one that llmbridge adds, that an SDK passed on, or a vendor's own."""
     named = [path for path in _optional_paths(refusal.body) if refusal.names(path.rpartition(".")[2])]
-    if not refusal.says(UNSUPPORTED):  # then it is the switch's value, and so the level of reasoning, that is refused
+    if not refusal.says(UNSUPPORTED) or refusal.blames(OUTPUT_FORMAT, TOOL_CHOICE, TOOLS, _STREAM):
+        # Then it is the switch's value that is refused, alone or beside something else.
         named = [path for path in named if path != "enable_thinking"]
     if refusal.blames("reasoning summar(y|ies)"):
         named.append("reasoning.summary")
@@ -135,7 +148,7 @@ def for_sampling(refusal: Refusal) -> Iterator[Repair]:
     if refusal.blames(REASONING) and request.reasons:
         yield tuple(DropOption(name, "reasoning") for name in conditional)
     elif refusal.blames(TOOLS):
-        yield tuple(DropOption(name, "tool_stream" if refusal.says("stream") else "with_tools") for name in conditional)
+        yield tuple(DropOption(name, "tool_stream" if refusal.blames(_STREAM) else "with_tools") for name in conditional)
     yield tuple(map(DropOption, named))
 
 
@@ -152,6 +165,10 @@ def _for_value(refusal: Refusal, name: str, value: Any) -> Iterator[Repair]:
     elif name == "parallel_tool_calls":
         return
     elif refusal.says(_RANGE):
+        bounds = sorted(set(refusal.numbers) - {value})
+        if bounds and name != "max_tokens" and refusal.blames(REASONING) and refusal.request.reasons:
+            within = (bounds[0], math.inf) if value < bounds[0] else (-math.inf, bounds[-1])
+            yield (DropOption(name, "reasoning", within),)
         yield from _into_range(refusal, name, value)
     elif refusal.says("only|must") and len(taken := set(refusal.numbers) - {value}) == 1:
         if refusal.blames(REASONING) and refusal.request.reasons:
@@ -160,17 +177,37 @@ def _for_value(refusal: Refusal, name: str, value: Any) -> Iterator[Repair]:
 
 
 def _into_range(refusal: Refusal, name: Any, value: float) -> Iterator[Repair]:
+    """The value that was sent shows which of the stated bounds it broke."""
     step = 1 if name in _COUNTS else _FLOAT_STEP
-    bounds = [each for each in refusal.numbers if each != value or refusal.excludes(each)]
+    is_on_a_bound = refusal.excludes_lower(value) or refusal.excludes_upper(value)
+    bounds = [each for each in refusal.numbers if each != value or is_on_a_bound]
     if name in _COUNTS:
         bounds = [int(each) for each in bounds if each >= 0]
     has_lower_bound = refusal.says(_LOWER_BOUND) and (refusal.says(_TOO_LOW) or len(set(bounds)) > 1)
-    if bounds and value <= min(bounds) and has_lower_bound:
-        yield (ClampOption(name, least=min(bounds) + step * refusal.excludes(min(bounds))),)
+    if bounds and value <= min(bounds) and (has_lower_bound or refusal.excludes_lower(value)):
+        least = min(bounds) + step * refusal.excludes_lower(min(bounds))
+        if "penalty" in name and value == 0:  # it asks for none, and such a server's neutral value may be 1
+            yield (DropOption(name, unless_within=(least, math.inf)),)
+        yield (ClampOption(name, least=least),)
     elif lower := [each for each in bounds if each <= value]:
-        most = max(lower) - step * refusal.excludes(max(lower))
+        most = max(lower) - step * refusal.excludes_upper(max(lower))
         if most > 0 or name != "max_tokens":
             yield (ClampOption(name, most),)
+
+
+def for_quoted_value(refusal: Refusal) -> Iterator[Repair]:
+    """An option for which a gateway's upstream has a name of its own is known by the value that is quoted."""
+    if refusal.param or not refusal.says(_RANGE) or refusal.says(_WINDOW) or refusal.located:
+        return
+    if refusal.names(*_LIMITS, *(name for names in SPELLINGS.values() for name in names)):
+        return
+    settings = refusal.request.settings
+    sent = {name: value for name, value in settings.items() if name not in ("stop", "seed", "n")}
+    if "stop" in settings and refusal.says("item|array") and not refusal.blames(TOOLS, "messages?"):
+        sent["stop"] = len(settings["stop"])
+    quoted = [name for name, value in sent.items() if value in refusal.numbers]
+    if len(quoted) == 1 and len(set(refusal.numbers)) > 1:
+        yield from _for_value(refusal, quoted[0], settings[quoted[0]])
 
 
 def for_limit(refusal: Refusal) -> Iterator[Repair]:
@@ -226,7 +263,7 @@ def for_reasoning(refusal: Refusal) -> Iterator[Repair]:
         yield ReasoningOff("with_tools"), SetProfileField("reasons_by_default", True)
     if level is None:
         return
-    if refusal.says("non-?stream", "only.{0,30}stream"):
+    if refusal.says("non-?stream", "only.{0,30}(?<!up)stream"):
         yield (ReasoningOff("not_streamed"),)
     if refusal.says("adaptive"):
         yield (SetProfileField("thinking", "budget" if request.profile.thinking == "adaptive" else "adaptive"),)
@@ -234,12 +271,14 @@ def for_reasoning(refusal: Refusal) -> Iterator[Repair]:
     if any(each not in (level, "none") for each in named):
         yield (AllowValues("reasoning", [each for each in named if each != level]),)
     elif level in named or (level == "none" and (refusal.says(_ALWAYS_REASONS) or not refusal.says(UNSUPPORTED))):
+        if level != "none" and refusal.repeats:  # it refuses one level after another
+            yield (DropOption("reasoning", "reasoning"),)
         yield (AllowValues("reasoning", [each for each in EFFORTS if each != level]),)
     elif refusal.blames("effort|output_config") and "thinking" in refusal.body:
         yield (SetProfileField("thinking", "budget"),)
     elif refusal.says("budget") and refusal.numbers and not refusal.says(UNSUPPORTED) and level not in EFFORTS[:2]:
         # Several levels may come to the same budget, and those that change nothing cost no attempt.
         yield from ((AllowValues("reasoning", EFFORTS[:end]),) for end in range(EFFORTS.index(level), 1, -1))
-    if "none" in named and level != "none":  # it can be turned off, and only the levels are refused
+    if named and level != "none":  # it can be turned off, and only the levels are refused
         yield (DropOption("reasoning", "reasoning"),)
     yield (DropOption("reasoning"),)

@@ -11,7 +11,7 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
-from ...catalog.rules import Rule
+from ...catalog.rules import EFFORTS, Rule
 from ...tools.definition import Tool
 from ...values.errors import LlmError
 from ...values.json import Json
@@ -43,9 +43,13 @@ _VALIDATOR_LOCATION = r"""["']loc["']: ?[\[(]([^\])]{0,500})[\])]"""
 _VALIDATOR_MESSAGE = r"""["']msg["']: ?(["'])(.{0,500}?)\1"""
 _WORDS_OF_A_LITERAL = any_of(r"'(\\.|[^'\\])*'", r'"(\\.|[^"\\])*"', "True", "False", "None", r"\de[+-]\d")
 _ECHOED_KEY = r"""[{,] ?\\?["']\w+\\?["'] ?:"""  # of a piece of the request that the error repeats
-# Links, statuses and positions hold words and numbers that are no part of the complaint.
+# Links, statuses, codes and positions hold words and numbers that are no part of the complaint.
 _NOISE = any_of(
-    r"https?://\S+", r"\b(code|status|http|error)\W{0,3}[45]\d\d\b", r"^\W*[45]\d\d\b", r"\b(line|column|position) \d+"
+    r"https?://\S+",
+    r"(?<=[a-z]) \(\d{4}\)$",
+    r"\b(code|status|http|error)\W{0,3}[45]\d\d\b",
+    r"^\W*[45]\d\d\b",
+    r"\b(line|column|position) \d+",
 )
 _TAKEN = any_of("supported", "allowed", "valid", "accepted", "available", "permitted", "possible")
 _THINGS = any_of("values", r"param\w*", "fields", "arguments", "levels", "options", "types", "roles", "keys")
@@ -65,6 +69,7 @@ _AFTER_A_FIELD = any_of(
     *("does ?n", "not ", "unsupported", "only", "[<>]"),
 )
 _PATH = r"\b(?:messages|input|contents|system|tools)(?:[./]\w+|\[\w+\])+"
+_SPAN = r"(?<![\w.-])(-?\d{1,20}(?:\.\d{1,20})?)(?:\.\.[.=]?|[-~])(\d{1,20}(?:\.\d{1,20})?)(?![\w-])"  # 0..1 or 0-1
 _NUMBER = r"(?<![a-z0-9_.-])-?\d{1,20}(?:\.\d+)?(?![a-z0-9_-])"
 
 
@@ -96,7 +101,7 @@ class Refusal:
     @property
     def kind(self) -> str:
         """What stays the same when a server refuses a like thing, in another place or at another value."""
-        return re.sub(r"\b[^\W\d]*\d\w*", "", self.identity)
+        return re.sub(rf"\b([^\W\d]*\d\w*|{any_of(*EFFORTS[1:])}\b)", "", self.identity)
 
     def says(self, *patterns: str) -> bool:
         return re.search(any_of(*patterns), self.text) is not None
@@ -131,23 +136,20 @@ class Refusal:
     def numbers(self) -> list[float]:
         """The numbers that it states, less those in paths and names."""
         text = re.sub(r"(?<=\d),(?=\d{3}\b)", "", re.sub(_PATH, " ", self.text))
+        text = re.sub(_SPAN, r"\1 to \2", text)
         return [float(each) for each in re.findall(_NUMBER, text)]
 
-    def excludes(self, bound: float) -> bool:
-        """Whether a bound that it states is itself outside the range."""
-        number = rf"{bound:.15g}(\.0+)?(?![\d.]\d|\d)"
+    def excludes_upper(self, bound: float) -> bool:
+        """Whether it states this number as an upper bound that is itself outside the range."""
+        number = _written(bound)
         is_outside = self.says(
-            rf"{number} ?\(exclusive",
-            rf", ?{number}\)",  # the open ends of an interval
-            rf"\({number}, ?\d",
-            rf"(less|lower|greater|more) than {number}",
-            rf"[<>] {number}",
+            rf"{number} ?\(exclusive", rf", ?{number}\)", rf"((less|lower|smaller) than|<) ?{number}"
         )
-        return is_outside and not self.says(
-            rf"(limit|maximum) (of|is) {number}",
-            rf"(not|cannot|no) (be )?(greater|more|less) than {number}",
-            rf"\d > {number}",  # what was sent, and the most that may be
-        )
+        return is_outside and not self.says(rf"(limit|maximum) (of|is) {number}")
+
+    def excludes_lower(self, bound: float) -> bool:
+        number = _written(bound)
+        return self.says(rf"{number} ?\(exclusive", rf"\({number},", rf"((greater|more|larger) than|>) ?{number}")
 
     @cached_property
     def located(self) -> list[str]:
@@ -202,6 +204,10 @@ class Refusal:
         for start, end in spans:
             sentence = sentence[:start] + " " * (end - start) + sentence[end:]
         return sentence
+
+
+def _written(number: float) -> str:
+    return rf"(?<![\d.]){re.escape(f'{number:.15g}')}(\.0+)?(?![\d.]\d|\d)"
 
 
 def _telling_code(error: LlmError) -> list[str]:

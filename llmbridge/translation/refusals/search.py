@@ -18,9 +18,22 @@ _MOST_GUESSES = 4  # at one refusal
 _MOST_REPAIRS = 16  # in one call
 
 # A server's failure counts as a refusal only with words such as these.
-_REFUSES = any_of(UNSUPPORTED, TEMPLATE, "invalid", "must ", "cannot (be|use)", "grammar", "alternat", "too large")
-# Tools are refused only beside one of these, which can give way.
-_BESIDE_TOOLS = any_of(REASONING, "stream", "format", "json", "choice.{0,3}(is|value)")
+_REFUSES = any_of(
+    UNSUPPORTED,
+    TEMPLATE,
+    "invalid",
+    "must ",
+    "cannot (be|use)",
+    "grammar",
+    "alternat",
+    "too large",
+    r"\bonly\b",
+    "should be",
+    "out of range",
+    "(load|decode|identify) (the )?image",
+)
+# Tools are refused only beside one of these, which can give way. A model's name may hold such a word too.
+_BESIDE_TOOLS = any_of(rf"(?<![\w-]){REASONING}\b", r"(?<!up)stream", "format", "json", "choice.{0,3}(is|value)")
 # A caller's field under one of these is known by its own name.
 _CONTAINERS = (
     "generationConfig",
@@ -149,6 +162,7 @@ def repairs_for(refusal: Refusal) -> Iterator[Repair]:
             )
             yield from chain(options.for_stream(refusal), schemas.for_output(refusal))
         yield from options.for_reasoning(refusal)
+        yield from options.for_quoted_value(refusal)
         yield from history.for_turns(refusal)
 
 

@@ -61,12 +61,29 @@ OUTPUT_FORMAT = any_of(
     r"guided\w*",
 )
 TEMPLATE = any_of("jinja", "template", "raise_exception")
+# Things that are no part of a request.
+OUTSIDE_THE_REQUEST = any_of(
+    *(
+        "account",
+        "organi[sz]ation",
+        "project",
+        "workspace",
+        "tenant",
+        "licen[cs]e",
+        "permission",
+        "access",
+        "operation",
+    ),
+    *("region", "location", "country", "territory", "deployment", "endpoint", "throughput", "capacity", "memory"),
+    *("decommission", "retired", "deprecat", "end of (its )?life", "expired", r"\b(un)?load", "version"),
+)
 
 # What no changed request may get round, or can
 
 _POLICY = any_of(
     *(r"\bpolic(y|ies)", "moderat", "flagged", "safety", "guardrail", "content.filter", "violat(es|ion of)"),
     *("inappropriate", "harmful", "prohibited", "unsafe", "(?<!case.)sensitive", r"\brisk\b", "敏感"),
+    *(r"\bblocked\b", "banned", "abuse", "copyright", "privacy"),
 )
 _BILLING = any_of(
     *(r"\bcredits?\b", "billing", "balance", "quota", "afford", "payment", "subscription", "spend", "usage limit"),
@@ -92,18 +109,24 @@ _IS_NOT_SUPPORTED = r" (is |are )?(currently )?(not (supported|enabled|available
 _NOT_QUALIFIED = r"(?![\w-]|\W+(choice|format|type|size|url|of|in|with|when|and|while|role|message|at once|larger)s?\b)"
 NO_TOOLS = any_of(
     rf"{_DOES_NOT_SUPPORT}{TOOLS}{_NOT_QUALIFIED}(?! (use|call))",
-    rf"(?<!parallel )(?<!strict )(?<!forced )\b{TOOLS}{_IS_NOT_SUPPORTED}(?! (in|with|when|while|together)\b)",
+    rf"(?<!parallel )(?<!strict )(?<!forced )\b{TOOLS}{_IS_NOT_SUPPORTED}"
+    r"(?! (in|with|when|while|together)\b(?! (this|the) (\w+ )?model))",
     "endpoints.{0,20}support tool use",
     "enable-auto-tool-choice",
     "requires --jinja",
 )
+_IMAGE_PART = r"\b(image_url|input_image|image(?=['\"`]))"  # the type of a part, on any wire
 NO_VISION = any_of(
     rf"{_DOES_NOT_SUPPORT}(images?( inputs?)?|vision|multi-?modal){_NOT_QUALIFIED}",
     rf"(image inputs?|images|vision|multi-?modal( \w+)?){_IS_NOT_SUPPORTED}"
     r"(?! (in|for) \W?(tool|role|assistant|system))",
     "not a (multi-?modal|vision|vlm)",
+    r"(no|not have|lacks|without) (vision|multi-?modal|image)( input)? (capab|support)",
+    r"model (only \w+|\w+ only) text\b",
     "(input modality|image input) is not",
-    r"unknown variant \W?(input_)?image",
+    rf"(unknown|unsupported|invalid) (\w+ ){{0,3}}(variant|type)\W{{1,4}}{_IMAGE_PART}",
+    rf"{_DOES_NOT_SUPPORT}{_IMAGE_PART}{_NOT_QUALIFIED}",
+    rf"{_IMAGE_PART}\W?{_IS_NOT_SUPPORTED}(?! (in|for) \W?(tool|role|assistant|system))",
     *("mmproj", "text-only", "only supported by certain models", "support image input"),
 )
 NEVER_REPAIRED = any_of(_POLICY, _BILLING, _ACCESS, _NO_MODEL, _FAILED_ANSWER, NO_VISION)
