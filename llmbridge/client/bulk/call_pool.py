@@ -7,6 +7,7 @@ import copy
 import logging
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Generic, TypeVar
 
 from ...runtime.concurrency import Job, Mailbox, Threads
@@ -29,6 +30,7 @@ _FATAL_ERRORS = {"authentication", "quota", "configuration"}
 _POSSIBLY_FATAL_ERRORS = {"not_found", "permission"}
 _REFUSALS_BEFORE_ABORT = 20
 _LEAST_HELD = 8  # so many bad rows in a row are passed, even one at a time
+_LEAST_LIMITED = 64  # so many calls may wait after a 429 while others take their places
 
 
 class CallPool(Generic[K, T]):
@@ -45,9 +47,9 @@ class CallPool(Generic[K, T]):
         self.error: BaseException | None = None
         self._started = 0
         self._running: dict[Job[T], PooledCall[K, T]] = {}
-        self._ended: Mailbox[Job[T]] = Mailbox()
+        self._ended: Mailbox[Job[T] | None] = Mailbox()  # None when a call has met a 429
         self._threads = Threads()
-        self._traffic = Traffic()
+        self._traffic = Traffic(concurrency, partial(self._ended.put, None))
         self._outage: Outage[K, T] = Outage(self._traffic)
         self._is_probe_due = False
         self._call_site = call_site()
@@ -64,13 +66,18 @@ class CallPool(Generic[K, T]):
         outage = self._outage
         if self.error or outage.resumed or outage.failed:
             return False
-        if outage.began_at is None and len(self._running) + len(outage.held) < self.concurrency:
+        if outage.began_at is None and len(self._running) + len(outage.held) < self._places:
             return True
         if self._running:
             return False
         if outage.held and outage.confirm():
             return self._is_probe_due and len(outage.held) < max(2 * self.concurrency, _LEAST_HELD)
         return True
+
+    @property
+    def _places(self) -> int:
+        """A call that waits after a 429 lends its place, so that a row that is always refused holds up no other."""
+        return self.concurrency + min(len(self._traffic.limited), max(self.concurrency, _LEAST_LIMITED))
 
     def start(self, key: K, begin: Callable[[], Flow[T]], deadline: Deadline, may_block: bool = False) -> Wait:
         """`begin` gives the call's flow, anew after an outage. With `may_block`, a sync caller runs it itself."""
@@ -89,7 +96,7 @@ class CallPool(Generic[K, T]):
     def wait(self) -> Flow[None]:
         """Until a call has ended. It may end early, and `take` then gives nothing."""
         outage = self._outage
-        while outage.resumed and len(self._running) < self.concurrency and self.error is None:
+        while outage.resumed and len(self._running) < self._places and self.error is None:
             yield self._run(outage.resumed.popleft())
         if self._ended.items or outage.failed:
             return
@@ -108,13 +115,15 @@ class CallPool(Generic[K, T]):
         elif self._is_probe_due:
             yield self._run(outage.held.popleft())
         elif (seconds := outage.next_pause(time.monotonic())) is None:
-            error = outage.held[-1].error
-            reword(error, f"the provider has answered nothing for {LONGEST_OUTAGE / 60:.0f} minutes: {error.message}")
-            self.stop(error)
+            self._give_up(outage.held[-1].error)
         else:
             logger.warning("every request fails; trying again in %.0f s after %r", seconds, str(outage.held[-1].error))
             yield sleep(seconds)
             self._is_probe_due = True
+
+    def _give_up(self, error: LlmError) -> None:
+        reword(error, f"the provider has answered nothing for {LONGEST_OUTAGE / 60:.0f} minutes: {error.message}")
+        self.stop(error)
 
     def take(self) -> tuple[K, T | LlmError] | None:
         """The key and the outcome of the next call that has ended, unless it is held or its error stops the pool."""
@@ -124,20 +133,30 @@ class CallPool(Generic[K, T]):
         if outage.failed:
             call = outage.failed.popleft()
             return call.key, call.error
-        if not self._ended.items:
+        if (job := self._next_ended()) is None:
             return None
-        job = self._ended.items.popleft()
         call = self._running.pop(job)
+        self._traffic.limited.discard(call)
         if job.error is None:
             return call.key, job.result
         if not isinstance(job.error, LlmError) or self._would_meet_every_call(job.error, call.number):
             self.stop(job.error)
             return None
         error = job.error.with_traceback(None)
-        if self.error is None and outage.hold(time.monotonic(), call, error):
+        if (self.error is None or outage.began_at is not None) and outage.hold(time.monotonic(), call, error):
             outage.settle()
             return None
         return call.key, error
+
+    def _next_ended(self) -> Job[T] | None:
+        while self._ended.items:
+            if job := self._ended.items.popleft():
+                return job
+            limited = [call for call in self._running.values() if call in self._traffic.limited]
+            is_quiet = limited and self.error is None and not any(call.sending for call in self._running.values())
+            if is_quiet and self._outage.has_outlasted(time.monotonic(), limited):
+                self._give_up(copy.copy(limited[-1].error))
+        return None
 
     def _would_meet_every_call(self, error: LlmError, number: int) -> bool:
         """A fallback's fault meets only the calls that reach it, so every provider's error counts."""

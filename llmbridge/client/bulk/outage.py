@@ -7,12 +7,14 @@ held calls have failed with no later request answered, they have met an outage. 
 from __future__ import annotations
 
 import itertools
+import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Generic, TypeVar
 
-from ...runtime.deadline import Deadline
-from ...runtime.flow import Flow, done
+from ...runtime.deadline import Deadline, deadline_passed
+from ...runtime.flow import Flow, sleep
 from ...runtime.http.request import Gate, GateAttempt
 from ...values.errors import LlmError
 
@@ -22,6 +24,7 @@ T = TypeVar("T")
 LONGEST_OUTAGE = 600.0  # seconds
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 10.0  # seconds between two probes
 _CALLS_IN_AN_OUTAGE = 2
+_POLL_SECONDS = 0.05
 _OWN_FAULTS = ("invalid_request", "context_length", "content_filter", "invalid_output")
 
 
@@ -32,7 +35,10 @@ class Halted(Exception):
 class Traffic:
     """The requests of one pool, numbered as they are sent. Its calls write here from their own threads."""
 
-    def __init__(self) -> None:
+    def __init__(self, concurrency: int, on_limited: Callable[[], object]) -> None:
+        self.slots = threading.Semaphore(concurrency)  # a call has one while its request is under way
+        self.limited: set[object] = set()  # the calls whose latest request met a 429, and that have sent none since
+        self.on_limited = on_limited
         self.numbers = itertools.count(1)
         self.newest_answered = 0
         self.is_halted = False  # calls that still wait are not sent, since their threads cannot be stopped
@@ -41,7 +47,8 @@ class Traffic:
 class PooledCall(Gate, Generic[K, T]):
     """One call of a pool, which can be made again. It is also the gate that sees the call's requests."""
 
-    error: LlmError  # while it is held
+    error: LlmError  # while it is held or limited
+    failing_since = 0.0  # the time of the failure of `first_failed`
     last_sent = 0  # a request's number, as are the next two
     first_failed = 0  # the first of its latest failures of one type
     failed_before = 0  # any higher one was sent after its last failure had come back
@@ -54,6 +61,7 @@ class PooledCall(Gate, Generic[K, T]):
     def __init__(self, key: K, number: int, begin: Callable[[], Flow[T]], deadline: Deadline, traffic: Traffic) -> None:
         self.key, self.number, self.begin, self.deadline = key, number, begin, deadline
         self._traffic = traffic
+        self.sending: dict[GateAttempt, bool] = {}  # with whether each has a slot, as a validator's own call needs none
 
     def check_while_waiting(self, attempt: GateAttempt) -> None:
         if self._traffic.is_halted:
@@ -61,13 +69,22 @@ class PooledCall(Gate, Generic[K, T]):
 
     def enter(self, attempt: GateAttempt) -> Flow[None]:
         self.check_while_waiting(attempt)
+        self._traffic.limited.discard(self)
+        needs_slot = not self.sending
+        while needs_slot and not self._traffic.slots.acquire(blocking=False):  # another call took its place
+            yield sleep(_POLL_SECONDS)
+            self.check_while_waiting(attempt)
+            if attempt.deadline.has_passed:
+                raise deadline_passed("the call's deadline passed while it waited for another to end")
+        self.sending[attempt] = needs_slot
         self.last_sent = next(self._traffic.numbers)
         if self._error_type is None:
             self.first_failed = self.last_sent
             self._follows_an_answer = self._traffic.newest_answered > 0
-        return done()
 
     def leave(self, attempt: GateAttempt) -> None:
+        if self.sending.pop(attempt):
+            self._traffic.slots.release()
         if (error := attempt.error) is None:
             if (attempt.status or attempt.bill) and self.last_sent > self._traffic.newest_answered:
                 self._traffic.newest_answered = self.last_sent
@@ -76,6 +93,16 @@ class PooledCall(Gate, Generic[K, T]):
             self.failed_before = next(self._traffic.numbers)
             if self._error_type != error.error_type:  # an early 429 is no part of an outage
                 self._error_type, self.first_failed = error.error_type, self.last_sent
+                self.failing_since = time.monotonic()
+            if error.error_type == "rate_limit":
+                self.error = error
+                self._traffic.limited.add(self)
+                self._traffic.on_limited()
+
+    @property
+    def is_unanswered(self) -> bool:
+        """Whether it fails, and the provider, which had answered, has answered no request since it began to."""
+        return self._follows_an_answer and 0 < self._traffic.newest_answered < self.first_failed < self.failed_before
 
     def note_error(self, error: LlmError) -> None:
         """A call that fails again after an outage is no evidence of another, or two bad rows would never end."""
@@ -138,6 +165,14 @@ class Outage(Generic[K, T]):
         if self.began_at is None and _show_an_outage(unanswered):
             self.began_at = self._first_held_at
         return self.began_at is not None
+
+    def has_outlasted(self, now: float, limited: list[PooledCall[K, T]]) -> bool:
+        """Whether 429s have gone on for too long. A limiter spaces their retries, so the calls may not yet be held."""
+        starts = [call.failing_since for call in (*self.held, *limited) if call.is_unanswered and not call.was_resumed]
+        if len(starts) < _CALLS_IN_AN_OUTAGE or now - min(starts) < LONGEST_OUTAGE:
+            return False
+        self.began_at = min(starts)
+        return True
 
     def release(self) -> None:
         """Nothing more will be learned, so the errors of the held calls stand."""
