@@ -70,6 +70,49 @@ def test_an_unlucky_row_is_not_lost_where_others_pass_on_a_retry(mapped):
     assert [outcome.text for outcome, _ in outcomes] == ["ok"] * 102
 
 
+@pytest.mark.parametrize("concurrency", [1, 4])
+def test_a_row_that_waits_lends_its_place_and_no_more_run_at_once(mapped, concurrency):
+    running, crowds = [], []
+
+    async def handler(request):
+        running.append(request)
+        crowds.append(len(running))
+        await asyncio.sleep(0.01 if b"too big" in request.content else 1)
+        running.remove(request)
+        return refusal(**{"retry-after": "30"}) if b"too big" in request.content else httpx.Response(200, json=ANSWER)
+
+    outcomes = mapped(handler, ["fine"] * 10 + (["too big"] + ["fine"] * 10) * 5, concurrency=concurrency)
+    answered = [second for outcome, second in outcomes if not isinstance(outcome, RateLimitError)]
+    assert len(answered) == 60 and max(answered) < 1.2 * 60 / concurrency and max(crowds) == concurrency
+
+
+def test_a_map_raises_after_ten_minutes_of_429s(mapped):
+    requests = []
+
+    async def handler(request):
+        requests.append(request)
+        return refusal(**{"retry-after": "30"}) if len(requests) > 10 else httpx.Response(200, json=ANSWER)
+
+    with pytest.raises(RateLimitError, match="for 10 minutes"):
+        mapped(handler, ["Hi."] * 20, concurrency=8)
+    assert 600 <= time.monotonic() < 700
+
+
+@pytest.mark.parametrize("is_wait_stated", [False, True])
+def test_a_short_job_under_a_limit_by_the_clock_wastes_few_requests(mapped, is_wait_stated):
+    minutes = []
+
+    async def handler(request):
+        minute, second = divmod(time.monotonic(), 60)
+        minutes.append(minute)
+        if minutes.count(minute) > 15:
+            return refusal(**{"retry-after": str(60 - int(second))} if is_wait_stated else {})
+        await asyncio.sleep(0.3)
+        return httpx.Response(200, json=ANSWER)
+
+    assert [outcome.text for outcome, _ in mapped(handler, ["Hi."] * 60)] == ["ok"] * 60 and len(minutes) < 1.3 * 60
+
+
 def test_a_request_that_is_too_large_for_any_pace_slows_no_other(mapped):
     async def handler(request):
         too_large = refusal("The input or output tokens must be reduced.")

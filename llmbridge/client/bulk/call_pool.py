@@ -43,7 +43,7 @@ class CallPool(Generic[K, T]):
         concurrency = from_numpy(concurrency)
         if not (is_count(concurrency) and concurrency):
             raise malformed("concurrency", "a whole number above 0", concurrency)
-        self.concurrency = concurrency
+        self.concurrency: int = concurrency
         self.error: BaseException | None = None
         self._started = 0
         self._running: dict[Job[T], PooledCall[K, T]] = {}

@@ -81,6 +81,7 @@ class AdaptiveLimit:
     def __init__(self) -> None:
         self.phase: Literal["opening", "limited", "paused"] = "opening"
         self.sent = 0  # and so the number of the next request
+        self._sent_in_opening = 0  # once it has ended
         self._admitted = 0  # all that were sent and are not known to be refused
         self._window = ConcurrencyEstimate(_OPENING_WINDOW)
         self._pace = RateEstimate(_OPENING_PACE)
@@ -180,9 +181,11 @@ class AdaptiveLimit:
         self._run_seconds += interval
         if self.phase == "paused":
             self._spacing.ready_at = now + max(self._probe_seconds, interval)
+        elif self.sent == self._sent_in_opening and not was_paced:  # the window held it back, so no timer was late
+            self._spacing.ready_at = now + interval
 
     def _end_opening(self, now: float) -> None:
-        self.phase = "limited"
+        self.phase, self._sent_in_opening = "limited", self.sent
         self._pace.value = min(self._pace.value, _MOST_PACE_AFTER_OPENING)
         self._window.suspect(self._fewest_in_flight)
         self._hold_back(now)
@@ -207,11 +210,13 @@ class AdaptiveLimit:
             first, longest = max(first, WAIT_ROUNDING), math.inf
         self.phase = "paused"
         self._pause_seconds = min(_PAUSE_BACKOFF * self._pause_seconds or first, longest, _LONGEST_PAUSE)
-        self._all_pauses_seconds += self._pause_seconds
         self.last_probe, self._probe_seconds = self.sent, _PROBE_LAGS * refusal.lag
         self._window.suspect(refusal.in_flight)
         # A stated wait may be meant for its own request alone, so it holds all only once others are refused too.
         stated = _stated_wait(refusal) if self.is_refused_often else 0
+        # One long stated wait may be a bad moment. After an earlier allowance, it shows a limit for the minute.
+        comes_round = stated > _LONGEST_PAUSE and self._allowance.start > 0
+        self._all_pauses_seconds += stated if comes_round else self._pause_seconds
         self._hold_back(now, stated or self._pause_seconds)
 
     def _end_pause(self) -> None:

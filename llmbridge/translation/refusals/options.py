@@ -148,7 +148,9 @@ def for_sampling(refusal: Refusal) -> Iterator[Repair]:
     if refusal.blames(REASONING) and request.reasons:
         yield tuple(DropOption(name, "reasoning") for name in conditional)
     elif refusal.blames(TOOLS):
-        yield tuple(DropOption(name, "tool_stream" if refusal.blames(_STREAM) else "with_tools") for name in conditional)
+        yield tuple(
+            DropOption(name, "tool_stream" if refusal.blames(_STREAM) else "with_tools") for name in conditional
+        )
     yield tuple(map(DropOption, named))
 
 
