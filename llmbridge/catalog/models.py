@@ -201,6 +201,9 @@ FAMILIES: dict[str, dict[Version, Fields]] = {
     "qwen": {(3, 0): {"source": _QWEN}, (3, 5): {"reasons_by_default": True, "one_system_message": True}},
 }
 
+# What Google asks for in place of the signature of a call that Gemini did not make.
+NO_THOUGHT_SIGNATURE = "skip_thought_signature_validator"
+
 _VERSION = r"(?P<major>\d)(?:[-.p](?P<minor>\d\d?)(?![\db]))?"
 # How a line of models spells its ids, and who serves it. An id with no version is an alias of the newest.
 _SPELLINGS = (

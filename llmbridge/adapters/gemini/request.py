@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import base64
+
+from ...catalog.models import NO_THOUGHT_SIGNATURE
 from ...tools.definition import Tool
 from ...tools.inputs import VendorTool
 from ...values.json import Json, without
@@ -10,8 +13,7 @@ from ...values.messages import ChatMessage
 from ...values.parts import MINTED_ID_PREFIX, Part, Text, ToolCall, ToolResult
 from ..base import PDF, Request, split_system
 
-# What Google asks for on a call that Gemini did not make: base64 of "skip_thought_signature_validator".
-_NO_SIGNATURE = "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I="
+_NO_SIGNATURE = base64.b64encode(NO_THOUGHT_SIGNATURE.encode()).decode()
 _MODES = {"auto": "AUTO", "required": "ANY", "none": "NONE"}
 _FUNCTIONS = {"functionDeclarations", "function_declarations"}
 _RUN_BY_THE_CALLER = {*_FUNCTIONS, "computerUse", "computer_use"}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from ...catalog.models import NO_THOUGHT_SIGNATURE
 from ...catalog.rules import (
     FillField,
     LimitCallIds,
@@ -47,8 +48,7 @@ _ANY_FIELD = any_of("[a-z]_[a-z]", r"['`\"]")
 # A server names one fault in each refusal. After so many, all the suspects go, or a long history would stay spoilt.
 _STALE_TURNS_NAMED = 2
 _ATTACHMENTS_NAMED = 6
-# What Google asks for on a call that Gemini did not make.
-_NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+_NO_SIGNATURE = {"google": {"thought_signature": NO_THOUGHT_SIGNATURE}}
 
 # The shapes that change no word of a history, each with the words that call for it.
 _SHAPES: tuple[tuple[Rule, str], ...] = (
