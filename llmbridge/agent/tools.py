@@ -16,6 +16,7 @@ from ..runtime.flow import AsyncDriver, Driver, Flow, NeedsAsyncError, invoke
 from ..tools.context import ToolContext
 from ..tools.definition import Tool, unwrapped
 from ..tools.functions import checked_arguments
+from ..tools.unwrapping import Unwrapped
 from ..values.errors import APITimeoutError, BudgetError, InvalidRequestError, ToolError
 from ..values.json import Json, type_name, writable
 from ..values.media import Media
@@ -195,14 +196,19 @@ class ToolRun:
             return coroutines[-1]
 
         try:
-            value = yield from invoke("around_tool", around_tool, self.call, proceed)
+            if is_async and not Unwrapped(around_tool).is_async:
+                from .plain_hook import call_in_a_thread
+
+                value = yield from call_in_a_thread(partial(around_tool, self.call), proceed)
+            else:
+                value = yield from invoke("around_tool", around_tool, self.call, proceed)
         except ToolError as error:
             self.fail(error)
             return
         for coroutine in coroutines:
             if inspect.getcoroutinestate(coroutine) == inspect.CORO_CREATED:  # the model would be told that it ran
                 coroutine.close()
-                raise InvalidRequestError("around_tool did not await proceed(), which arun() needs; make it async")
+                raise InvalidRequestError("around_tool did not await proceed(), which an async hook must")
         self._succeed(value)
 
     def _value_with(self, changed: Json, context: ToolContext | None, seconds: float | None) -> Flow[Any]:

@@ -108,8 +108,51 @@ async def test_proceed_keeps_the_tools_timeout(mode):
 
 
 async def test_a_hook_that_forgets_to_await_is_told_so():
+    async def hook(call, proceed):
+        return f"Got {proceed()}"
+
     with pytest.raises(InvalidRequestError, match="did not await"):
-        await FakeClient(booking()).arun("Go.", tools=[book], around_tool=lambda call, proceed: f"Got {proceed()}")
+        await FakeClient(booking()).arun("Go.", tools=[book], around_tool=hook)
+
+
+async def test_a_plain_hook_holds_its_lock_while_the_tool_runs(any_mode):
+    lock = threading.Lock()
+
+    def hook(call, proceed):
+        with lock:
+            try:
+                return proceed().upper()
+            except ZeroDivisionError:
+                return "broken"
+
+    given = tools(look=lambda: f"locked: {lock.locked()}", divide=lambda: 1 / 0)
+    result = await any_mode(FakeClient(calls_to("look", "divide"), "Done.").run, "Go.", tools=given, around_tool=hook)
+    assert outcomes(result) == [("LOCKED: TRUE", False), ("broken", False)]
+
+
+async def test_a_plain_hook_may_return_a_coroutine():
+    async def upper(proceed):
+        return (await proceed()).upper()
+
+    client = FakeClient(calls_to("look"), "Done.")
+    result = await client.arun("Go.", tools=tools(look=lambda: "seen"), around_tool=lambda call, go: upper(go))
+    assert outcomes(result) == [("SEEN", False)]
+
+
+async def test_a_cancelled_run_frees_a_plain_hooks_lock():
+    lock = threading.Lock()
+
+    def hook(call, proceed):
+        with lock:
+            return proceed()
+
+    async def wait():
+        scope.cancel()
+        await anyio.sleep_forever()
+
+    with anyio.CancelScope() as scope:
+        await FakeClient(calls_to("wait")).arun("Go.", tools=[wait], around_tool=hook)
+    assert scope.cancelled_caught and lock.acquire(timeout=PATIENCE)
 
 
 async def test_sequential_calls_run_alone_and_in_order_and_the_others_side_by_side(any_mode):
