@@ -121,6 +121,23 @@ async def test_a_field_that_the_server_refuses_is_left_out_from_then_on(server, 
     assert [sent.body["other"] for sent in server.requests] == [2, 2, 2]
 
 
+@pytest.mark.parametrize(
+    "api, fields, path",
+    [
+        (CHAT, {"response_format": {"type": "json_object"}}, "response_format"),
+        (RESPONSES, {"text": {"format": {"type": "json_object"}}}, "text.format"),
+        (ANTHROPIC, {"output_config": {"effort": "low"}}, "output_config.effort"),
+    ],
+)
+async def test_an_option_that_went_as_written_is_repaired_when_the_server_refuses_it(server, api, fields, path):
+    server.script(refuse(400, message=f"Unknown parameter: '{path}'."), "{}", "{}")
+    attempts = []
+    app = APPS[api](server.client(api, on_unsupported="adjust", on_attempt=attempts.append))
+    assert [(await app.ask("Tide?", **fields)).text for _ in range(2)] == ["{}", "{}"]
+    assert [fields.keys() <= sent.body.keys() for sent in server.requests] == [True, False, False]
+    assert attempts[-1].request.adjustments
+
+
 def test_headers_that_are_parameters_go_to_their_own_wire_alone(server):
     asked = {"model": "any", "max_tokens": 99, "messages": [ASK], "betas": ["one", "two"], "workspace_id": "wrkspc_1"}
     for client in server.client(ANTHROPIC, headers={"anthropic-beta": "own,one"}), server.client(GEMINI):

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...adapters.errors import stated_sizes
+from ...adapters.fields import inner
 from ...catalog.rules import (
     EFFORTS,
     SAMPLING,
@@ -258,7 +259,9 @@ def for_stream(refusal: Refusal) -> Iterator[Repair]:
 
 
 def for_reasoning(refusal: Refusal) -> Iterator[Repair]:
-    request, level = refusal.request, refusal.request.reasoning
+    request = refusal.request
+    written = inner(refusal.body, "output_config").get("effort")  # an SDK's effort with no thinking goes as written
+    level = request.reasoning or next((each for each in EFFORTS if each == written), None)
     if not refusal.blames(REASONING):
         return
     if refusal.blames(TOOLS) and request.tools and (request.reasons or refusal.says(r"\bnone\b")):

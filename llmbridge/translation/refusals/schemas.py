@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Literal
 
+from ...adapters.fields import inner
 from ...catalog.rules import DropField, LimitOutput, LimitSchema, LimitToolChoice, LimitToolNames, Rule
 from ...catalog.schema_rules import LOOKAROUND
 from ...schema.dialect import SchemaRepair
@@ -143,12 +144,14 @@ def for_output(refusal: Refusal) -> Iterator[Repair]:
         or refusal.param == "format"
         or ("format" in refusal.body and refusal.names("format"))
     )
-    if refusal.request.output is None or not is_named:
+    output = refusal.request.output
+    written = inner(refusal.body, "response_format") or inner(inner(refusal.body, "text"), "format")
+    if not (is_named and (output or written.get("type") == "json_object")):  # an SDK's JSON mode goes as written
         return
     if refusal.blames(TOOLS):
         yield (LimitOutput("schema_with_tools"),)
     is_whole_field = refusal.says(UNKNOWN) and not refusal.says("json|type")
     if not is_whole_field:
         yield (LimitOutput("native_schema"),)
-    if is_whole_field or refusal.says(UNSUPPORTED) or refusal.request.output.schema is None:
+    if is_whole_field or refusal.says(UNSUPPORTED) or output is None or output.schema is None:
         yield LimitOutput("native_schema"), LimitOutput("json_mode")
