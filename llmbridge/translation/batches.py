@@ -18,7 +18,7 @@ from ..values.usage import Bill
 from .history.inputs import History, read_history
 from .reply.body import SHAPE_ERRORS, BodyReader, not_a_reply
 from .reply.finalize import ReplyFinalizer
-from .reply.reader import ReplyReader, check_was_read, shortfalls
+from .reply.reader import ReplyReader, check_was_read, missing_choices
 from .request.prepare import RenderedRequest, RequestInputs
 from .request.revise import Reviser
 from .target import Target
@@ -141,7 +141,8 @@ class BatchReplies:
         try:
             reply = read(reader)
             reply.bills = _bills(reader, reply)
-            reply.adjustments = [*reply.adjustments, *shortfalls(reply, rendered)]
+            if len(reply.choices) < (asked := rendered.request.settings.get("n", 1)):
+                reply.adjustments = [*reply.adjustments, missing_choices(reply, asked)]
             reviser.on_output(reply, may_retry=False)
             return reply
         except LlmError as error:

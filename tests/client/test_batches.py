@@ -403,9 +403,9 @@ async def test_a_fake_batch_takes_a_reply_for_each_request(mode):
 
 
 @only("azure")
-async def test_a_result_lists_the_choices_and_logprobs_that_it_lacks(connect, vendor, mode):
-    client = connect(defaults={"n": 3, "logprobs": 1}, on_unsupported="adjust")
+async def test_a_result_lists_the_choices_that_it_lacks(connect, vendor, mode):
+    client = connect(defaults={"n": 3}, on_unsupported="adjust")
     batch = client.submit_batch(["One?"])
     vendor.job.end()
     reply = (await results(mode, client, batch.id))["0"]
-    assert [each.path for each in reply.adjustments] == ["n", "logprobs"]
+    assert [each.path for each in reply.adjustments] == ["n"]

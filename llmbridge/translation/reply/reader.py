@@ -331,16 +331,6 @@ def check_step(reply: ChatResponse[Any], rendered: RenderedRequest) -> None:
         check_last_turn(reply, rendered)
 
 
-def shortfalls(reply: ChatResponse[Any], rendered: RenderedRequest) -> list[Adjustment]:
-    """What the request asked for, and the server left out without a word."""
-    request, found = rendered.request, []
-    if len(reply.choices) < (asked := request.settings.get("n", 1)):
-        found.append(missing_choices(reply, asked))
-    if request.logprobs is not None and reply.text and not any(choice.logprobs for choice in reply.choices):
-        found.append(adjustment("option_dropped", "logprobs", f"{reply.provider} gave none"))
-    return found
-
-
 def missing_choices(reply: ChatResponse[Any], asked: int) -> Adjustment:
     return adjustment("option_clamped", "n", f"{reply.provider} gave {len(reply.choices)} of the {asked} choices")
 
