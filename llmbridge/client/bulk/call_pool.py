@@ -26,11 +26,12 @@ logger = logging.getLogger("llmbridge")
 K = TypeVar("K")
 T = TypeVar("T")
 
+# Errors that stop the pool: the first kinds at once, and the others if all of the first calls meet them.
 _FATAL_ERRORS = {"authentication", "quota", "configuration"}
 _POSSIBLY_FATAL_ERRORS = {"not_found", "permission"}
 _REFUSALS_BEFORE_ABORT = 20
-_LEAST_HELD = 8  # so many bad rows in a row are passed, even one at a time
-_LEAST_LIMITED = 64  # so many calls may wait after a 429 while others take their places
+_ROOM_FOR_HELD = 8  # at least, so that a few bad rows together are no endless outage at a concurrency of 1
+_ROOM_FOR_LIMITED = 64  # at least, for calls that wait after a 429 while others run
 
 
 class CallPool(Generic[K, T]):
@@ -62,22 +63,25 @@ class CallPool(Generic[K, T]):
 
     @property
     def has_room(self) -> bool:
-        """A held call keeps its place. A new call is the best probe, since the held ones may be at fault."""
+        """Whether a new call may start. Held calls count as running.
+
+        In an outage a new call is the best probe, since the held ones may be at fault themselves.
+        """
         outage = self._outage
         if self.error or outage.resumed or outage.failed:
             return False
-        if outage.began_at is None and len(self._running) + len(outage.held) < self._places:
+        if outage.began_at is None and len(self._running) + len(outage.held) < self._most_running:
             return True
         if self._running:
             return False
         if outage.held and outage.confirm():
-            return self._is_probe_due and len(outage.held) < max(2 * self.concurrency, _LEAST_HELD)
+            return self._is_probe_due and len(outage.held) < max(2 * self.concurrency, _ROOM_FOR_HELD)
         return True
 
     @property
-    def _places(self) -> int:
-        """A call that waits after a 429 lends its place, so that a row that is always refused holds up no other."""
-        return self.concurrency + min(len(self._traffic.limited), max(self.concurrency, _LEAST_LIMITED))
+    def _most_running(self) -> int:
+        """A call that waits after a 429 does not count, so that a row that is always refused holds up no other."""
+        return self.concurrency + min(len(self._traffic.limited), max(self.concurrency, _ROOM_FOR_LIMITED))
 
     def start(self, key: K, begin: Callable[[], Flow[T]], deadline: Deadline, may_block: bool = False) -> Wait:
         """`begin` gives the call's flow, anew after an outage. With `may_block`, a sync caller runs it itself."""
@@ -96,7 +100,7 @@ class CallPool(Generic[K, T]):
     def wait(self) -> Flow[None]:
         """Until a call has ended. It may end early, and `take` then gives nothing."""
         outage = self._outage
-        while outage.resumed and len(self._running) < self._places and self.error is None:
+        while outage.resumed and len(self._running) < self._most_running and self.error is None:
             yield self._run(outage.resumed.popleft())
         if self._ended.items or outage.failed:
             return
@@ -129,7 +133,7 @@ class CallPool(Generic[K, T]):
         """The key and the outcome of the next call that has ended, unless it is held or its error stops the pool."""
         outage = self._outage
         if outage.held or outage.began_at is not None:
-            outage.settle()
+            outage.resolve()
         if outage.failed:
             call = outage.failed.popleft()
             return call.key, call.error
@@ -144,7 +148,7 @@ class CallPool(Generic[K, T]):
             return None
         error = job.error.with_traceback(None)
         if (self.error is None or outage.began_at is not None) and outage.hold(time.monotonic(), call, error):
-            outage.settle()
+            outage.resolve()
             return None
         return call.key, error
 

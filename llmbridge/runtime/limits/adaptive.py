@@ -215,8 +215,8 @@ class AdaptiveLimit:
         # A stated wait may be meant for its own request alone, so it holds all only once others are refused too.
         stated = _stated_wait(refusal) if self.is_refused_often else 0
         # One long stated wait may be a bad moment. After an earlier allowance, it shows a limit for the minute.
-        comes_round = stated > _LONGEST_PAUSE and self._allowance.start > 0
-        self._all_pauses_seconds += stated if comes_round else self._pause_seconds
+        is_minute_limit = stated > _LONGEST_PAUSE and self._allowance.start > 0
+        self._all_pauses_seconds += stated if is_minute_limit else self._pause_seconds
         self._hold_back(now, stated or self._pause_seconds)
 
     def _end_pause(self) -> None:
