@@ -113,6 +113,21 @@ def test_a_short_job_under_a_limit_by_the_clock_wastes_few_requests(mapped, is_w
     assert [outcome.text for outcome, _ in mapped(handler, ["Hi."] * 60)] == ["ok"] * 60 and len(minutes) < 1.3 * 60
 
 
+@pytest.mark.parametrize("slots, concurrency", [(1, 4), (3, 8)])
+def test_no_row_is_lost_to_new_rows_that_take_every_free_slot(mapped, slots, concurrency):
+    taken = asyncio.Semaphore(slots)
+
+    async def handler(request):
+        if taken.locked():
+            return refusal()
+        async with taken:
+            await asyncio.sleep(2)
+        return httpx.Response(200, json=ANSWER)
+
+    outcomes = mapped(handler, ["Hi."] * 150, concurrency=concurrency)
+    assert [outcome.text for outcome, _ in outcomes] == ["ok"] * 150
+
+
 def test_a_request_that_is_too_large_for_any_pace_slows_no_other(mapped):
     async def handler(request):
         too_large = refusal("The input or output tokens must be reduced.")
