@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
@@ -11,6 +12,7 @@ from .limits.rate_limit import RateLimit
 
 _FIRST_REST, _LONGEST_REST = 1.0, 30.0  # seconds
 _CONVERSATIONS_KEPT = 50_000
+_choices = itertools.count(1)  # a clock may show the same time for calls that start together
 
 
 class Turn(NamedTuple):
@@ -27,7 +29,7 @@ class Replica:
         self.limiter = limiter
         self.rest_seconds = 0.0  # 0 while it answers
         self.rests_until = -math.inf
-        self.chosen_at = -math.inf
+        self.last_choice = 0
         self._turns = 0
         self._turns_at_failure = 0
 
@@ -42,7 +44,7 @@ class Replica:
         is_probe = self.rest_seconds > 0 and not self.is_resting(now)
         if is_probe:
             self.rests_until = now + self.rest_seconds
-        self.chosen_at = now
+        self.last_choice = next(_choices)
         self._turns += 1
         return Turn(self._turns, is_probe)
 
@@ -83,8 +85,8 @@ class Balancer:
         if home is not None and home in awake:
             return home
         if awake:
-            return min(awake, key=lambda each: (waits[each], replicas[each].chosen_at))
-        return min(waits, key=lambda each: (replicas[each].rest_seconds, waits[each], replicas[each].chosen_at))
+            return min(awake, key=lambda each: (waits[each], replicas[each].last_choice))
+        return min(waits, key=lambda each: (replicas[each].rest_seconds, waits[each], replicas[each].last_choice))
 
     def remember(self, conversation: int, position: int) -> None:
         self.homes[conversation] = position

@@ -29,6 +29,7 @@ SchemaRepair = Literal[
     "listed_required",  # a required property must be under `properties`
     "complete_branches",  # a union's branches must repeat what their parent says
     "typed_values",  # every property needs a `type`
+    "single_types",  # `type` may not be a list
     "plain_enums",  # the values of an enum must be of one type
     "open_objects",  # an object is closed unless it says otherwise
     "no_nullable",  # OpenAPI's `nullable` is refused

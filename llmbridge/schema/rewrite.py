@@ -45,6 +45,7 @@ def repaired(root: Json, rules: SchemaRules) -> Json:
         "no_identifiers": lambda schema: omit(schema, "$schema", "$id"),
         "no_nullable": without_nullable,
         "plain_enums": _with_plain_enum,
+        "single_types": _with_single_types,
         "complete_branches": partial(_with_notes_apart, root=root),
         "listed_required": _with_required_listed,
         "array_items": _with_items,
@@ -128,6 +129,12 @@ def _with_plain_enum(schema: Json) -> Json:
         return {**schema, "enum": values}
     branches = [{"type": kind} if kind == "null" else {"type": kind, "enum": values} for kind, values in groups.items()]
     return {**omit(schema, "enum", "type"), "anyOf": branches} if branches else schema
+
+
+def _with_single_types(schema: Json) -> Json:
+    if not isinstance(schema.get("type"), list) or any(key in schema for key in _UNIONS):
+        return schema
+    return with_branches_complete({**omit(schema, "type"), "anyOf": [{"type": kind} for kind in schema["type"]]})
 
 
 def _with_required_listed(schema: Json) -> Json:

@@ -57,6 +57,14 @@ async def test_idle_replicas_take_turns_and_a_limited_one_is_passed_over(east, w
     assert sorted([(await mode(client.chat, "Hello.")).text for _ in range(4)]) == ["east", *["west"] * 3]
 
 
+def test_replicas_take_turns_under_a_coarse_clock():
+    balancer, chosen = Balancer([Replica(RateLimit()), Replica(RateLimit())]), []
+    for _ in range(4):
+        chosen.append(balancer.choose(0, {0: 0, 1: 0}))
+        balancer.replicas[chosen[-1]].begin(0)
+    assert chosen == [0, 1, 0, 1]
+
+
 async def test_a_stored_conversation_stays_with_its_replica_in_another_process(east, west, mode):
     client = both(east, west)
     for reply in [await mode(client.chat, "Hello.") for _ in range(2)]:

@@ -94,6 +94,7 @@ _NO_MODEL = any_of(
     "(unknown|invalid|no such) model",
     r"model\W{1,8}(\S{1,200} ){0,2}(not found|does not exist)",
     "(provide a|no|default) chat template",
+    "is (an? (image|embedding|audio)|not a chat) model",
 )
 # The request was taken, and the model's answer failed. A repair would blame an option for a chance event.
 _FAILED_ANSWER = any_of(
