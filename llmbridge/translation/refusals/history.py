@@ -44,6 +44,7 @@ _SYSTEM_ROLE = any_of(
     r"(?m:^system[:.])",
 )
 _SPEAKER = any_of(r"messages\S{0,60}\.name\b", r"['\"`]name['\"`]")
+_PATH_OF_A_TURN = r"\b(messages|contents|input)[.\[/]\d"
 _ANY_FIELD = any_of("[a-z]_[a-z]", r"['`\"]")
 # A server names one fault in each refusal. After so many, all the suspects go, or a long history would stay spoilt.
 _STALE_TURNS_NAMED = 2
@@ -180,10 +181,9 @@ def for_turns(refusal: Refusal) -> Iterator[Repair]:
         yield (no_system,)
     is_about_roles = is_about_system or refusal.says(TEMPLATE, r"\broles?\b", "alternat")
     # vLLM passes on a template's own words with no sign of where they come from, and those name no field.
-    is_unexplained = refusal.error.status_code == 400 and refusal.error.error_type == "invalid_request"
-    if not (
-        is_about_roles or (is_unexplained and not refusal.param and not refusal.says(_ANY_FIELD, OUTSIDE_THE_REQUEST))
-    ):
+    is_bare_400 = refusal.error.status_code == 400 and refusal.error.error_type == "invalid_request"
+    is_unexplained = is_bare_400 and not refusal.param and not refusal.says(_ANY_FIELD, OUTSIDE_THE_REQUEST)
+    if not (is_about_roles or is_unexplained or refusal.says(_PATH_OF_A_TURN)):
         return
     steps = (*(rule for rule, _ in _SHAPES), RequireHistory("string_content"))
     yield steps

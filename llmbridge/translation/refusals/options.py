@@ -49,7 +49,7 @@ SPELLINGS = {name: (name,) for name in SAMPLING} | {
 }
 _LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "max_new_tokens", "max_gen_len", "num_predict")
 _LIMIT_IN_WORDS = any_of(
-    "(maximum|max) (number of )?((output|completion) )?tokens", "(output|completion) tokens?( limit)?"
+    "(maximum|max) (number of )?((output|completion) )?tokens?", "(output|completion) tokens?( limit)?"
 )
 _WINDOW = any_of("context", "max_model_len", "max_total_tokens", "input.{0,12}tokens")
 # Of the numbers in an overflow, the prompt's is the one that is labelled so, or to which the limit is added.
@@ -62,12 +62,13 @@ _RANGE = any_of(
 _TOO_LOW = any_of("too (small|low)", "below (the )?min", "at least", ">=", "≥", "(?<!not )be greater", "positive")
 _LOWER_BOUND = any_of("least", "min", "great", "low", "small", "range", "between", ">", "≥")
 _TOO_HIGH = any_of("large", "high", "big", "exceed")
+_INVALID = any_of("invalid", "not valid", "illegal", "非法")
 _STREAM = any_of("stream(ing|ed)?", r"\w{0,20}responsestream", "conversestream")
 _ALWAYS_REASONS = any_of("disabl", "mandatory", "minimal", "turned off", "always", "only works")
 _SEEDS = (0, 2**31 - 1)  # which every server that has a seed takes
 _COUNTS = ("top_k", "n", "logprobs", "max_tokens")
 _FLOAT_STEP = 0.01  # inside a bound that is itself excluded
-_COMMON_LIMITS = (8192, 4096)  # for a server that says only that the limit is too high
+_COMMON_LIMITS = (8192, 4096)  # for a server that refuses the limit and states none
 
 # Fields that hold the call itself, or that have a repair of their own.
 _NEVER_DROPPED = {
@@ -230,6 +231,8 @@ def for_limit(refusal: Refusal) -> Iterator[Repair]:
             if old in refusal.body and refusal.rendered.target.protocol == CHAT:
                 yield (RenameField(old, new),)
         yield (DropOption("max_tokens"),)
+    elif refusal.says(_INVALID):
+        yield from ((ClampOption("max_tokens", most),) for most in _COMMON_LIMITS)
 
 
 def _for_window(refusal: Refusal, asked: int) -> Iterator[Repair]:

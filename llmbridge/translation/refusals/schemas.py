@@ -12,7 +12,17 @@ from ...schema.dialect import SchemaRepair
 from ...tools.definition import Tool
 from ...values.json import Json
 from .reading import Refusal, Repair, SchemaGuess, objects_in
-from .vocabulary import DUPLICATE, OUTPUT_FORMAT, REASONING, TOOL_CHOICE, TOOLS, UNKNOWN, UNSUPPORTED, any_of, spelled
+from .vocabulary import (
+    DUPLICATE,
+    OUTPUT_FORMAT,
+    REASONING,
+    TOOL_CHOICE,
+    TOOLS,
+    UNKNOWN,
+    UNSUPPORTED,
+    any_of,
+    spelled,
+)
 
 # The fault is inside a schema. "Schema" alone is not enough, since it is also in the name of an output format.
 _INSIDE_A_SCHEMA = any_of(
@@ -46,6 +56,7 @@ _REWRITINGS: dict[SchemaRepair, str] = {
     "root_properties": r"missing.{0,20}properties|properties.{0,20}(missing|required|empty)",
     "listed_required": r"\brequired\b",
     "typed_values": r"\btype\b",
+    "single_types": r"\btype\b",
     "plain_enums": r"\benum\b",
     "object_schemas": r"\bbool(ean)?\b",
     "complete_branches": r"any_?of",
