@@ -54,11 +54,10 @@ nav:
       - errors.md
       - fallback.md
       - observability.md
-      - many-calls.md
+      - rate-limits.md
       - many-calls.md
       - response-cache.md
       - batches.md
-      - scale-out.md
       - troubleshooting.md
   - With other code:
       - migration.md
