@@ -6,6 +6,7 @@ import itertools
 import json
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from decimal import Decimal
 from typing import Any
 
 from ..values.base import Value
@@ -80,7 +81,9 @@ def _as_text(name: str, cell: object) -> str:
 
 
 def _is_missing(cell: object) -> bool:
-    """NaN and NaT differ from themselves, and pandas' NA refuses to say."""
+    """NaN and NaT differ from themselves. pandas' NA and a signalling NaN refuse to say."""
+    if isinstance(cell, Decimal):
+        return cell.is_nan()
     return cell is None or type(cell).__name__ == "NAType" or cell != cell
 
 

@@ -50,7 +50,9 @@ def test_lists_are_written_as_json_and_short_floats_by_their_digits():
     assert found[0] == found[1] == "[1, 2]" and "must be text" in found[2] and "must be text" in found[3]
 
 
-@pytest.mark.parametrize("empty", [None, float("nan"), pandas.NA, pandas.NaT, numpy.datetime64("NaT", "s"), "", " "])
+@pytest.mark.parametrize(
+    "empty", [None, float("nan"), Decimal("sNaN"), pandas.NA, pandas.NaT, numpy.datetime64("NaT", "s"), "", " "]
+)
 def test_an_empty_cell_fails_its_row_alone(empty):
     client, rows = echoing(), {"a": {"text": empty}, "b": {"text": False, "unused": empty}, "c": {}}
     error = "the column 'text' is empty"
