@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Generic
 
 from ..runtime.auth.base import Auth
@@ -40,6 +40,7 @@ class Attempts(Generic[T]):
     _refused: tuple[HttpRequest, LlmError] | None = None  # the request that is being amended, and its error
     _next_auth: Auth | None = None  # signs the one attempt after a renewal or an upload
 
+    has_alternatives: Callable[[], object] | None = None  # whether another replica could take over from an upload
     is_spent = False  # the operation raised, so the flow may not be run again
     is_refusal_final = False  # the operation has blamed its own request for the error
 
@@ -106,9 +107,13 @@ class Attempts(Generic[T]):
         if operation.may_upload and operation.needs_uploads():
             for gate in ACTIVE_GATES.get():  # nothing is uploaded for a request that a spent budget refuses
                 gate.check_while_waiting(GateAttempt(request, operation.estimate_bill(), self._deadline))
+            leaves = bool(route.settings.max_retries and self.has_alternatives and self.has_alternatives())
             try:
-                self._next_auth = yield from operation.upload(request, self._next_auth or route.auth)
-            except _CREDENTIAL_OUTAGES as error:
+                self._next_auth = yield from operation.upload(request, self._next_auth or route.auth, leaves)
+            except LlmError as error:
+                if not (isinstance(error, _CREDENTIAL_OUTAGES) or (leaves and error.retryable)):
+                    raise
+                self.has_alternatives = None  # the next try here has its retries, and then the bytes go inline
                 return self._completed(error)
             request = self._request = operation.request()
         if refused := self._refused:

@@ -63,8 +63,11 @@ class Operation(ABC, Generic[T]):
         """Whether that request refers to files, and so is made anew after `upload`. Asked only if it `may_upload`."""
         return False
 
-    def upload(self, request: HttpRequest, auth: Auth) -> Flow[Auth | None]:
-        """Have those files stored under the credentials that `auth` gives. The result signs with the same ones."""
+    def upload(self, request: HttpRequest, auth: Auth, leaves_retries: bool) -> Flow[Auth | None]:
+        """Have those files stored under the credentials that `auth` gives. The result signs with the same ones.
+
+        With `leaves_retries`, an error that could be retried is raised at once, so that another replica takes over.
+        """
         return done()
 
     def reader(self) -> BodyReader:

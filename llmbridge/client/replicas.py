@@ -215,6 +215,7 @@ class ReplicaAttempts(Generic[T]):
             route = copy.copy(self._routes[position])
             route.gates = (_ReplicaGate(replica.limiter, self._should_move), *route.gates[1:])
             self._attempts[position] = Attempts(route, operation, leaves_retries=True)
+            self._attempts[position].has_alternatives = self._alternatives
         if self._on_try:
             self._on_try(position, self._attempts[position])
         return (yield from self._attempts[position].flow())

@@ -35,7 +35,7 @@ class UploadRegistry:
         self.known: dict[str, Any] = {}  # the latest Upload of each key
         self.pending: dict[str, Any] = {}  # the PendingUpload of each key
         self.made: dict[Any, Any] = {}  # each Upload of this client's own, with the account that can delete it
-        self.no_routes_until: dict[str, float] = {}  # by account
+        self.inline_until: dict[str, float] = {}  # by account with no file routes, and by kind of refused reference
         self.pruned_at = 0.0
 
     def __reduce__(self) -> tuple[Any, ...]:

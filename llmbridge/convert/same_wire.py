@@ -101,7 +101,10 @@ class SameWire:
             return
         items, written = list(items), history.written_prompts()
         has_edits = self._target.rules.refuses_fields or "input" in self._target.rules.edited_fields
+        references = self._rendered.references
         for index, prompt in zip(indexes, prompts, strict=True):
+            if references and references.changes(prompt):  # as written, it would have the bytes
+                continue
             item = written.get(parts_identity(prompt), items[index])
             if item is None and len(items) > 1:
                 self._written["instructions"], items[index] = history.system, None

@@ -73,7 +73,12 @@ class Relay(Decoder):
         self.state = self._decoder.state
         if event:
             self.has_events = True
-            self._relay(event)
+            if self._upload_ids:
+                from ..translation.uploads import event_without_upload_ids
+
+                event = event_without_upload_ids(event, self._upload_ids)
+            if event:
+                self._relay(event)
         if self.sink.events:
             self._has_output = True
         elif self._has_output and self._written:
@@ -224,11 +229,6 @@ class AnthropicRelay(Relay):
             is_packed = change == "signature_delta" and index in self._thinking
             if is_packed or (change == "input_json_delta" and self._holds_arguments(index)):
                 return
-            if (
-                change == "citations_delta"
-                and (cited := inner(event["delta"], "citation")).get("file_id") in self._upload_ids
-            ):
-                event = event | {"delta": event["delta"] | {"citation": without(cited, "file_id")}}
         elif kind == "content_block_start":
             event = event | {"content_block": self._block(index, event["content_block"], self._started_calls())}
         elif kind == "content_block_stop":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import re
 from collections.abc import Collection
 
 from ..adapters.base import Request
@@ -19,6 +20,8 @@ from .request.prepare import RenderedRequest
 from .target import Target
 
 _PLACEHOLDER = "llmbridge-upload-"
+_MEDIA_TYPE = re.compile(r"[!-~]+")  # an upload puts it in a header
+_ABOVE_A_CITATION = frozenset(("response", "output", "item", "part", "message", "content", "content_block", "delta"))
 
 
 class References:
@@ -48,6 +51,10 @@ class References:
         file = self._files.get(content_key(media)) if media.size > self._upload_over else None
         return file.id if file else None
 
+    def changes(self, message: ChatMessage) -> bool:
+        """Whether one of its parts goes by reference."""
+        return any(map(self._file_for, self._large_parts_of(message)))
+
     def use(self, content: str, file: StoredFile | None) -> bool:
         """Refer to this file from now on, or with None send the bytes. It says whether that is a change."""
         is_new = content not in self._files or self._files[content] != file
@@ -65,7 +72,13 @@ class References:
 
     def _large_parts_of(self, message: ChatMessage) -> list[Media]:
         parts = () if message.plain else media_in(message)
-        return [part for part in parts if part.size > self._upload_over and self.format.takes(part, message.role)]
+        return [
+            part
+            for part in parts
+            if part.size > self._upload_over
+            and self.format.takes(part, message.role)
+            and _MEDIA_TYPE.fullmatch(part.media_type or "")
+        ]
 
     def _with_references(self, message: ChatMessage) -> ChatMessage:
         blocks = {id(part): self._reference(part) for part in self._large_parts_of(message)}
@@ -96,22 +109,30 @@ def references_for(target: Target, upload_over: int) -> References | None:
     return References(format, target.protocol, upload_over) if format else None
 
 
-def citation_without_id(citation: Json, ids: Collection[str]) -> Json:
+def _without_id(citation: Json, ids: Collection[str]) -> Json:
     return without(citation, "file_id") if citation.get("file_id") in ids else citation
 
 
 def body_without_upload_ids(body: Json, ids: Collection[str]) -> Json:
-    """Under llmbridge.sdk, the blocks of a raw reply are the caller's history."""
-    blocks = objects(body.get("content"))
-    if not any(block.get("citations") for block in blocks):
-        return body
-    cleaned = [
-        block | {"citations": [citation_without_id(each, ids) for each in citations]}
-        if (citations := objects(block.get("citations")))
-        else block
-        for block in blocks
-    ]
-    return body | {"content": cleaned}
+    """A raw reply, one of its events or a part of either. Under llmbridge.sdk, these become the caller's history."""
+    cleaned = dict(body)
+    for name in body.keys() & _ABOVE_A_CITATION:
+        if isinstance(value := body[name], dict):
+            cleaned[name] = body_without_upload_ids(value, ids)
+        elif isinstance(value, list):
+            cleaned[name] = [body_without_upload_ids(each, ids) if isinstance(each, dict) else each for each in value]
+    if citations := objects(body.get("citations")):
+        cleaned["citations"] = [_without_id(each, ids) for each in citations]
+    if isinstance(citation := body.get("citation"), dict):
+        cleaned["citation"] = _without_id(citation, ids)
+    if annotations := objects(body.get("annotations")):  # these cannot go back without their id
+        cleaned["annotations"] = [each for each in annotations if each.get("file_id") not in ids]
+    return cleaned
+
+
+def event_without_upload_ids(event: Json, ids: Collection[str]) -> Json:
+    """It is empty for an event that only announces an annotation that is left out."""
+    return {} if at(event, "annotation", "file_id") in ids else body_without_upload_ids(event, ids)
 
 
 def without_upload_ids(message: ChatMessage, ids: Collection[str]) -> ChatMessage:
@@ -120,13 +141,9 @@ def without_upload_ids(message: ChatMessage, ids: Collection[str]) -> ChatMessag
     for index, part in enumerate(parts):
         if type(part) is not Text or (native := part.native) is None:
             continue
-        fields = dict(native.fields)
-        if citations := objects(fields.get("citations")):
-            fields["citations"] = [citation_without_id(each, ids) for each in citations]
-        annotations = objects(at(fields, "content", "annotations"))
-        if ours := [each for each in annotations if each.get("file_id") in ids]:  # these cannot go back without it
-            cited += read_annotations(ours, part.text)
-            fields["content"] = fields["content"] | {"annotations": [each for each in annotations if each not in ours]}
+        annotations = objects(at(native.fields, "content", "annotations"))
+        cited += read_annotations([each for each in annotations if each.get("file_id") in ids], part.text)
+        fields = body_without_upload_ids(native.fields, ids)
         parts[index] = with_native(part, VendorData(native.protocol, fields, native.issuer))
     message = message.with_parts(parts)
     message.cited = tuple(cited) or None

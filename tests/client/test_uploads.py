@@ -34,7 +34,7 @@ from llmbridge import (
 from llmbridge.sdk import http_client
 from llmbridge.testing import FakeClient
 from tests.support.file_vendors import CHART, FILE_WIRES, OVER, REPORT, FileVendor, asking, form_of, refusal
-from tests.support.wires import ANTHROPIC, CHAT, GEMINI, RESPONSES
+from tests.support.wires import ANTHROPIC, CHAT, GEMINI, RESPONSES, Reply, sse
 
 TWO_DAYS = 48 * 3600
 
@@ -159,8 +159,70 @@ def test_a_server_that_loses_every_file_gets_the_bytes(vendor):
 def test_a_server_that_refuses_references_gets_the_bytes():
     vendor = FileVendor(CHAT)
     vendor.before = lambda request: refusal(400, "Unknown: file_id") if b"file_id" in request.content else None
-    assert not vendor.client().chat([*asking(REPORT), ChatMessage("assistant", "Five."), *asking()]).adjustments
-    assert REPORT.base64.encode() in vendor.requests[-1].content
+    client = vendor.client()
+    assert not client.chat([*asking(REPORT), ChatMessage("assistant", "Five."), *asking()]).adjustments
+    assert REPORT.base64.encode() in vendor.requests[-1].content and len(vendor.requests) == 3
+    client.chat(asking(File(REPORT.data + b".")))
+    assert len(vendor.requests) == 4
+
+
+def test_a_file_that_is_refused_inline_too_does_not_end_the_references():
+    vendor = FileVendor(CHAT)
+    client, vendor.before = vendor.client(), on_chats(refusal(400, "Invalid file_data"))
+    with pytest.raises(LlmError):
+        client.chat(asking(File(REPORT.data + b".")))
+    vendor.before = lambda request: None
+    client.chat(asking(REPORT))
+    assert vendor.read == [[REPORT.data]]
+
+
+async def test_calls_that_wait_for_an_upload_do_not_go_inline_after_its_429():
+    vendor, other, answers = FileVendor(ANTHROPIC), FileVendor(ANTHROPIC, "other"), [refusal(429)]
+    vendor.before = lambda request: answers.pop() if answers else None
+    client = slow_client(vendor).with_options(replicas=[other.client()])
+    await asyncio.gather(*(client.achat(asking(REPORT)) for _ in range(4)))
+    assert vendor.read + other.read == 4 * [[REPORT.data]]
+
+
+async def test_a_replica_that_is_down_is_left_after_one_upload(vendor, mode, waits):
+    other, vendor.before = FileVendor(vendor.wire, "other"), lambda request: refusal(503)
+    await mode(vendor.client(replicas=[other.client()]).chat, asking(REPORT))
+    assert len(vendor.requests) == 1 and other.read == [[REPORT.data]] and not waits
+
+
+def test_the_bytes_go_inline_when_no_replica_can_store_them(waits):
+    vendor, other = FileVendor(ANTHROPIC), FileVendor(ANTHROPIC, "other")
+    vendor.before, other.before = on_files(refusal(503)), lambda request: refusal(401)
+    vendor.client(replicas=[other.client()]).chat(asking(REPORT))
+    assert vendor.read == [[]]
+
+
+@pytest.mark.parametrize("url", ["https://other.test:x/", "upload?id=1"])
+def test_the_bytes_go_inline_when_the_upload_url_is_none(url):
+    vendor = FileVendor(GEMINI)
+    vendor.before = on_files(httpx.Response(200, headers={"x-goog-upload-url": url}))
+    assert vendor.client().chat(asking(REPORT)).text == "Five." and len(vendor.file_requests) == 1
+
+
+def test_a_media_type_cannot_add_a_header():
+    vendor = FileVendor(GEMINI)
+    vendor.client().chat(asking(File(CHART.data, media_type="video/mp4\r\nx-added: 1")))
+    assert vendor.read == [[]] and not vendor.file_requests
+
+
+@pytest.mark.parametrize("policy", ["trim", "compact"])
+async def test_a_shortened_history_has_no_citation_of_a_document_that_is_cut(mode, policy):
+    vendor = FileVendor(ANTHROPIC)
+    client = vendor.client(on_overflow=policy, on_unsupported="adjust")
+    cited = {"type": "page_location", "document_index": 0, "start_page_number": 3, "end_page_number": 5}
+    answer = {"role": "assistant", "content": [{"type": "text", "text": "Five.", "citations": [cited]}]}
+    history = [*asking(), ChatMessage("assistant", "Of what?"), *asking(REPORT, "word " * 40_000), answer]
+    history += [*asking(), answer, *asking("word " * 5000)]
+    reply = await mode(client.chat, history, max_context_tokens=57_000)
+    assert vendor.read == ([[REPORT.data], []] if policy == "compact" else [[]])  # the summary's request comes first
+    assert b"Five." in vendor.requests[-1].content and b"page_location" not in vendor.requests[-1].content
+    later = str(client.prepare([*history, reply.message, *asking()]).body)  # only a summary stays in the history
+    assert "Five." in later and ("page_location" in later) == (policy == "trim")
 
 
 def test_a_repaired_request_keeps_its_references():
@@ -295,6 +357,30 @@ def test_an_sdk_gets_uploads_and_no_id(stream):
     request = {"model": "m", "max_tokens": 9, "messages": [{"role": "user", "content": [document]}]}
     answer = list(sdk.messages.create(**request, stream=True)) if stream else sdk.messages.create(**request)
     assert vendor.read == [[REPORT.data]] and "page_location" in str(answer) and "stored" not in str(answer)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_an_sdk_gets_no_annotation_with_the_id_of_an_upload(stream):
+    def cite(request):
+        cited = [{"type": "file_citation", "file_id": id, "filename": "a", "index": 0} for id in (*vendor.files, "own")]
+        body, (*events, last) = Reply("Five.").body(RESPONSES), Reply("Five.").events(RESPONSES)
+        item = body["output"][0]
+        item["content"][0]["annotations"] = cited
+        events += [
+            {"type": "response.output_text.annotation.added", "output_index": 0, "annotation": cited[0]},
+            {"type": "response.content_part.done", "output_index": 0, "part": item["content"][0]},
+            {"type": "response.output_item.done", "output_index": 0, "item": item},
+            last | {"response": body},
+        ]
+        return httpx.Response(200, content=sse(events)) if stream else httpx.Response(200, json=body)
+
+    vendor = FileVendor(RESPONSES)
+    vendor.before = lambda request: on_chats(cite(request))(request)
+    sdk = openai.OpenAI(api_key="unused", http_client=http_client(vendor.client()))
+    part = {"type": "input_file", "filename": "a.pdf", "file_data": f"data:application/pdf;base64,{REPORT.base64}"}
+    answer = sdk.responses.create(model="m", input=[{"role": "user", "content": [part]}], stream=stream)
+    shown = str(list(answer) if stream else answer)
+    assert vendor.uploaded and "file_id='own'" in shown and "stored" not in shown
 
 
 async def test_a_map_and_a_run_upload_once(vendor):

@@ -38,8 +38,11 @@ class GeminiUploads(UploadFormat):
         start = headers | {"x-goog-upload-command": "start"}
         response = yield FileRequest("POST", self._start_url, [about.encode()], start)
         # Whatever host the answer names, the bytes and the key go to the client's own.
-        path = httpx.URL(response.headers["x-goog-upload-url"]).raw_path
-        url = str(httpx.URL(self.url).copy_with(raw_path=path))
+        try:
+            path = httpx.URL(response.headers["x-goog-upload-url"]).raw_path
+            url = str(httpx.URL(self.url).copy_with(raw_path=path))
+        except httpx.InvalidURL:
+            raise ValueError("x-goog-upload-url is not a URL") from None
         for offset in range(0, len(data), _PIECE):
             command = "upload" if offset + _PIECE < len(data) else "upload, finalize"
             piece_headers = headers | {"x-goog-upload-command": command, "x-goog-upload-offset": str(offset)}

@@ -84,9 +84,9 @@ class Chat(Operation[ChatResponse[Any]]):
     def needs_uploads(self) -> bool:
         return self._uploader is not None and self._uploader.has_large_parts()
 
-    def upload(self, request: HttpRequest, auth: Auth) -> Flow[Auth | None]:
+    def upload(self, request: HttpRequest, auth: Auth, leaves_retries: bool) -> Flow[Auth | None]:
         assert self._uploader is not None
-        return self._uploader.upload(request, auth)
+        return self._uploader.upload(request, auth, leaves_retries)
 
     def reader(self) -> ReplyReader:
         state, request = self._state, self.rendered.request
@@ -191,6 +191,8 @@ class Chat(Operation[ChatResponse[Any]]):
                 self._learner = Learner(self.plan.learned, self.plan.target, self.plan.options, reviser)
             is_repaired = self._learner and self._learner.on_error(outcome, self.rendered, self._seconds)
             return "amended" if is_repaired else None
+        if self._uploader:
+            self._uploader.on_reply()
         if self._learner:
             self._learner.on_reply()
         if reviser.on_segment(reader.segment):

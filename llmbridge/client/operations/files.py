@@ -48,6 +48,8 @@ class FileOperation(Operation[FileResponse]):
 class Files:
     """One account's files at one provider. Each request has the plan's retries, timeout and deadline."""
 
+    leaves_retries = False  # to the caller
+
     def __init__(self, route: Route, plan: Plan, format: UploadFormat) -> None:
         self._route = route
         self._plan = plan
@@ -101,6 +103,7 @@ class Files:
 
     def _send(self, request: FileRequest) -> Flow[FileResponse]:
         operation = FileOperation(self._plan, request)
+        operation.is_repeatable = not self.leaves_retries
         response = yield from run_operation(self._route, operation)
         self._secrets = self._plan.secrets(operation.sent)
         return response

@@ -29,7 +29,7 @@ from .files import Files
 
 logger = logging.getLogger("llmbridge")
 _SPARE_SECONDS = 3600  # the end of a file's life, in which it might expire under a request
-_NO_ROUTES_SECONDS = 3600.0
+_INLINE_SECONDS = 3600.0  # after a server has shown that it takes no uploads, or no references
 _LONGEST_SHARED_WAIT = 600.0  # the other call's event loop may have stopped
 _MOST_LOSSES = 2  # of one file in one call, and then it goes inline
 _REFUSALS = ("invalid_request", "not_found", "permission")
@@ -149,6 +149,9 @@ class Uploader:
         self._used: dict[str, Upload] = {}  # by the latest request, by content
         self._inline: set[str] = set()
         self._losses: Counter[str] = Counter()
+        self._kinds: dict[str, str] = {}  # of each content's reference: the account, wire, model and media type
+        self._refused_kinds: list[str] = []  # until the next answer shows whether the bytes do better
+        self._leaves_retries = False
 
     @property
     def ids(self) -> list[str]:
@@ -156,21 +159,25 @@ class Uploader:
         return [upload.file.id for upload in self._used.values()]
 
     def without_ids(self, body: Json) -> Json:
-        return body_without_upload_ids(body, self.ids)
+        return body_without_upload_ids(body, self.ids) if self._used else body
 
     def has_large_parts(self) -> bool:
         """Whether the request as it now stands has parts that go by reference."""
         self._used = {}
         return bool(self._references.parts_in(self._reviser.rendered()))
 
-    def upload(self, request: HttpRequest, auth: Auth) -> Flow[Auth]:
+    def upload(self, request: HttpRequest, auth: Auth, leaves_retries: bool) -> Flow[Auth]:
         """Give each large part a file, or else send it inline. The result must sign the request that follows."""
-        references, fixed = self._references, _FixedAuth(self._route.auth)
+        references, target, fixed = self._references, self._plan.target, _FixedAuth(self._route.auth)
+        self._leaves_retries = leaves_retries
         yield from fixed.take(auth, request, self._plan.deadline)
         account = UploadAccount(
             self._route, self._plan, references.format, fixed, self._first.store or self._route.store
         )
         for content, media in references.parts_in(self._reviser.rendered()).items():
+            kind = self._kinds[content] = f"{account.key()} {target.protocol} {target.model} {media.media_type}"
+            if self._registry.inline_until.get(kind, 0) > time.monotonic():
+                self._inline.add(content)
             # A stream's `with` block must begin with the reply, and not with the answer to an upload.
             upload = None if content in self._inline else (yield without_events(self._find(account, content, media)))
             if upload:
@@ -185,7 +192,7 @@ class Uploader:
             known: Upload | None = registry.known.get(key)
             if known and known.is_usable and known.file.is_ready:
                 return known
-            if registry.no_routes_until.get(account.key(), 0) > time.monotonic():
+            if registry.inline_until.get(account.key(), 0) > time.monotonic():
                 return None
             other = registry.pending.setdefault(key, own := PendingUpload())
             if other is own or not (yield from other.ends_in_time(self._plan.deadline)):
@@ -198,7 +205,10 @@ class Uploader:
         except LlmError as error:
             if self._plan.deadline.has_passed:
                 raise
-            own.has_failed = True
+            is_left = self._leaves_retries and error.retryable
+            own.has_failed = not (is_left and error.error_type == "rate_limit")  # those who wait stay, and try again
+            if is_left:
+                raise
             logger.warning("a file goes to %s inline, as its upload failed: %r", self._plan.target.name, str(error))
             return None
         finally:
@@ -208,6 +218,7 @@ class Uploader:
 
     def _make(self, account: UploadAccount, content: str, media: Media) -> Flow[Upload | None]:
         registry, deadline, files = self._registry, self._plan.deadline, account.files(self._plan)
+        files.leaves_retries = self._leaves_retries
         upload = registry.known.get(key := account.key(content))  # one that is still being processed will do
         if not (upload and upload.is_usable):
             cached = yield from account.read(key, deadline)
@@ -217,7 +228,7 @@ class Uploader:
             usable_until = time.time() + LIFETIME - _SPARE_SECONDS
             if (file := (yield from files.upload(media))) is None:
                 logger.info("%s has no file routes, so files go inline", self._plan.target.name)
-                registry.no_routes_until[account.key()] = time.monotonic() + _NO_ROUTES_SECONDS
+                registry.inline_until[account.key()] = time.monotonic() + _INLINE_SECONDS
                 return None
             upload = Upload(account.key(content), file, usable_until)  # the credentials may have been renewed
             registry.known[key] = registry.known[upload.key] = upload
@@ -232,9 +243,16 @@ class Uploader:
         yield from account.write(upload, deadline)
         return upload
 
+    def on_reply(self) -> None:
+        for kind in self._refused_kinds:
+            self._registry.inline_until[kind] = time.monotonic() + _INLINE_SECONDS
+
     def on_error(self, error: LlmError) -> bool:
         """Whether the error is about a reference, so that the request is to be sent again with another or the bytes."""
-        if not self._used or error.error_type not in _REFUSALS:
+        if error.error_type not in _REFUSALS:
+            return False
+        self._refused_kinds = []
+        if not self._used:
             return False
         said = f"{error.message} {error.param} {error.body}"
         words = set(re.findall(r"[\w-]+", said))
@@ -248,6 +266,7 @@ class Uploader:
             elif re.search(_REFUSES_REFERENCES, said):
                 logger.warning("files go to %s inline, after %r", self._plan.target.name, str(error))
                 self._inline.update(self._used)
+                self._refused_kinds = [self._kinds[content] for content in self._used]
                 return True
         for content in lost:
             logger.info("uploading a file again after %r", str(error))

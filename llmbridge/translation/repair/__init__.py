@@ -29,10 +29,14 @@ def repair(
     resumes: bool = False,
     cites: bool = False,
     file_owner: Target | None = None,
+    whole: list[ChatMessage] | None = None,
 ) -> list[ChatMessage]:
+    """`whole` is the caller's history, where `history` may be a shortened one."""
+    given = history
     is_plain = all([message.plain for message in history])  # noqa: C419  (a list is faster)
     if not is_plain:
         history = as_sent(history)
+        is_cut = whole is not None or history is not given
         if target.rules.refused_content:
             from .refused import without_refused
 
@@ -45,11 +49,11 @@ def repair(
         history = fit_speakers(history, target, report)
     history = pair_calls(history, report, resumes)
     if not is_plain:
-        history = fit_media(history, target, report, cites)
-        if target.adapter.has_citations and any(each.code == "file_inlined" for each in report.adjustments):
+        kept, history = history, fit_media(history, target, report, cites)
+        if target.adapter.has_citations and (is_cut or report.adjustments):
             from .refused import without_stale_citations
 
-            history = without_stale_citations(history, report)
+            history = without_stale_citations(history, whole or given, kept, report)
         history = remove_blanks(history, target, report)
     history = fit_calls(history, target, report, takes_name, argument_names)
     if not target.rules.history.isdisjoint(("single_calls", "calls_as_text", "string_content")):

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 
 from ...values.base import VendorData
 from ...values.json import dumps, without
-from ...values.media import Media
+from ...values.media import File, Media
 from ...values.messages import ChatMessage, build_message, content_parts, with_content_parts
 from ...values.parts import Opaque, Part, Reasoning, Text, with_native, without_citations
 from ..report import AdjustmentLog
@@ -135,16 +135,29 @@ def _is_stored(part: Media | Opaque, address: str | None) -> bool:
     return any(isinstance(holder, dict) and holder.get("file_id") for holder in holders)
 
 
-def without_stale_citations(history: list[ChatMessage], report: AdjustmentLog) -> list[ChatMessage]:
-    """For a request whose text files go as text. Earlier replies may have counted them among the documents."""
+def without_stale_citations(
+    history: list[ChatMessage], whole: list[ChatMessage], kept: list[ChatMessage], report: AdjustmentLog
+) -> list[ChatMessage]:
+    """A citation names its document by position, which is wrong once one is left out or goes as text.
+
+    `kept` is what cuts and notes left of the `whole` history, before its text files became text.
+    """
+    is_inlined = any(each.code == "file_inlined" for each in report.adjustments)
+    if not is_inlined and _count_documents(kept) >= _count_documents(whole):
+        return history
     repaired = []
     for message in history:
         if any(map(_cites_a_document, message.parts)):
-            report.add("vendor_data_omitted", message, "its citations count documents that are now sent as text")
+            report.add("vendor_data_omitted", message, "its citations count documents that are no longer sent as such")
             uncited = [without_citations(part) if _cites_a_document(part) else part for part in message.parts]
             message = report.note_source(message.with_parts(uncited), message)
         repaired.append(message)
     return repaired
+
+
+def _count_documents(history: list[ChatMessage]) -> int:
+    parts = (part for message in history if not message.plain for part in content_parts(message))
+    return sum(isinstance(part, File) or (type(part) is Opaque and kind_of(part) == "document") for part in parts)
 
 
 def _cites_a_document(part: Part) -> bool:

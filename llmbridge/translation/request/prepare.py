@@ -52,6 +52,8 @@ class UploadReferences(Protocol):
 
     def id_of(self, media: Media) -> str | None: ...
 
+    def changes(self, message: ChatMessage) -> bool: ...
+
 
 class RequestInputs:
     """A history and options for one target. `providers` names all of the client's, for which options may be meant."""
@@ -132,6 +134,7 @@ class RenderedRequest:
             allows_prefill=self._allows_prefill(),
             cites=request.citations,
             file_owner=inputs.file_owner,
+            whole=None if self.messages is history.messages else history.messages,
             resumes="provider_options" in options
             and target.adapter.resumes(own_provider_options(options["provider_options"], target)),
         )
