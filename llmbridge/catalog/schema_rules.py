@@ -12,6 +12,7 @@ from .rules import LimitSchema, LimitToolNames
 _UNICODE_CLASS = r"\\[pP]\{"
 _UNANCHORED = r"\A(?!\^)|(?<!\$)\Z"
 LOOKAROUND = r"\(\?<?[=!]"
+PORTABLE_TOOL_NAMES = LimitToolNames(r"[A-Za-z][A-Za-z0-9_-]{0,63}")  # what every known server takes
 
 # bnb-chain/bnbchain-mcp#68; spacelift-io/spacectl#402; router-for-me/CLIProxyAPI#5677
 OPENAI = (LimitSchema("both", ("root_properties", "array_items"), refused_patterns=_UNICODE_CLASS),)
@@ -56,7 +57,7 @@ MOONSHOT = (
             *("typed_values", "plain_enums", "no_nullable", "bare_refs"),
         ),
     ),
-    LimitToolNames(r"[A-Za-z][A-Za-z0-9_-]{0,63}"),
+    PORTABLE_TOOL_NAMES,
 )
 
 # zai-org/feedback#593

@@ -23,7 +23,7 @@ from ..translation.request.prepare import RenderedRequest
 from ..values.base import ANTHROPIC, CHAT, RESPONSES
 from ..values.errors import InvalidRequestError, LlmError
 from ..values.events import Done, Event, TextDelta, ToolCallDelta, ToolCallStart
-from ..values.headers import clean_headers
+from ..values.headers import clean_headers, comma_items
 from ..values.json import Json, dumps
 from ..values.replies import ChatResponse
 from .call_ids import TURN_STORE, CallIdMap
@@ -126,8 +126,7 @@ class SdkRequest(ParsedRequest):
                 rendered.report.add("vendor_data_omitted", name, f"it has no meaning for {target.name}")
                 continue
             if name == _BETAS:  # they add to the client's own
-                betas = f"{rendered.headers.get(name) or ''},{value}".split(",")
-                value = ",".join(dict.fromkeys(filter(None, map(str.strip, betas))))
+                value = ",".join(comma_items(rendered.headers.get(name), value))
             rendered.headers = rendered.headers | {name: value}
 
 

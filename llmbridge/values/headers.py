@@ -43,6 +43,12 @@ def clean_headers(headers: Mapping[Any, Any] | None) -> dict[str, str | None]:
     return cleaned
 
 
+def comma_items(*values: str | None) -> list[str]:
+    """The items of comma lists, such as `anthropic-beta`: in order, and each once."""
+    items = (item.strip() for value in values for item in (value or "").split(","))
+    return list(dict.fromkeys(filter(None, items)))
+
+
 def clean_key(key: object, source: str) -> str:
     """The key as typed, pasted or read from a file. No error shows it."""
     if not isinstance(key, str):

@@ -20,7 +20,7 @@ from ...catalog.location import CloudLocation, first_value
 from ...catalog.providers import Provider
 from ...values.base import CONVERSE
 from ...values.errors import ConfigurationError, InvalidRequestError, UnsupportedError, malformed
-from ...values.headers import clean_headers
+from ...values.headers import clean_headers, comma_items
 from ...values.json import Json, encode, merged, without
 from ...values.replies import ChatResponse
 from ..urls import parse_url
@@ -166,8 +166,7 @@ class InvokeHost(BedrockHost):
             headers = headers | _as_headers(body)
             body = {name: value for name, value in body.items() if name not in _OPTIONS}
         if written := headers.get("anthropic-beta"):
-            betas = (*body.get("anthropic_beta", ()), *map(str.strip, written.split(",")))
-            body["anthropic_beta"] = list(dict.fromkeys(filter(None, betas)))
+            body["anthropic_beta"] = comma_items(*map(str, body.get("anthropic_beta", ())), written)
             headers = headers | {"anthropic-beta": None}
         return body, headers
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Literal
 
 from ...adapters.fields import inner
-from ...catalog.rules import DropField, LimitOutput, LimitSchema, LimitToolChoice, LimitToolNames, Rule
-from ...catalog.schema_rules import LOOKAROUND
+from ...catalog.rules import DropField, LimitOutput, LimitSchema, LimitToolChoice, Rule
+from ...catalog.schema_rules import LOOKAROUND, PORTABLE_TOOL_NAMES
 from ...schema.dialect import SchemaRepair
 from ...tools.definition import Tool
 from ...values.json import Json
@@ -132,7 +132,7 @@ def for_tool_fields(refusal: Refusal) -> Iterator[Repair]:
             yield LimitOutput("strict_tools"), DropField("tools.*.strict", lossy=False)
         yield DropField("response_format.json_schema.strict"), DropField("text.format.strict")
     if refusal.says(_TOOL_NAME) and refusal.says(_MALFORMED) and not refusal.says(DUPLICATE):
-        yield (LimitToolNames("[A-Za-z][A-Za-z0-9_-]{0,63}"),)
+        yield (PORTABLE_TOOL_NAMES,)
 
 
 def for_tool_choice(refusal: Refusal) -> Iterator[Repair]:
