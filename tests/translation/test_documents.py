@@ -69,6 +69,27 @@ def test_a_citation_goes_back_only_with_its_document():
     assert "document_index" not in json.dumps(client.prepare(history).body)
 
 
+@pytest.mark.parametrize("upload_over", [None, 0])
+def test_a_cited_pdf_has_its_name_as_its_title(upload_over):
+    bodies = []
+    client = FileVendor(ANTHROPIC).client(
+        upload_over=upload_over, on_attempt=lambda each: bodies.append(each.request.body)
+    )
+    client.chat(asking(REPORT), citations=True)
+    assert bodies[0]["messages"][0]["content"][0]["title"] == "report.pdf"
+    assert REPORT.native is None
+
+
+@pytest.mark.parametrize(
+    ("files", "is_kept"), [([REPORT], True), ([], False), ([File(b"%PDF-1.7", filename="other.pdf")], False)]
+)
+def test_a_citation_whose_document_was_trimmed_away_is_not_sent(files, is_kept):
+    cited = {"type": "page_location", "cited_text": "Five.", "document_index": 0, "document_title": "report.pdf"}
+    answer = {"role": "assistant", "content": [{"type": "text", "text": "Five.", "citations": [cited]}]}
+    request = prepared(ANTHROPIC, [*asking(*files), answer, *asking()], citations=True)
+    assert ("document_index" in json.dumps(request.body)) == is_kept != ("vendor_data_omitted" in codes(request))
+
+
 @pytest.mark.parametrize("provider", [ANTHROPIC, RESPONSES, GEMINI])
 def test_a_gemini_uri_goes_only_to_gemini(provider):
     file = File(url="https://generativelanguage.googleapis.com/v1beta/files/a1", media_type="application/pdf")

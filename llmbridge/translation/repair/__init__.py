@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 
 from ...values.messages import ChatMessage
+from ...values.parts import Text
 from ..history.trim import as_sent
 from ..report import AdjustmentLog
 from ..target import Target
@@ -36,7 +37,6 @@ def repair(
     is_plain = all([message.plain for message in history])  # noqa: C419  (a list is faster)
     if not is_plain:
         history = as_sent(history)
-        is_cut = whole is not None or history is not given
         if target.rules.refused_content:
             from .refused import without_refused
 
@@ -50,7 +50,7 @@ def repair(
     history = pair_calls(history, report, resumes)
     if not is_plain:
         kept, history = history, fit_media(history, target, report, cites)
-        if target.adapter.has_citations and (is_cut or report.adjustments):
+        if target.adapter.has_citations and _has_citations(history):
             from .refused import without_stale_citations
 
             history = without_stale_citations(history, whole or given, kept, report)
@@ -62,3 +62,12 @@ def repair(
         history = simplify(history, target, report)
     history = fit_system_messages(history, target, report)
     return fit_turns(history, target, report, allows_prefill)
+
+
+def _has_citations(history: list[ChatMessage]) -> bool:
+    for message in history:
+        if not message.plain:
+            for part in message.parts:
+                if part.native and type(part) is Text and "citations" in part.native.fields:
+                    return True
+    return False

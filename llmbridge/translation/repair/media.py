@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+
 from ...values.base import ANTHROPIC, CHAT, native_of
 from ...values.media import File, Image, Media
 from ...values.messages import ChatMessage, build_message, content_parts, with_content_parts
@@ -91,6 +93,9 @@ def _fit_attachment(
     if part.is_empty:
         report.add("part_replaced", message, f"the {_described(part)} has no bytes")
         return Text(f"[An attached {_described(part)} was here, and it is empty.]")
+    if cites and type(part) is File and part.filename and not part.native:  # or its citations would have no title
+        part = copy.copy(part)
+        part.native = native_of(ANTHROPIC, {"title": part.filename})
     fits = fits or (message.role == "tool" and adapter.accepts_media(part, "user", rules))
     return part if fits and _is_read_by_model(part, target) else unreadable_media(part, message, target, report)
 

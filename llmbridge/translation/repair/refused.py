@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from ...values.base import VendorData
-from ...values.json import dumps, without
+from ...values.json import dumps, objects, without
 from ...values.media import File, Media
 from ...values.messages import ChatMessage, build_message, content_parts, with_content_parts
 from ...values.parts import Opaque, Part, Reasoning, Text, with_native, without_citations
@@ -140,28 +140,36 @@ def without_stale_citations(
 ) -> list[ChatMessage]:
     """A citation names its document by position, which is wrong once one is left out or goes as text.
 
-    `kept` is what cuts and notes left of the `whole` history, before its text files became text.
+    `kept` is what cuts and notes left of the `whole` history, before its text files became text. A history that the
+    caller has cut shows it only by the positions and titles in its citations.
     """
     is_inlined = any(each.code == "file_inlined" for each in report.adjustments)
-    if not is_inlined and _count_documents(kept) >= _count_documents(whole):
-        return history
+    has_lost_one = is_inlined or len(_document_titles(kept)) < len(_document_titles(whole))
+    titles = [] if has_lost_one else _document_titles(history)
     repaired = []
     for message in history:
-        if any(map(_cites_a_document, message.parts)):
+        if any(_is_stale(part, titles) for part in message.parts):
             report.add("vendor_data_omitted", message, "its citations count documents that are no longer sent as such")
-            uncited = [without_citations(part) if _cites_a_document(part) else part for part in message.parts]
+            uncited = [without_citations(part) if _is_stale(part, titles) else part for part in message.parts]
             message = report.note_source(message.with_parts(uncited), message)
         repaired.append(message)
     return repaired
 
 
-def _count_documents(history: list[ChatMessage]) -> int:
+def _document_titles(history: list[ChatMessage]) -> list[object]:
+    """One for each document, and None where it is not known."""
     parts = (part for message in history if not message.plain for part in content_parts(message))
-    return sum(isinstance(part, File) or (type(part) is Opaque and kind_of(part) == "document") for part in parts)
+    return [
+        part.native.fields.get("title") if part.native else None
+        for part in parts
+        if isinstance(part, File) or (type(part) is Opaque and kind_of(part) in ("document", "web_fetch_tool_result"))
+    ]
 
 
-def _cites_a_document(part: Part) -> bool:
-    citations = part.native.fields.get("citations") if type(part) is Text and part.native else None
-    return isinstance(citations, list) and any(
-        isinstance(each, dict) and "document_index" in each for each in citations
-    )
+def _is_stale(part: Part, titles: list[object]) -> bool:
+    """Whether it cites a position that holds no document, or one with another title."""
+    for each in objects(part.native.fields.get("citations")) if type(part) is Text and part.native else ():
+        index, title = each.get("document_index"), each.get("document_title")
+        if type(index) is int and (not 0 <= index < len(titles) or (title and titles[index] not in (None, title))):
+            return True
+    return False
