@@ -226,6 +226,19 @@ class Media(Value):
         return digest
 
     @property
+    def page_count(self) -> int:
+        """The pages of a PDF, counted once. It is 0 for another file, or if their list is compressed."""
+        derived = self._content.derived
+        if "pages" not in derived:
+            try:
+                data = (self.data or b"") if self._first_bytes().startswith(b"%PDF") else b""
+            except InvalidRequestError:  # whoever needs the bytes reports that
+                data = b""
+            derived["pages"] = len(re.findall(rb"/Type\s*/Page\b", data))
+        count: int = derived["pages"]
+        return count
+
+    @property
     def is_empty(self) -> bool:
         """Whether it has neither a URL nor a byte."""
         content = self._content

@@ -8,6 +8,7 @@ from llmbridge import (
     AdjustmentWarning,
     ChatMessage,
     ContextLengthError,
+    File,
     Image,
     ToolCall,
     dump_messages,
@@ -105,3 +106,11 @@ def test_a_question_in_a_list_after_a_result_is_kept():
     history = [LAST, ChatMessage("assistant", [first]), first.result("High."), question]
     history += [ChatMessage("assistant", [second]), second.result("Low.")]
     assert [message.content for message in trim_messages(history, 1)] == [LAST.content, "And in Brest?", None, "Low."]
+
+
+async def test_a_large_scan_of_few_pages_is_not_taken_for_an_overflow(server, mode):
+    page = b"1 0 obj << /Type /Page >> endobj " + b"\0" * 500_000
+    asked = [ChatMessage("user", [File(b"%PDF-1.4 << /Type /Pages >>" + page * 3), "What is this?"])]
+    assert 4500 < estimate_tokens(asked) < 4600
+    reply = await mode(server.script("A scan.").client(CHAT).chat, asked, max_context_tokens=10_000)
+    assert reply.text == "A scan."

@@ -124,7 +124,8 @@ def part_tokens(part: Part) -> float:
     if isinstance(part, Media):
         if part.url is None and (part.media_type or "").startswith("text/"):
             return text_tokens(part.text)
-        return _PER_PAGE * max(1, part.size / _FILE_BYTES_PER_PAGE)
+        pages = max(1, part.size / _FILE_BYTES_PER_PAGE)
+        return _PER_PAGE * min(pages, part.page_count or pages)  # a scan has far more bytes for a page
     if isinstance(part, ToolResult):
         return text_tokens(part.content) if isinstance(part.content, str) else sum(map(part_tokens, part.content))
     if isinstance(part, ToolCall):
