@@ -226,8 +226,8 @@ class Adapter(ABC):
         """Why reasoning cannot be on for this request, if it cannot."""
         return None
 
-    def stale_thinking_remedy(self) -> tuple[Json, dict[str, str]] | None:
-        """The fields and header values that have the server drop reasoning that is bound to a changed prefix."""
+    def stale_thinking_remedy(self, body: Json) -> tuple[Json, dict[str, str]] | None:
+        """The fields and header values to add, so that the server drops reasoning that is bound to a changed prefix."""
         return None
 
     def without_error_mark(self, body: Json) -> Json:

@@ -136,7 +136,7 @@ def _hint_about_files(status: int, error_type: str, message: str) -> str | None:
 def missing_file(status: int | None, message: str) -> str | None:
     """The id of the file that an error says is not there."""
     found = re.search(_MISSING_FILE, message) if status in (400, 403, 404) else None
-    return found[1] or found[2] if found else None
+    return (found[1] or found[2]) if found else None
 
 
 def _param(fields: Json, details: list[Json], message: str) -> str | None:

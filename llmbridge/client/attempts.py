@@ -15,7 +15,7 @@ from ..runtime.retry import Retries, may_retry
 from ..translation.reply.body import BodyReader
 from ..values.errors import APIConnectionError, AuthenticationError, LlmError, ServerError
 from ..values.headers import scrub, wait_in_headers, wait_until_reset
-from .operation import Operation, Revision, T
+from .operation import Operation, RequestUploader, Revision, T
 from .route import Route
 
 logger = logging.getLogger("llmbridge")
@@ -104,17 +104,9 @@ class Attempts(Generic[T]):
                 return self._completed(error)
         yield from operation.before_attempt()
         request = self._request = operation.request()
-        if operation.may_upload and operation.needs_uploads():
-            for gate in ACTIVE_GATES.get():  # nothing is uploaded for a request that a spent budget refuses
-                gate.check_while_waiting(GateAttempt(request, operation.estimate_bill(), self._deadline))
-            leaves = bool(route.settings.max_retries and self.has_alternatives and self.has_alternatives())
-            try:
-                self._next_auth = yield from operation.upload(request, self._next_auth or route.auth, leaves)
-            except LlmError as error:
-                if not (isinstance(error, _CREDENTIAL_OUTAGES) or (leaves and error.retryable)):
-                    raise
-                self.has_alternatives = None  # the next try here has its retries, and then the bytes go inline
-                return self._completed(error)
+        if (uploader := operation.uploader) and uploader.has_large_parts():
+            if failure := (yield from self._upload(uploader, request)):
+                return self._completed(failure)
             request = self._request = operation.request()
         if refused := self._refused:
             self._refused = None
@@ -122,6 +114,20 @@ class Attempts(Generic[T]):
                 raise refused[1]  # the amendment changed nothing, so the refusal stands
         gates = route.gates + ACTIVE_GATES.get()
         return (yield from self._send_through(gates, request) if gates else self._send(request))
+
+    def _upload(self, uploader: RequestUploader, request: HttpRequest) -> Flow[LlmError | None]:
+        """The error that ends this attempt, if there is one. After most failures, the bytes go inline instead."""
+        for gate in ACTIVE_GATES.get():  # nothing is uploaded for a request that a spent budget refuses
+            gate.check_while_waiting(GateAttempt(request, self.operation.estimate_bill(), self._deadline))
+        can_fail_over = bool(self._route.settings.max_retries and self.has_alternatives and self.has_alternatives())
+        try:
+            self._next_auth = yield from uploader.upload(request, self._next_auth or self._route.auth, can_fail_over)
+        except LlmError as error:
+            if not (isinstance(error, _CREDENTIAL_OUTAGES) or (can_fail_over and error.retryable)):
+                raise
+            self.has_alternatives = None  # the next try here has its retries, and then the bytes go inline
+            return error
+        return None
 
     def _send(self, request: HttpRequest) -> Flow[T | LlmError]:
         auth, self._next_auth = self._next_auth or self._route.auth, None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Set
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, TypeVar, cast
 
 import httpx
 
@@ -41,12 +41,25 @@ T = TypeVar("T")
 Revision = Literal["amended", "continued"]
 
 
+class RequestUploader(Protocol):
+    """What stores an operation's large parts at the provider, before each attempt."""
+
+    def has_large_parts(self) -> bool:
+        """Whether the next request refers to files, and so is made anew after `upload`."""
+
+    def upload(self, request: HttpRequest, auth: Auth, can_fail_over: bool) -> Flow[Auth]:
+        """Store those files under the credentials that `auth` gives. The result signs with the same ones.
+
+        With `can_fail_over`, an error that could be retried is raised at once, so that another replica takes over.
+        """
+
+
 class Operation(ABC, Generic[T]):
     """One kind of request to one provider. A subclass needs `request` and `result`."""
 
     kind = ""  # by which a source of replies other than the provider knows what to `replay`
     is_repeatable = True  # false where a request that may have arrived must never be sent again
-    may_upload = False  # spares all other calls the question `needs_uploads`
+    uploader: RequestUploader | None = None  # only under `upload_over`
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
@@ -58,17 +71,6 @@ class Operation(ABC, Generic[T]):
     @abstractmethod
     def request(self) -> HttpRequest:
         """The next attempt's request, without credentials."""
-
-    def needs_uploads(self) -> bool:
-        """Whether that request refers to files, and so is made anew after `upload`. Asked only if it `may_upload`."""
-        return False
-
-    def upload(self, request: HttpRequest, auth: Auth, leaves_retries: bool) -> Flow[Auth | None]:
-        """Have those files stored under the credentials that `auth` gives. The result signs with the same ones.
-
-        With `leaves_retries`, an error that could be retried is raised at once, so that another replica takes over.
-        """
-        return done()
 
     def reader(self) -> BodyReader:
         """What reads the next attempt's response."""

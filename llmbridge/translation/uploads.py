@@ -37,8 +37,17 @@ class References:
         self._upload_over = upload_over
         self._files: dict[str, StoredFile | None] = {}  # by `content_key`; None where the bytes go inline
 
+    def apply(self, request: Request) -> Request:
+        """A copy of the request, with references in the place of its large parts."""
+        twin = copy.copy(request)
+        twin.messages = [self._with_references(message) for message in request.messages]
+        return twin
+
     def parts_in(self, rendered: RenderedRequest) -> dict[str, Media]:
-        """Those that it refers to, by `content_key`. `provider_options` may have replaced the messages."""
+        """The large parts that the rendered request refers to, by `content_key`.
+
+        Its body is searched, since `provider_options` may have replaced the messages.
+        """
         parts = [part for message in rendered.request.messages for part in self._large_parts_of(message)]
         return {
             content_key(part): part
@@ -64,11 +73,6 @@ class References:
     def _file_for(self, media: Media) -> StoredFile | None:
         placeholder = _PLACEHOLDER + media.digest
         return self._files.get(content_key(media), StoredFile(placeholder, placeholder))
-
-    def __call__(self, request: Request) -> Request:
-        twin = copy.copy(request)
-        twin.messages = [self._with_references(message) for message in request.messages]
-        return twin
 
     def _large_parts_of(self, message: ChatMessage) -> list[Media]:
         parts = () if message.plain else media_in(message)

@@ -277,11 +277,11 @@ async def test_stale_thinking_is_dropped_on_a_second_request(server, mode):
     server.script(refuse(400, {"message": "this block is bound to a different conversation"}), "ok")
     blocks = [{"type": "thinking", "thinking": "Hm.", "signature": "c2Vh"}, {"type": "text", "text": "High."}]
     history = [ASK, {"role": "assistant", "content": blocks}, ASK]
-    assert codes(await mode(server.client(CONVERSE, model=CLAUDE).chat, history)) == ["thinking_dropped"]
+    client, own = server.client(CONVERSE, model=CLAUDE), {CONVERSE: {EXTRA: {"anthropic_beta": ["own"]}}}
+    assert codes(await mode(client.chat, history, provider_options=own)) == ["thinking_dropped"]
     fields = server.requests[1].body[EXTRA]
-    assert "block_binding" in fields["thinking"] and fields["anthropic_beta"] == [
-        "thinking-binding-controls-2026-08-01"
-    ]
+    assert "block_binding" in fields["thinking"]
+    assert fields["anthropic_beta"] == ["own", "thinking-binding-controls-2026-08-01"]
 
 
 def test_a_servers_own_tool_is_not_the_callers_and_goes_back_to_its_family_alone(server):

@@ -170,7 +170,7 @@ class AnthropicAdapter(Adapter):
             return "it cannot start thinking in a tool loop that began without its thinking"
         return None
 
-    def stale_thinking_remedy(self) -> tuple[Json, dict[str, str]]:
+    def stale_thinking_remedy(self, body: Json) -> tuple[Json, dict[str, str]]:
         thinking = {"type": "adaptive", "block_binding": {"prefix_mismatch_behavior": "drop_block"}}
         return {"thinking": thinking}, {"anthropic-beta": "thinking-binding-controls-2026-08-01"}
 

@@ -16,7 +16,8 @@ from ...catalog.rules import DropOption, RequireHistory, Rule, SystemMessages
 from ...schema.dialect import Dialect
 from ...values.base import CONVERSE
 from ...values.errors import malformed
-from ...values.json import Json
+from ...values.headers import comma_items
+from ...values.json import Json, at
 from ...values.media import Media
 from ...values.messages import ChatMessage
 from ...values.parts import Opaque, Part, Reasoning, Text
@@ -159,9 +160,11 @@ class AnthropicConverseAdapter(ConverseAdapter):
     def reasoning_obstacle(self, request: Request) -> str | None:
         return _ANTHROPIC.reasoning_obstacle(request)
 
-    def stale_thinking_remedy(self) -> tuple[Json, dict[str, str]]:
-        fields, headers = _ANTHROPIC.stale_thinking_remedy()
-        return {"additionalModelRequestFields": fields | {"anthropic_beta": [headers["anthropic-beta"]]}}, {}
+    def stale_thinking_remedy(self, body: Json) -> tuple[Json, dict[str, str]]:
+        fields, headers = _ANTHROPIC.stale_thinking_remedy(body)
+        own = at(body, "additionalModelRequestFields", "anthropic_beta") or ()
+        betas = comma_items(*map(str, own), headers["anthropic-beta"])
+        return {"additionalModelRequestFields": fields | {"anthropic_beta": betas}}, {}
 
 
 class BedrockConverseAdapter(ConverseAdapter):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 from typing import TYPE_CHECKING, Any
 
-from ...runtime.auth.base import Auth
 from ...runtime.flow import Flow, invoke
 from ...runtime.http.request import HttpRequest
 from ...translation.reply.billing import estimated_bill
@@ -35,8 +34,8 @@ class Chat(Operation[ChatResponse[Any]]):
 
     kind = "chat"
     rendered: RenderedRequest
+    uploader: Uploader | None
     _learner: Learner | None = None  # from the first refusal on
-    _uploader: Uploader | None = None
     _seconds: float  # that the latest attempt took
 
     def __init__(self, route: Route, first: Route, plan: Plan, state: CallState) -> None:
@@ -56,8 +55,8 @@ class Chat(Operation[ChatResponse[Any]]):
                 from .uploads import Uploader
 
                 if references := references_for(plan.target, upload_over):
-                    inputs.references, self.may_upload = references, True
-                    self._uploader = Uploader(route, first, plan, self._reviser, references)
+                    inputs.references = references
+                    self.uploader = Uploader(route, first, plan, self._reviser, references)
 
     def before_attempt(self) -> Flow[None]:
         if self._learner:
@@ -81,20 +80,13 @@ class Chat(Operation[ChatResponse[Any]]):
                 raise
         return self.plan.request("POST", rendered.url, rendered.content, rendered.headers)
 
-    def needs_uploads(self) -> bool:
-        return self._uploader is not None and self._uploader.has_large_parts()
-
-    def upload(self, request: HttpRequest, auth: Auth, leaves_retries: bool) -> Flow[Auth | None]:
-        assert self._uploader is not None
-        return self._uploader.upload(request, auth, leaves_retries)
-
     def reader(self) -> ReplyReader:
         state, request = self._state, self.rendered.request
         taken_ids = state.step.call_ids if state.step else None
         finalizer = ReplyFinalizer(self.rendered.target, state.history.messages, self.rendered.toolset, taken_ids)
         finalizer.alternatives = self.rendered.request.logprobs
-        if self._uploader:
-            finalizer.upload_ids = self.rendered.upload_ids = self._uploader.ids
+        if self.uploader:
+            finalizer.upload_ids = self.rendered.upload_ids = self.uploader.ids
         self.latest = ReplyReader(finalizer, request.stream, request.settings.get("max_tokens"), self._reviser.segments)
         if state.on_reader:
             state.on_reader(self.latest, self.rendered)
@@ -104,8 +96,8 @@ class Chat(Operation[ChatResponse[Any]]):
         assert isinstance(reader, ReplyReader)
         reply = reader.finish()
         reply.adjustments = self.rendered.report.adjustments
-        if self._uploader:
-            reply.raw = self._uploader.without_ids(reply.raw)
+        if self.uploader:
+            reply.raw = self.uploader.without_ids(reply.raw)
         if not reply.usage.input_tokens:
             check_was_read(reply)
         return self._checked(reply, reader)
@@ -185,14 +177,14 @@ class Chat(Operation[ChatResponse[Any]]):
         reviser, reader = self._reviser, self.latest
         assert reader is not None
         if isinstance(outcome, LlmError):
-            if self._uploader and self._uploader.on_error(outcome):  # first, or a note would replace a lost file
+            if self.uploader and self.uploader.on_error(outcome):  # first, or a note would replace a lost file
                 return "continued"
             if self._learner is None and may_be_refusal(outcome):
                 self._learner = Learner(self.plan.learned, self.plan.target, self.plan.options, reviser)
             is_repaired = self._learner and self._learner.on_error(outcome, self.rendered, self._seconds)
             return "amended" if is_repaired else None
-        if self._uploader:
-            self._uploader.on_reply()
+        if self.uploader:
+            self.uploader.on_reply()
         if self._learner:
             self._learner.on_reply()
         if reviser.on_segment(reader.segment):

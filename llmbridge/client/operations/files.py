@@ -48,7 +48,7 @@ class FileOperation(Operation[FileResponse]):
 class Files:
     """One account's files at one provider. Each request has the plan's retries, timeout and deadline."""
 
-    leaves_retries = False  # to the caller
+    can_fail_over = False  # another replica can take over, so nothing is retried here
 
     def __init__(self, route: Route, plan: Plan, format: UploadFormat) -> None:
         self._route = route
@@ -103,7 +103,7 @@ class Files:
 
     def _send(self, request: FileRequest) -> Flow[FileResponse]:
         operation = FileOperation(self._plan, request)
-        operation.is_repeatable = not self.leaves_retries
+        operation.is_repeatable = not self.can_fail_over
         response = yield from run_operation(self._route, operation)
         self._secrets = self._plan.secrets(operation.sent)
         return response

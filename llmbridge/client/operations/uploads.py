@@ -147,11 +147,11 @@ class Uploader:
         self._references = references
         self._registry = route.uploads
         self._used: dict[str, Upload] = {}  # by the latest request, by content
-        self._inline: set[str] = set()
+        self._inline: set[str] = set()  # the contents that go as bytes
         self._losses: Counter[str] = Counter()
         self._kinds: dict[str, str] = {}  # of each content's reference: the account, wire, model and media type
         self._refused_kinds: list[str] = []  # until the next answer shows whether the bytes do better
-        self._leaves_retries = False
+        self._can_fail_over = False
 
     @property
     def ids(self) -> list[str]:
@@ -162,14 +162,13 @@ class Uploader:
         return body_without_upload_ids(body, self.ids) if self._used else body
 
     def has_large_parts(self) -> bool:
-        """Whether the request as it now stands has parts that go by reference."""
-        self._used = {}
+        self._used = {}  # a new attempt begins
         return bool(self._references.parts_in(self._reviser.rendered()))
 
-    def upload(self, request: HttpRequest, auth: Auth, leaves_retries: bool) -> Flow[Auth]:
+    def upload(self, request: HttpRequest, auth: Auth, can_fail_over: bool) -> Flow[Auth]:
         """Give each large part a file, or else send it inline. The result must sign the request that follows."""
         references, target, fixed = self._references, self._plan.target, _FixedAuth(self._route.auth)
-        self._leaves_retries = leaves_retries
+        self._can_fail_over = can_fail_over
         yield from fixed.take(auth, request, self._plan.deadline)
         account = UploadAccount(
             self._route, self._plan, references.format, fixed, self._first.store or self._route.store
@@ -205,9 +204,9 @@ class Uploader:
         except LlmError as error:
             if self._plan.deadline.has_passed:
                 raise
-            is_left = self._leaves_retries and error.retryable
-            own.has_failed = not (is_left and error.error_type == "rate_limit")  # those who wait stay, and try again
-            if is_left:
+            fails_over = self._can_fail_over and error.retryable
+            own.has_failed = not (fails_over and error.error_type == "rate_limit")  # those who wait stay, and try again
+            if fails_over:
                 raise
             logger.warning("a file goes to %s inline, as its upload failed: %r", self._plan.target.name, str(error))
             return None
@@ -218,7 +217,7 @@ class Uploader:
 
     def _make(self, account: UploadAccount, content: str, media: Media) -> Flow[Upload | None]:
         registry, deadline, files = self._registry, self._plan.deadline, account.files(self._plan)
-        files.leaves_retries = self._leaves_retries
+        files.can_fail_over = self._can_fail_over
         upload = registry.known.get(key := account.key(content))  # one that is still being processed will do
         if not (upload and upload.is_usable):
             cached = yield from account.read(key, deadline)

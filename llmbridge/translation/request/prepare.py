@@ -12,7 +12,7 @@ from ...adapters.cache_marks import with_shared_marks
 from ...catalog.presets import PRESETS
 from ...catalog.rules import SAMPLING
 from ...values.errors import InvalidRequestError, did_you_mean
-from ...values.headers import masked, scrub
+from ...values.headers import comma_items, masked, scrub
 from ...values.json import Json, encode, loads, merged, replace_lone_surrogates, standard_dumps, without
 from ...values.media import Media
 from ...values.messages import ChatMessage, build_message
@@ -48,7 +48,7 @@ class RequestEditor(Protocol):
 class UploadReferences(Protocol):
     """What puts uploads in the place of a request's large parts."""
 
-    def __call__(self, request: Request) -> Request: ...
+    def apply(self, request: Request) -> Request: ...
 
     def id_of(self, media: Media) -> str | None: ...
 
@@ -99,7 +99,6 @@ def _can_stream(options: Options, target: Target) -> bool:
 class RenderedRequest:
     """One request to one target. `messages` is what to send of the history, if that is not all of it."""
 
-    references: UploadReferences | None = None
     upload_ids: Sequence[str] = ()  # known once it is sent
 
     def __init__(self, inputs: RequestInputs, messages: Sequence[ChatMessage] | None = None) -> None:
@@ -153,9 +152,8 @@ class RenderedRequest:
             request.cache = False
             report.add("option_dropped", "cache", f"{target.name} is not known to cache; base_model names its model")
 
-        if inputs.references:
-            self.references = inputs.references
-        self.body = target.adapter.render(self.references(request) if self.references else request)
+        references = self.references = inputs.references
+        self.body = target.adapter.render(references.apply(request) if references else request)
         if self.toolset.search:
             self.body |= self.toolset.search.fields
         if not rules.edited_fields.isdisjoint(self.body):
@@ -180,7 +178,7 @@ class RenderedRequest:
         from .rules import report_quiet_rules
 
         target = self.target
-        if holds_refused_binding(self.messages, target) and (remedy := target.adapter.stale_thinking_remedy()):
+        if holds_refused_binding(self.messages, target) and (remedy := target.adapter.stale_thinking_remedy(self.body)):
             self.amend(*remedy)
             self.report.add("thinking_dropped", "messages", "earlier turns changed, so later thinking is dropped")
         report_quiet_rules(self.request, self.options, target, wants_stream, self.report)
@@ -191,8 +189,7 @@ class RenderedRequest:
             fields = self._edited(fields)
         self.body = merged(self.body, fields)
         for name, value in (headers or {}).items():
-            own = self.headers.get(name)
-            self.headers = self.headers | {name: f"{own},{value}" if own else value}
+            self.headers = self.headers | {name: ",".join(comma_items(self.headers.get(name), value))}
         self._finish()
 
     def add_fields(self, fields: Json) -> None:

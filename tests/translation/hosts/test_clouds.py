@@ -148,7 +148,10 @@ def test_the_envelope_asks_for_no_beta_and_marks_a_block_for_the_cache(cloud, na
 
 async def test_on_bedrock_the_remedy_for_stale_thinking_goes_in_the_body(cloud, mode):
     cloud.script(aws_error(400, "ValidationException", "The block is bound to a different conversation."), "ok")
-    await mode(at(cloud, BEDROCK, headers={"anthropic-beta": "own"}).chat, "Hello.")
+    blocks = [{"type": "thinking", "thinking": "Hm.", "signature": "c2Vh"}, {"type": "text", "text": "High."}]
+    ask = {"role": "user", "content": "Hello."}
+    history = [ask, {"role": "assistant", "content": blocks}, ask]
+    await mode(at(cloud, BEDROCK, headers={"anthropic-beta": "own"}).chat, history)
     assert cloud.requests[1].body["anthropic_beta"] == ["own", "thinking-binding-controls-2026-08-01"]
     assert "anthropic-beta" not in cloud.requests[1].headers
 
