@@ -23,7 +23,7 @@ FORMATS = ("date-time", "time", "date", "duration", "email", "hostname", "ipv4",
 
 SchemaRepair = Literal[
     "root_properties",  # a tool's root needs `properties`, even an empty one
-    "typed_root",  # a Chat dict's `parameters` may not be `{}`
+    "typed_root",  # a Chat dict's `parameters` may not be `{}`, or absent
     "array_items",  # an array needs `items`
     "object_schemas",  # `true` and `false` are refused as schemas
     "listed_required",  # a required property must be under `properties`

@@ -100,6 +100,11 @@ OPTIONS = [
     ("response_format", "This one does not support output format.", {"response_format": SCHEMA}, "hour"),
     ("response_format", "A forced function call with a response mime type is unsupported", tools() | {"tool_choice": "required", "response_format": SCHEMA}, '"tool_choice": "required"'),
     ('"array"}', "Invalid schema for function 'find': array schema missing items.", tools(ports={"type": "array"}), '"items"'),
+    ('"find"}', 'The function of a tool is missing "parameters"', {"tools": [{"type": "function", "function": {"name": "find"}}]}, '"parameters"'),
+    ('"find"', "The tool name 'find' is reserved", tools(), '"find_'),
+    ('"max"', '"max" is not one of low, medium, high', {"reasoning": "max"}, '"high"'),
+    ('"n"', "body -> n\n  Extra inputs are not permitted", SAMPLED | {"n": 2}, '"seed": 4'),
+    ('"temperature": 0[,}]', "When n > 1, temperature must be greater than 0. Got n=2", {"n": 2, "temperature": 0}, '"n": 2'),
 ]  # fmt: skip
 
 HISTORIES = [
@@ -120,6 +125,7 @@ HISTORIES = [
     ('"name": "Ann"', "messages.0.name: Extra inputs are not permitted", [{**ASK, "name": "Ann"}]),
     ('"name": "Ann"', "'messages.0': property 'name' is unsupported", [{**ASK, "name": "Ann"}]),
     ('"content": null', "messages.1.assistant.content: Input should be a valid string", [ASK, *step("a")]),
+    ('"content": (null|"")', "message content must not be an empty string", [ASK, *step("a")]),
     ("reasoning_content", "The jinja template takes content or thinking, and not both", [ASK, {**SAID, "reasoning_content": "Hm."}, AGAIN]),
     ("^(?!.*thought_signature)", "Function call is missing a thought_signature", [ASK, *step("a")]),
 ]  # fmt: skip
@@ -204,6 +210,8 @@ def test_what_must_not_be_repaired_raises_after_one_request(server, status, word
         "Your prompt contains blocked words",
         "upstream-reasoner does not support function calling",
         "tools is not supported in this model.",
+        "Model response did not respect the format",
+        "Over budget. Current cost: 1.5",
     ],
 )
 def test_a_history_is_not_reshaped_for_an_error_about_something_else(server, words):
@@ -289,6 +297,20 @@ def test_a_refused_file_in_a_result_becomes_a_note(server, wire):
     history = [ASK, turn, ChatMessage("tool", [file], tool_call_id="a")]
     reply = client_of(refusing(server, re.escape(file.base64), "The PDF is password protected."), wire).chat(history)
     assert "part_replaced" in [each.code for each in reply.adjustments]
+
+
+def test_a_server_that_takes_no_image_in_a_result_is_not_taken_for_one_without_vision(server):
+    history = [ASK, step("a")[0], ChatMessage("tool", [BAD], tool_call_id="a")]
+    words = 'tool_result content block type "image" is not supported'
+    reply = client_of(refusing(server, re.escape(BAD.base64), words), ANTHROPIC).chat(history)
+    assert [each.code for each in reply.adjustments] == ["part_replaced"]
+
+
+def test_a_field_of_the_callers_that_is_named_by_its_type_is_not_worked_around(server):
+    options = {"reasoning": "none", "provider_options": {ANTHROPIC: {"edits": [{"type": "clear_old"}]}}}
+    with pytest.raises(LlmError):
+        client_of(refusing(server, '^(?!.*budget)', "`clear_old` needs `thinking` to be on"), ANTHROPIC).chat("Hi.", **options)  # fmt: skip
+    assert len(server.requests) == 1
 
 
 def test_an_image_in_the_question_is_never_replaced_even_after_it_was_learned(server, wire):

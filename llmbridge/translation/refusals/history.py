@@ -33,7 +33,9 @@ _STATE = any_of(
 )
 _IMAGES = any_of("image", "picture", "pixel", "图片|图像", r"\b(png|jpe?g|gif|webp)\b")
 _FILES = any_of("pdf", r"document(?!ation)", r"\bfiles?\b", "file_", "audio", "video")
-_ANY_MEDIA = any_of(r"\bmedia", "mime", "attachment", "base64", "download", "fetch", "inline_?data", r"\burl\b")
+_ANY_MEDIA = any_of(r"\bmedia", "mime", "attachment", "base64", "inline_?data")
+_LINKS = any_of("download", "fetch", r"\burl\b")
+_PART_TYPE = r"(item|part|block|content) type"
 _TOO_MANY = any_of("too many", "at most", "up to", "more than", "(maximum|max) (number|of)")
 _CALL_ID = r"(call|tool_?use|tool use)\S{0,12}[ _.]?ids?\b"
 _SYSTEM_ROLE = any_of(
@@ -113,8 +115,11 @@ def attachments_named(refusal: Refusal) -> tuple[type[Media], ...]:
     kinds: tuple[type[Media], ...] = tuple(
         kind for kind, words in ((Image, _IMAGES), (File, _FILES)) if refusal.says(words)
     )
-    kinds = kinds or ((Image, File) if refusal.says(_ANY_MEDIA) else ())
     held = [part for message in refusal.request.messages for part in media_in(message)]
+    if not kinds and (refusal.says(_ANY_MEDIA) or (refusal.says(_LINKS) and refusal.error.status_code != 404)):
+        kinds = (Image, File)
+    if not kinds and refusal.says(_PART_TYPE) and refusal.says(UNSUPPORTED):
+        kinds = (File,)  # if it means an image, the model has no vision
     return tuple(kind for kind in kinds if any(isinstance(part, kind) for part in held))
 
 
@@ -173,6 +178,8 @@ def for_turns(refusal: Refusal) -> Iterator[Repair]:
     """Plainer and plainer histories, down to user and assistant text in turn."""
     named = tuple(rule for rule, words in (*_SHAPES, *_NAMED_SHAPES) if refusal.says(words))
     yield named
+    if refusal.says(BLANK) and refusal.says("content"):  # even beside calls
+        yield *named, FillField("content", refusal.rendered.target.adapter.filler, "calls")
     no_system = SystemMessages("none")
     is_about_system = refusal.says(_SYSTEM_ROLE)
     if is_about_system:

@@ -144,8 +144,10 @@ def for_sampling(refusal: Refusal) -> Iterator[Repair]:
         yield tuple(DropOption(name, "greedy") for name in named if name not in ("temperature", "parallel_tool_calls"))
     if refusal.param in named and len(named) > 1:
         named = [refusal.param]
-    if len(named) == 1:
-        yield from _for_value(refusal, named[0], sent[named[0]])
+    # Of several, the others are the condition under which one must have another value.
+    subjects = [name for name in named if len(named) == 1 or refusal.says(rf"{spelled(name)}\W? (must|should) be")]
+    if len(subjects) == 1:
+        yield from _for_value(refusal, subjects[0], sent[subjects[0]])
     conditional = [name for name in named if name != "parallel_tool_calls"]
     if refusal.blames(REASONING) and request.reasons:
         yield tuple(DropOption(name, "reasoning") for name in conditional)
@@ -265,7 +267,9 @@ def for_reasoning(refusal: Refusal) -> Iterator[Repair]:
     request = refusal.request
     written = inner(refusal.body, "output_config").get("effort")  # an SDK's effort with no thinking goes as written
     level = request.reasoning or next((each for each in EFFORTS if each == written), None)
-    if not refusal.blames(REASONING):
+    named = [each for each in EFFORTS if refusal.says(rf"(?<![\w-]){each}(?![\w-])")]
+    lists_levels = level in named and len(named) > 2 and not refusal.says("detail|verbosity|resolution")
+    if not (refusal.blames(REASONING) or lists_levels):
         return
     if refusal.blames(TOOLS) and request.tools and (request.reasons or refusal.says(r"\bnone\b")):
         yield ReasoningOff("with_tools"), SetProfileField("reasons_by_default", True)
@@ -275,7 +279,6 @@ def for_reasoning(refusal: Refusal) -> Iterator[Repair]:
         yield (ReasoningOff("not_streamed"),)
     if refusal.says("adaptive"):
         yield (SetProfileField("thinking", "budget" if request.profile.thinking == "adaptive" else "adaptive"),)
-    named = [each for each in EFFORTS if refusal.says(rf"(?<![\w-]){each}(?![\w-])")]
     if any(each not in (level, "none") for each in named):
         yield (AllowValues("reasoning", [each for each in named if each != level]),)
     elif level in named or (level == "none" and (refusal.says(_ALWAYS_REASONS) or not refusal.says(UNSUPPORTED))):

@@ -154,7 +154,7 @@ class Refusal:
     @cached_property
     def located(self) -> list[str]:
         """All the text in the parts of the body that its paths lead to."""
-        paths = re.findall(_PATH, self.text.replace(" -> ", "."))
+        paths = re.findall(_PATH, self.text)
         nodes = [_deepest_object(self.body, re.findall(r"\w+", path)) for path in paths]
         return [text for node in nodes if node is not self.body for text in strings_in(node)]
 
@@ -184,7 +184,7 @@ class Refusal:
         return " ".join(["", *re.findall(r"\w+", said.lower()), ""])
 
     def _without_quotations(self, sentence: str) -> str:
-        sentence = re.sub(_NOISE, " ", sentence)
+        sentence = re.sub(_NOISE, " ", sentence).replace(" -> ", ".")  # some validators write a path so
         sentence = re.sub(r"be (a )?(strictly )?positive\b(?! integer)", "be greater than 0", sentence)
         if not (model := self.request.model.lower()).isalpha():
             sentence = re.sub(rf"(?<!\w){re.escape(model)}(?!\w)", "it", sentence)

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import Literal
 
 from ...adapters.fields import inner
-from ...catalog.rules import DropField, LimitOutput, LimitSchema, LimitToolChoice, Rule
+from ...catalog.rules import DropField, LimitOutput, LimitSchema, LimitToolChoice, LimitToolNames, Rule
 from ...catalog.schema_rules import LOOKAROUND, PORTABLE_TOOL_NAMES
 from ...schema.dialect import SchemaRepair
 from ...tools.definition import Tool
 from ...values.json import Json
+from ..request.rules import takes_no_arguments
 from .reading import Refusal, Repair, SchemaGuess, objects_in
 from .vocabulary import (
     DUPLICATE,
+    MISSING,
     OUTPUT_FORMAT,
     REASONING,
     TOOL_CHOICE,
@@ -133,6 +136,13 @@ def for_tool_fields(refusal: Refusal) -> Iterator[Repair]:
         yield DropField("response_format.json_schema.strict"), DropField("text.format.strict")
     if refusal.says(_TOOL_NAME) and refusal.says(_MALFORMED) and not refusal.says(DUPLICATE):
         yield (PORTABLE_TOOL_NAMES,)
+    tools = [tool for tool in refusal.request.tools if isinstance(tool, Tool)]
+    if refusal.says("reserved", rf"\bnames?\b.{{0,40}}{UNSUPPORTED}") and refusal.blames(TOOLS):
+        reserved = [tool.name for tool in tools if refusal.says(rf"[\['\"`]{re.escape(tool.name.lower())}[\]'\"`]")]
+        yield tuple(LimitToolNames(f"(?!{re.escape(name)}$).+") for name in reserved)
+    has_bare_tool = any(map(takes_no_arguments, tools))
+    if has_bare_tool and refusal.names("parameters") and refusal.blames(TOOLS) and refusal.says(MISSING):
+        yield (LimitSchema("tools", ("root_properties", "typed_root")),)
 
 
 def for_tool_choice(refusal: Refusal) -> Iterator[Repair]:

@@ -11,8 +11,18 @@ from ...values.errors import LlmError
 from ...values.json import encode
 from ..request.prepare import RenderedRequest, own_provider_options
 from . import history, options, schemas
-from .reading import Refusal, Repair, SchemaGuess
-from .vocabulary import NEVER_REPAIRED, NO_TOOLS, NO_VISION, REASONING, TEMPLATE, TOOL_CHOICE, UNSUPPORTED, any_of
+from .reading import Refusal, Repair, SchemaGuess, objects_in
+from .vocabulary import (
+    NEVER_REPAIRED,
+    NO_TOOLS,
+    NO_VISION,
+    REASONING,
+    TEMPLATE,
+    TOOL_CHOICE,
+    TOOL_RESULT,
+    UNSUPPORTED,
+    any_of,
+)
 
 _MOST_GUESSES = 4  # at one refusal
 _MOST_REPAIRS = 16  # in one call
@@ -137,6 +147,8 @@ def repairs_for(refusal: Refusal) -> Iterator[Repair]:
     """What may cure a refusal, the likeliest first. Most change nothing in a given request, and cost no attempt."""
     if refusal.says(NEVER_REPAIRED) or _blames_provider_options(refusal):
         return
+    if refusal.says(NO_VISION) and not refusal.blames(TOOL_RESULT):
+        return
     if refusal.error.error_type == "context_length":
         yield from options.for_limit(refusal)
         if refusal.error.status_code == 413 and history.attachments_named(refusal):
@@ -172,6 +184,8 @@ def _blames_provider_options(refusal: Refusal) -> bool:
     written = own_provider_options(rendered.options.get("provider_options"), rendered.target)
     names = [name for name in written if name not in _CONTAINERS]
     names += [name for key in _CONTAINERS if isinstance(written.get(key), dict) for name in written[key]]
+    # A server may name such a field by a type that it holds.
+    names += [kind for node in objects_in(written) if "_" in (kind := str(node.get("type")))]
     theirs = [at for name in names if (at := refusal.position_of(name)) is not None]
     spellings = (spelling for option in options.SPELLINGS.values() for spelling in option)
     ours = [at for name in spellings if theirs and (at := refusal.position_of(name)) is not None]

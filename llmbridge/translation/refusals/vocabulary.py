@@ -76,6 +76,7 @@ OUTSIDE_THE_REQUEST = any_of(
     ),
     *("region", "location", "country", "territory", "deployment", "endpoint", "throughput", "capacity", "memory"),
     *("decommission", "retired", "deprecat", "end of (its )?life", "expired", r"\b(un)?load", "version"),
+    *("precondition", "header", r"\bbeta\b"),
 )
 
 # What no changed request may get round, or can
@@ -87,7 +88,7 @@ _POLICY = any_of(
 )
 _BILLING = any_of(
     *(r"\bcredits?\b", "billing", "balance", "quota", "afford", "payment", "subscription", "spend", "usage limit"),
-    r"(your|free|paid) (\w+ )?(plan|tier)",
+    *(r"(your|free|paid) (\w+ )?(plan|tier)", "(current|total|estimated) cost", "余额|欠费|额度"),
 )
 _ACCESS = any_of(spelled("api_key"), "(un|not )authori[sz]ed", "credentials", "access denied", "request signature")
 _NO_MODEL = any_of(
@@ -98,7 +99,7 @@ _NO_MODEL = any_of(
 )
 # The request was taken, and the model's answer failed. A repair would blame an option for a chance event.
 _FAILED_ANSWER = any_of(
-    "model (produced|generated|did not|failed to|output became)",
+    r"model('s)? ((response|output) )?(produced|generated|did not|failed to|became)",
     spelled("failed_generation"),
     "(while|during) generati(ng|on) (a |the )?(json )?response",
     "limit was reached",
@@ -130,4 +131,6 @@ NO_VISION = any_of(
     rf"{_IMAGE_PART}\W?{_IS_NOT_SUPPORTED}(?! (in|for) \W?(tool|role|assistant|system))",
     *("mmproj", "text-only", "only supported by certain models", "support image input"),
 )
-NEVER_REPAIRED = any_of(_POLICY, _BILLING, _ACCESS, _NO_MODEL, _FAILED_ANSWER, NO_VISION)
+# A server that takes no image there may take one elsewhere.
+TOOL_RESULT = spelled("tool_(result|message|output)", "function_(response|call_output)")
+NEVER_REPAIRED = any_of(_POLICY, _BILLING, _ACCESS, _NO_MODEL, _FAILED_ANSWER)

@@ -12,6 +12,7 @@ from ...catalog.rules import (
     DropOption,
     FillField,
     LimitOutput,
+    LimitSchema,
     LimitToolChoice,
     LimitTotalTokens,
     RenameField,
@@ -19,6 +20,7 @@ from ...catalog.rules import (
     SetProfileField,
     SystemMessages,
 )
+from ...tools.definition import Tool
 from ...values.json import Json, merged, nested
 from ..report import AdjustmentLog
 from ..target import Target
@@ -52,6 +54,8 @@ def _quiet_change(rule: Rule, request: Request, options: Options, wants_stream: 
             return "response_format", "refuses this response_format, so the prompt asks for it"
         case LimitOutput("schema_with_tools") if has_format and request.tools:
             return "response_format", "refuses a response_format beside tools, so the prompt asks for it"
+        case LimitSchema(repairs=repairs) if "typed_root" in repairs and any(map(takes_no_arguments, request.tools)):
+            return "tools", "needs parameters in each tool, so one that has none gets an empty object"
         case SetProfileField("thinking", form) if request.reasons:
             return "reasoning", f"takes reasoning in another form, so it is sent as {form}"
         case ClampOption("max_tokens") | LimitTotalTokens() if "max_tokens" in request.settings.keys() - options.keys():
@@ -63,6 +67,10 @@ def _quiet_change(rule: Rule, request: Request, options: Options, wants_stream: 
         case DropOption("reasoning" as name) if options.get(name) == "none":
             return name, f"refuses {name}, so it is left out"
     return None
+
+
+def takes_no_arguments(tool: object) -> bool:
+    return isinstance(tool, Tool) and not tool.parameters.get("properties")
 
 
 def edit_body(body: Json, target: Target, report: AdjustmentLog) -> Json:

@@ -141,6 +141,8 @@ class Toolset:
         if strict:
             schema, strict = self._fit_strict(tool.name, schema, index, is_as_written=native is not None)
         is_unchanged = name is tool.name and schema is tool.parameters and strict is tool.strict
+        if "typed_root" in self._fitter.rules.repairs and native and native.protocol == CHAT:
+            is_unchanged = is_unchanged and "parameters" in native.fields["function"]
         if is_unchanged and native is tool.native:
             return tool
         fitted = Tool(name, tool.description, schema)
