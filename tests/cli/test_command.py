@@ -56,7 +56,7 @@ def test_history_goes_on_from_any_save_and_is_replaced_whole_or_not_at_all(serve
     file = tmp_path / "history.json"
     file.write_bytes(json.dumps(REQUEST["messages"], ensure_ascii=False).encode("utf-16"))
     saved, first_inode = file.read_bytes(), file.stat().st_ino
-    server.script(refuse(400), "ok")
+    server.script(refuse(403), "ok")
     assert llmbridge("chat", *at_server, "--history", file, "Again.")[0] == 1 and file.read_bytes() == saved
     assert llmbridge("chat", *at_server, "--history", file, "Again.")[0] == 0
     assert [message.content for message in load_messages(file.read_bytes())] == ["Marée ?", "Again.", "ok"]

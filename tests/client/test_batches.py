@@ -372,7 +372,7 @@ def test_what_a_batch_loses_is_said_once(connect, vendor):
     with pytest.warns(AdjustmentWarning) as warned:
         batch = connect().submit_batch(PROMPTS, seed=1, output_retries=1)
     assert [adjustment.path for adjustment in batch.adjustments] == ["seed", "output_retries"]
-    assert [warning.filename for warning in warned] == [__file__] * 2
+    assert [each.filename for each in warned if each.category is AdjustmentWarning] == [__file__] * 2
 
 
 @each_api

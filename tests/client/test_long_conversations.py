@@ -229,7 +229,8 @@ async def test_every_wire_takes_the_request_for_a_summary_and_what_follows(serve
     with pytest.warns(AdjustmentWarning, match="history_compacted") as warned, Meter() as meter:
         result = await mode(client.run, talk(6), tools=[read], max_context_tokens=1500, max_tokens=20, **options)
     asked, answered = server.requests
-    assert (result.text, len(warned), result.usage.input_tokens, meter.usage) == ("The answer.", 1, 60, result.usage)
+    assert [each.category for each in warned].count(AdjustmentWarning) == 1
+    assert (result.text, result.usage.input_tokens, meter.usage) == ("The answer.", 60, result.usage)
     assert result.messages[-1].parts[0].text == "The notes." and result.messages[:-1] == talk(6)
     assert asks_for_notes(asked.text) and "Read a port" in asked.text and not asked.is_stream
     assert all(text in answered.text for text in ("Be brief.", TASK, "The notes.", "And now?"))

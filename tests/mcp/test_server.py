@@ -263,7 +263,7 @@ async def test_a_url_that_never_answers_times_out(user, server):
         (["serve", 80], {}, "list of strings"),
         ({"command": "serve"}, {}, "got a dict"),
         (["serve"], {"headers": HEADERS}, "a command takes env"),
-        (["serve"], {"env": {"PORT": 80}}, "values are strings"),
+        (["serve"], {"env": {"PORT": 80}}, "PORT.* must be a string"),
         ("http://127.0.0.1/mcp", {"env": {"A": "b"}}, "a URL takes headers"),
         ("http://127.0.0.1/mcp", {"headers": {"A": "b\nC: d"}}, "line break"),
         (["serve"], {"timeout": 0}, "above 0"),

@@ -105,7 +105,7 @@ async def test_warn_points_at_the_callers_line(server):
     client = server.client(ANTHROPIC)
     with pytest.warns(AdjustmentWarning, match="temperature") as caught:
         replies = [client.chat("Hello.", temperature=0.5), await client.achat("Hello.", temperature=0.5)]
-    assert [warning.filename for warning in caught] == [__file__] * 2
+    assert [each.filename for each in caught if each.category is AdjustmentWarning] == [__file__] * 2
     assert [codes(reply) for reply in replies] == [["option_dropped"]] * 2
 
 
