@@ -101,6 +101,8 @@ OPTIONS = [
     ("response_format", "A forced function call with a response mime type is unsupported", tools() | {"tool_choice": "required", "response_format": SCHEMA}, '"tool_choice": "required"'),
     ('"array"}', "Invalid schema for function 'find': array schema missing items.", tools(ports={"type": "array"}), '"items"'),
     ('"find"}', 'The function of a tool is missing "parameters"', {"tools": [{"type": "function", "function": {"name": "find"}}]}, '"parameters"'),
+    ("json_schema", "A schema in the request exceeds the allowed nesting depth.", {"response_format": SCHEMA}, "hour"),
+    ('"port": {"enum": ."a".}', "The schema of `find` gives `port` no type", tools(port={"enum": ["a"]}), '"string"'),
     ('"find"', "The tool name 'find' is reserved", tools(), '"find_'),
     ('"max"', '"max" is not one of low, medium, high', {"reasoning": "max"}, '"high"'),
     ('"n"', "body -> n\n  Extra inputs are not permitted", SAMPLED | {"n": 2}, '"seed": 4'),
@@ -126,6 +128,9 @@ HISTORIES = [
     ('"name": "Ann"', "'messages.0': property 'name' is unsupported", [{**ASK, "name": "Ann"}]),
     ('"content": null', "messages.1.assistant.content: Input should be a valid string", [ASK, *step("a")]),
     ('"content": (null|"")', "message content must not be an empty string", [ASK, *step("a")]),
+    ('"content": null', "required properties at '/messages/1' are 'role,content', got null", [ASK, *step("a")]),
+    ('("tool_call_id": "a".*){2}', "A tool call id was reused", [ASK, *step("a"), *step("a")]),
+    ("reasoning_content", "Please remove the reasoning_content", [ASK, {**SAID, "reasoning_content": "Hm."}, AGAIN]),
     ("reasoning_content", "The jinja template takes content or thinking, and not both", [ASK, {**SAID, "reasoning_content": "Hm."}, AGAIN]),
     ("^(?!.*thought_signature)", "Function call is missing a thought_signature", [ASK, *step("a")]),
 ]  # fmt: skip
@@ -299,6 +304,12 @@ def test_a_refused_file_in_a_result_becomes_a_note(server, wire):
     assert "part_replaced" in [each.code for each in reply.adjustments]
 
 
+def test_a_model_that_thinks_unasked_is_told_not_to_only_in_a_loop_that_lacks_its_thinking(server):
+    client = client_of(refusing(server, "^(?!.*disabled).*tool_use", "Missing thinking block in a turn"), ANTHROPIC)
+    assert [each.code for each in client.chat([ASK, *step("a")], **tools()).adjustments] == ["reasoning_disabled"]
+    assert "thinking" not in client.prepare([ASK], **tools()).body
+
+
 def test_a_server_that_takes_no_image_in_a_result_is_not_taken_for_one_without_vision(server):
     history = [ASK, step("a")[0], ChatMessage("tool", [BAD], tool_call_id="a")]
     words = 'tool_result content block type "image" is not supported'
@@ -323,7 +334,7 @@ def test_an_image_in_the_question_is_never_replaced_even_after_it_was_learned(se
     assert len(server.requests) == 1
 
 
-@pytest.mark.parametrize("words", ["This model does not support image input.", "Unsupported part type: 'image_url'"])
+@pytest.mark.parametrize("words", ["This model does not support image input.", "Unsupported part type: 'image_url'", "Invalid modality: image"])  # fmt: skip
 def test_a_model_without_vision_raises_wherever_the_image_is(server, words):
     client = client_of(refusing(server, "image_url", words, 500), max_retries=2)
     with pytest.raises(LlmError, match=words):

@@ -13,6 +13,7 @@ from ...catalog.rules import (
     RefusePart,
     RequireHistory,
     Rule,
+    SetProfileField,
     SystemMessages,
 )
 from ...values.media import File, Image, Media
@@ -20,7 +21,17 @@ from ...values.messages import ChatMessage
 from ..history.trim import as_sent
 from ..repair.refused import fingerprint, media_in, newest_question, state_of
 from .reading import Refusal, Repair
-from .vocabulary import BLANK, DUPLICATE, MISSING, OUTSIDE_THE_REQUEST, TEMPLATE, UNSUPPORTED, any_of
+from .vocabulary import (
+    BLANK,
+    DUPLICATE,
+    MISSING,
+    OUTSIDE_THE_REQUEST,
+    PATH_OF_A_TURN,
+    TEMPLATE,
+    TOOL_RESULT,
+    UNSUPPORTED,
+    any_of,
+)
 
 # What a server gave out in one turn, and checks when it comes back.
 _STATE = any_of(
@@ -46,7 +57,6 @@ _SYSTEM_ROLE = any_of(
     r"(?m:^system[:.])",
 )
 _SPEAKER = any_of(r"messages\S{0,60}\.name\b", r"['\"`]name['\"`]")
-_PATH_OF_A_TURN = r"\b(messages|contents|input)[.\[/]\d"
 _ANY_FIELD = any_of("[a-z]_[a-z]", r"['`\"]")
 # A server names one fault in each refusal. After so many, all the suspects go, or a long history would stay spoilt.
 _STALE_TURNS_NAMED = 2
@@ -102,7 +112,9 @@ def for_state(refusal: Refusal) -> Iterator[Repair]:
             yield FillField("reasoning_content", " ", "calls"), FillField("reasoning_content", " ")
         if refusal.says("thought.?signature"):
             yield (FillField("extra_content", _NO_SIGNATURE, "first_call"),)
-    if refusal.says(UNSUPPORTED) and not refusal.says("verif|invalid"):
+        if refusal.says("thinking") and "thinking" not in refusal.body:  # it thinks unasked, and can be told not to
+            yield SetProfileField("reasons_by_default", True), SetProfileField("thinking_off", "disabled")
+    elif refusal.says(UNSUPPORTED, "reasoning_content") and not refusal.says("verif|invalid"):
         yield (RefusePart("reasoning"),)
     places = {*refusal.located, *re.findall(r"[\w-]{4,}", refusal.raw)}
     named = [turn for turn in turns if not places.isdisjoint(state_of(turn))]
@@ -120,6 +132,9 @@ def attachments_named(refusal: Refusal) -> tuple[type[Media], ...]:
         kinds = (Image, File)
     if not kinds and refusal.says(_PART_TYPE) and refusal.says(UNSUPPORTED):
         kinds = (File,)  # if it means an image, the model has no vision
+    if not kinds and refusal.says(TOOL_RESULT) and refusal.says("string"):
+        held = [part for each in refusal.request.messages if each.role == "tool" for part in media_in(each)]
+        kinds = (Image, File)
     return tuple(kind for kind in kinds if any(isinstance(part, kind) for part in held))
 
 
@@ -162,9 +177,8 @@ def for_call_ids(refusal: Refusal) -> Iterator[Repair]:
     if not (ids and refusal.says(_CALL_ID)):
         return
     lengths = {int(each) for each in refusal.numbers if 4 <= each <= 1024}
-    unique = RequireHistory("unique_call_ids")
-    if refusal.says(DUPLICATE):
-        yield (unique,)
+    if refusal.says(DUPLICATE, "reused|repeated|already"):
+        yield (RequireHistory("unique_call_ids"),)
     elif lengths and refusal.says(r"long|max|at most|exceed|less than|<"):
         yield (LimitCallIds(min(lengths)),)
     elif lengths and refusal.says("length|characters|digits"):
@@ -190,7 +204,7 @@ def for_turns(refusal: Refusal) -> Iterator[Repair]:
     # vLLM passes on a template's own words with no sign of where they come from, and those name no field.
     is_bare_400 = refusal.error.status_code == 400 and refusal.error.error_type == "invalid_request"
     is_unexplained = is_bare_400 and not refusal.param and not refusal.says(_ANY_FIELD, OUTSIDE_THE_REQUEST)
-    if not (is_about_roles or is_unexplained or refusal.says(_PATH_OF_A_TURN)):
+    if not (is_about_roles or is_unexplained or refusal.says(PATH_OF_A_TURN)):
         return
     steps = (*(rule for rule, _ in _SHAPES), RequireHistory("string_content"))
     yield steps

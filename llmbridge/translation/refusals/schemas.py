@@ -18,6 +18,7 @@ from .vocabulary import (
     DUPLICATE,
     MISSING,
     OUTPUT_FORMAT,
+    PATH_OF_A_TURN,
     REASONING,
     TOOL_CHOICE,
     TOOLS,
@@ -30,8 +31,9 @@ from .vocabulary import (
 # The fault is inside a schema. "Schema" alone is not enough, since it is also in the name of an output format.
 _INSIDE_A_SCHEMA = any_of(
     *(r"\bproperties\b", r"\.parameters", r"\$(ref|defs)", "grammar", "keyword", "too many states"),
-    *("input_?schema", "function_?declarations", "parameters_?json"),
+    *("input_?schema", "function_?declaration", "parameters_?json"),
     r"(invalid|unsupported|malformed|compil\w{1,5}|convert\w{0,3}) (\w+ ){0,2}schemas?\b(?! is)",
+    r"\bschemas?\b.{0,60}(exceed|nest|recursi)",
     r"\bschemas?:? (is (invalid|too)|for|must|error|validation|contains|has|conversion|missing|too)",
 )
 # What only a server that enforces the schema asks of it.
@@ -40,6 +42,7 @@ _STRICT_DEMANDS = any_of(
     "including every key",
     "too (complex|large)",
     "too many(?! states)",
+    "nesting|depth",
 )
 _TOOL_NAME = r"(function|tools?)\S{0,24}[. ]name"
 _MALFORMED = any_of("pattern", "match", "long", "length", "characters", "must (be|start)", "invalid")
@@ -72,6 +75,8 @@ _LARGEST_NUMBER = 2**53
 
 def is_about_a_schema(refusal: Refusal) -> bool:
     has_schemas = refusal.request.tools or (refusal.request.output and refusal.request.output.schema)
+    if refusal.says(PATH_OF_A_TURN) and not refusal.says("tool|function|format"):
+        return False  # the schema is the server's own, for a request
     return bool(has_schemas) and (
         refusal.says(_INSIDE_A_SCHEMA) or (refusal.says("schema") and bool(_named_keywords(refusal)))
     )

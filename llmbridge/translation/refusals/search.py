@@ -16,6 +16,7 @@ from .vocabulary import (
     NEVER_REPAIRED,
     NO_TOOLS,
     NO_VISION,
+    PATH_OF_A_TURN,
     REASONING,
     TEMPLATE,
     TOOL_CHOICE,
@@ -175,6 +176,8 @@ def repairs_for(refusal: Refusal) -> Iterator[Repair]:
             yield from chain(options.for_stream(refusal), schemas.for_output(refusal))
         yield from options.for_reasoning(refusal)
         yield from options.for_quoted_value(refusal)
+        if refusal.blames("schemas?") and not refusal.says(PATH_OF_A_TURN, TEMPLATE):
+            yield from schemas.for_schemas(refusal)
         yield from history.for_turns(refusal)
 
 

@@ -61,6 +61,7 @@ OUTPUT_FORMAT = any_of(
     r"guided\w*",
 )
 TEMPLATE = any_of("jinja", "template", "raise_exception")
+PATH_OF_A_TURN = r"\b(messages|contents|input)[.\[/]\d"
 # Things that are no part of a request.
 OUTSIDE_THE_REQUEST = any_of(
     *(
@@ -126,11 +127,14 @@ NO_VISION = any_of(
     r"(no|not have|lacks|without) (vision|multi-?modal|image)( input)? (capab|support)",
     r"model (only \w+|\w+ only) text\b",
     "(input modality|image input) is not",
+    r"(incorrect|invalid|unsupported|unknown) (\w+ )?modal",
+    rf"(not|n't) (accept|take)s? images?( inputs?)?{_NOT_QUALIFIED}(?! (over|above|that|from)\b)",
+    "not supported for vision",
     rf"(unknown|unsupported|invalid) (\w+ ){{0,3}}(variant|type)\W{{1,4}}{_IMAGE_PART}",
     rf"{_DOES_NOT_SUPPORT}{_IMAGE_PART}{_NOT_QUALIFIED}",
     rf"{_IMAGE_PART}\W?{_IS_NOT_SUPPORTED}(?! (in|for) \W?(tool|role|assistant|system))",
     *("mmproj", "text-only", "only supported by certain models", "support image input"),
 )
 # A server that takes no image there may take one elsewhere.
-TOOL_RESULT = spelled("tool_(result|message|output)", "function_(response|call_output)")
+TOOL_RESULT = spelled("tool_(result|message|output|call_output)", "function_(response|call_output)")
 NEVER_REPAIRED = any_of(_POLICY, _BILLING, _ACCESS, _NO_MODEL, _FAILED_ANSWER)
