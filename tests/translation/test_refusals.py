@@ -103,6 +103,8 @@ OPTIONS = [
     ('"find"}', 'The function of a tool is missing "parameters"', {"tools": [{"type": "function", "function": {"name": "find"}}]}, '"parameters"'),
     ("json_schema", "A schema in the request exceeds the allowed nesting depth.", {"response_format": SCHEMA}, "hour"),
     ('"port": {"enum": ."a".}', "The schema of `find` gives `port` no type", tools(port={"enum": ["a"]}), '"string"'),
+    ("logprobs", "this route does not support parameters: {'logprobs': 1}", SAMPLED | {"logprobs": 1}, '"seed": 4'),
+    ('"high"', "max_tokens must be above the thinking budget. Fallbacks=None", {"reasoning": "high"}, '"medium"'),
     ('"find"', "The tool name 'find' is reserved", tools(), '"find_'),
     ('"max"', '"max" is not one of low, medium, high', {"reasoning": "max"}, '"high"'),
     ('"n"', "body -> n\n  Extra inputs are not permitted", SAMPLED | {"n": 2}, '"seed": 4'),

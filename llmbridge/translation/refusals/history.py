@@ -85,7 +85,7 @@ _SHAPES: tuple[tuple[Rule, str], ...] = (
 # These are tried only where the error calls for them.
 _NAMED_SHAPES: tuple[tuple[Rule, str], ...] = (
     (RequireHistory("no_prefill"), r"prefill|prefix|(last|final) (role|message|turn)|ends? with"),
-    (RequireHistory("string_content"), r"content.{0,80}(string|\bstr\b)|concatenate"),
+    (RequireHistory("string_content"), r"content.{0,80}(string|\bstr\b)|concatenate|(single|one)\W{1,2}text"),
     (FillField("content", "", "calls"), r"content.{0,80}(null|none|required|missing|string)|missing.{0,12}content"),
     (RefusePart("reasoning"), rf"{TEMPLATE}(?s:.{{0,1000}})(thinking|reasoning)"),
     (RequireHistory("one_word_names"), f"{_SPEAKER}.{{0,60}}(pattern|match|long)"),
@@ -192,7 +192,7 @@ def for_turns(refusal: Refusal) -> Iterator[Repair]:
     """Plainer and plainer histories, down to user and assistant text in turn."""
     named = tuple(rule for rule, words in (*_SHAPES, *_NAMED_SHAPES) if refusal.says(words))
     yield named
-    if refusal.says(BLANK) and refusal.says("content"):  # even beside calls
+    if refusal.says(BLANK, MISSING) and refusal.says("content"):  # even beside calls
         yield *named, FillField("content", refusal.rendered.target.adapter.filler, "calls")
     no_system = SystemMessages("none")
     is_about_system = refusal.says(_SYSTEM_ROLE)

@@ -287,7 +287,7 @@ def for_reasoning(refusal: Refusal) -> Iterator[Repair]:
         yield (AllowValues("reasoning", [each for each in EFFORTS if each != level]),)
     elif refusal.blames("effort|output_config") and "thinking" in refusal.body:
         yield (SetProfileField("thinking", "budget"),)
-    elif refusal.says("budget") and refusal.numbers and not refusal.says(UNSUPPORTED) and level not in EFFORTS[:2]:
+    elif refusal.says("budget") and not refusal.says(UNSUPPORTED) and level not in EFFORTS[:2]:
         # Several levels may come to the same budget, and those that change nothing cost no attempt.
         yield from ((AllowValues("reasoning", EFFORTS[:end]),) for end in range(EFFORTS.index(level), 1, -1))
     if named and level != "none":  # it can be turned off, and only the levels are refused

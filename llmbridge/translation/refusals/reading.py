@@ -50,6 +50,7 @@ _NOISE = any_of(
     r"\b(code|status|http|error)\W{0,3}[45]\d\d\b",
     r"^\W*[45]\d\d\b",
     r"\b(line|column|position) \d+",
+    r"^none$|\bfallbacks=none\b",  # Python's word for nothing, and no level of reasoning
 )
 _TAKEN = any_of("supported", "allowed", "valid", "accepted", "available", "permitted", "possible")
 _THINGS = any_of("values", r"param\w*", "fields", "arguments", "levels", "options", "types", "roles", "keys")
@@ -66,7 +67,7 @@ _BEFORE_A_FIELD = (
 )
 _AFTER_A_FIELD = any_of(
     *("param", "field", "argument", "option", "sequence", "is ", "are ", "must", "should", "cannot", "can't"),
-    *("does ?n", "not ", "unsupported", "only", "[<>]"),
+    *("does ?n", "not ", "unsupported", "only", "[<>]", r"mode\b"),
 )
 _PATH = r"\b(?:messages|input|contents|system|tools)(?:[./]\w+|\[\w+\])+"
 _SPAN = r"(?<![\w.-])(-?\d{1,20}(?:\.\d{1,20})?)(?:\.\.[.=]?|[-~])(\d{1,20}(?:\.\d{1,20})?)(?![\w-])"  # 0..1 or 0-1
@@ -85,7 +86,7 @@ class Refusal:
         self.request = rendered.request
         self.body = rendered.body
         self.repeats = 0  # how many refusals of this kind the call has already repaired
-        self.param = (error.param or "")[:_LONGEST_NAME].lower()
+        self.param = "" if error.param in (None, "None") else str(error.param)[:_LONGEST_NAME].lower()
         sentences = list(dict.fromkeys(islice(_sentences(error.body or None), _MOST_SENTENCES))) or [error.message]
         self.raw = "\n".join(sentences)[:_MOST_READ]
         own = [self._without_quotations(each.lower()) for each in self.raw.split("\n")]
@@ -212,7 +213,7 @@ def _written(number: float) -> str:
 
 def _telling_code(error: LlmError) -> list[str]:
     code = str(error.code or "")[:_LONGEST_NAME].lower()
-    return [] if re.search(r"error|exception|request|argument|^\d*$", code) else [code.replace("_", " ")]
+    return [] if re.search(r"error|exception|request|argument|^(\d*|none)$", code) else [code.replace("_", " ")]
 
 
 def _sentences(value: Any, depth: int = 0) -> Iterator[str]:
@@ -238,7 +239,9 @@ def _unwrapped(text: str, depth: int) -> Iterator[str]:
         for parse in (_leading_json, _python_literal):
             with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
                 inner, length = parse(text[start.start() :] if parse is _leading_json else text[start.start() : end])
-                yield text[: start.start()].replace("\n", " ")
+                before = text[: start.start()].replace("\n", " ")
+                is_of_fields = isinstance(inner, dict) and re.search(r"(?i)param\w*s\W*$", before)
+                yield f"{before} {list(inner)}" if is_of_fields else before
                 yield from _sentences(inner, depth + 1)
                 yield from _sentences(text[start.start() + length :], depth + 1)
                 return

@@ -60,6 +60,7 @@ _REWRITINGS: dict[SchemaRepair, str] = {
     "inline_refs": r"\$ref|\$defs|reference|definitions",
     "array_items": r"\bitems\b",
     "root_properties": r"missing.{0,20}properties|properties.{0,20}(missing|required|empty)",
+    "typed_root": r"\btype\b",
     "listed_required": r"\brequired\b",
     "typed_values": r"\btype\b",
     "single_types": r"\btype\b",
