@@ -31,7 +31,7 @@ def parse_arguments() -> argparse.Namespace:
         metavar="A,B",
         help="the provider's: " + ", ".join(WIRES),
     )
-    add("--rounds", type=at_least(1), default=9, help="samples of a workload (default: %(default)s)")
+    add("--rounds", type=at_least(1), default=21, help="samples of a workload (default: %(default)s)")
     add("--peers", action="store_true", help="also install and measure litellm's proxy")
     return parser.parse_args()
 

@@ -77,8 +77,8 @@ def request(body: Mapping[str, Any], *, to: str, source: str | None = None, mode
 
 
 def refuse_held_state(body: Json, source: str, why: str) -> None:
-    if find_adapter(source).resumes(body):
-        name = next(name for name in ("thread", "previous_response_id", "conversation") if body.get(name))
+    name = next(filter(body.get, ("thread", "previous_response_id", "conversation")), None)
+    if name and find_adapter(source).resumes(body):
         raise InvalidRequestError(
             f"{name} goes on with a conversation that the server holds, and {why}",
             hint=f"Send the whole history in {history_fields(source)[1]}, without {name}.",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import AsyncIterator, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import httpx2
 
@@ -17,14 +17,22 @@ from .router import IncomingRequest, Router
 
 logger = logging.getLogger("llmbridge")
 
+_Client = TypeVar("_Client", httpx2.Client, httpx2.AsyncClient)
 
-# With no timeout here, a request has one only if the caller gave the SDK one. Otherwise the client's own holds.
+
 def sync_client(router: Router) -> httpx2.Client:
-    return httpx2.Client(transport=_Transport(router), timeout=None, trust_env=False)
+    return _client(httpx2.Client, router)
 
 
 def async_client(router: Router) -> httpx2.AsyncClient:
-    return httpx2.AsyncClient(transport=_Transport(router), timeout=None, trust_env=False)
+    return _client(httpx2.AsyncClient, router)
+
+
+def _client(kind: type[_Client], router: Router) -> _Client:
+    # With no timeout here, a request has one only if the caller gave the SDK one. Otherwise the client's own holds.
+    client = kind(transport=_Transport(router), timeout=None, trust_env=False)
+    client.headers.clear()  # nobody reads them, and merging them into each request is slow
+    return client
 
 
 class _Transport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
