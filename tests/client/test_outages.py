@@ -76,7 +76,9 @@ async def test_a_server_that_forbids_retries_is_not_waited_for(server, mode, sle
 async def test_a_row_is_not_held_past_its_deadline(server, mode, slept):
     client = server.script(echo, refuse(503)).client(CHAT)
     pairs = await mapped(mode, client, ROWS[:4], concurrency=1, deadline=20)
-    assert list(texts(pairs).values()) == ["row 0", *["overloaded"] * 3] and sum(slept) < 25
+    first, *others = texts(pairs).values()
+    assert first == "row 0" and len(others) == 3 and sum(slept) < 25
+    assert set(others) <= {"overloaded", "timeout"}  # a probe may be under way as its deadline passes
 
 
 async def test_a_probe_waits_as_long_as_the_server_asks(server, mode, slept):

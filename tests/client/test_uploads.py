@@ -12,7 +12,6 @@ import httpx
 import httpx2
 import openai
 import pytest
-from google import genai
 
 from llmbridge import (
     APITimeoutError,
@@ -429,6 +428,7 @@ def upload_with_sdk(vendor, data):
         sdk = anthropic.Anthropic(api_key=key, base_url="https://vendor.test", http_client=http)
         sdk.files.upload(file=file, expires_in_seconds=TWO_DAYS)
     elif vendor.wire == GEMINI:
+        genai = pytest.importorskip("google.genai", reason="google-genai needs Python 3.11")
         sdk = genai.Client(api_key=key, http_options={"base_url": "https://vendor.test", "httpx_client": http})
         sdk.files.upload(file=io.BytesIO(data), config={"mime_type": file[2], "display_name": file[0]})
     else:
