@@ -1,3 +1,4 @@
+import gc
 import os
 import re
 import time
@@ -24,6 +25,12 @@ _SETTINGS = re.compile(
 
 hide_cloud_credentials()
 _GUARD = SocketGuard()
+
+
+def pytest_collection_finish():
+    """A full collection over all that the tests import takes long enough to make a short deadline pass."""
+    gc.collect()
+    gc.freeze()
 
 
 def pytest_runtest_setup(item):

@@ -112,7 +112,7 @@ async def test_a_deadline_holds_over_a_store_and_a_late_write_costs_no_reply(mod
     client = echoing(ResponseCache(entries))
     await mode(client.chat, "Load the code.")
     entries.set = lambda *_: released.wait(PATIENCE)
-    assert (await mode(client.chat, "Hi.", deadline=0.3)).text == "Hi."
+    assert (await mode(client.chat, "Hi.", deadline=1)).text == "Hi."
     entries.get = entries.set
     with pytest.raises(APITimeoutError):
         await mode(client.chat, "Hi.", deadline=0.01)
