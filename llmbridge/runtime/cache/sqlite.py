@@ -136,7 +136,9 @@ class _Connection:
 
     def _connect(self) -> sqlite3.Connection:
         address = f"{Path(self._path).as_uri()}?mode={self.mode}"
-        database = sqlite3.connect(address, self._seconds, isolation_level=None, check_same_thread=False, uri=True)
+        database = sqlite3.connect(
+            address, timeout=self._seconds, isolation_level=None, check_same_thread=False, uri=True
+        )
         # The last connection to close folds the log into the file, which can then be copied alone.
         self._database, self._close = database, weakref.finalize(self, _close_if_idle, database, self.lock)
         database.execute("PRAGMA synchronous = NORMAL")
