@@ -61,9 +61,10 @@ def test_a_limit_by_the_clock_costs_few_requests(count, rows, most, second):
     assert job.requests_a_row < most and job.seconds <= 1.2 * 60 * rows / count
 
 
+@pytest.mark.parametrize("says", ["requests", "tokens"])
 @pytest.mark.parametrize("holds", [1, 60])
-def test_a_limit_in_headers_is_hardly_ever_broken(holds):
-    assert Simulation(Bucket(4, holds, "requests")).run(600).requests_a_row <= 1.01
+def test_a_limit_in_headers_is_hardly_ever_broken(holds, says):
+    assert Simulation(Bucket(4, holds, says)).run(600).requests_a_row <= 1.01
 
 
 @however_stated

@@ -20,6 +20,7 @@ _USUAL_OUTPUT = 1000  # tokens, until a reply or the request says better
 _UNITS = "requests|tokens|input-tokens|output-tokens"
 _REMAINING = re.compile(rf".*ratelimit-(?:remaining-({_UNITS}|req)(?:-minute)?|({_UNITS})-remaining)")
 _LARGEST_LIMIT = 1e15
+_JITTER = 0.02  # seconds; a request that is timed for the very moment of the refill would often come just before it
 
 Cost = dict[str, float]  # by unit, as headers name them
 
@@ -101,7 +102,7 @@ class ModelLimits:
             cost = self.averages.cost(size)
             for unit, (stated, sent) in self.stated.items():
                 needed = self.spent[unit] - sent.spent[unit] + min(cost[unit], stated.limit)
-                moment = max(moment, sent.sent_at + stated.seconds_until(needed))
+                moment = max(moment, sent.sent_at + stated.seconds_until(needed) + _JITTER)
         return moment
 
     def closed_until(self, size: RequestSize) -> float:
