@@ -205,6 +205,8 @@ class SdkCall:
         """A copy, as on_attempt may have kept the reply."""
         shown = copy.copy(reply)
         shown.id = self._id
+        if all(choice.message.plain and not choice.message.calls for choice in reply.choices):
+            return shown
         shown.choices = [copy.copy(choice) for choice in reply.choices]
         for index, choice in enumerate(shown.choices):
             if choice.message.calls:

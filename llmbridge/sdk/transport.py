@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import AsyncIterator, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import httpx2
 
@@ -17,22 +17,32 @@ from .router import IncomingRequest, Router
 
 logger = logging.getLogger("llmbridge")
 
-_Client = TypeVar("_Client", httpx2.Client, httpx2.AsyncClient)
 
-
+# With no timeout here, a request has one only if the caller gave the SDK one. Otherwise the client's own holds.
 def sync_client(router: Router) -> httpx2.Client:
-    return _client(httpx2.Client, router)
+    return _Client(transport=_Transport(router), timeout=None, trust_env=False)
 
 
 def async_client(router: Router) -> httpx2.AsyncClient:
-    return _client(httpx2.AsyncClient, router)
+    return _AsyncClient(transport=_Transport(router), timeout=None, trust_env=False)
 
 
-def _client(kind: type[_Client], router: Router) -> _Client:
-    # With no timeout here, a request has one only if the caller gave the SDK one. Otherwise the client's own holds.
-    client = kind(transport=_Transport(router), timeout=None, trust_env=False)
-    client.headers.clear()  # nobody reads them, and merging them into each request is slow
-    return client
+class _WithoutDefaults:
+    """A client with no base URL, headers, cookies or query. Merging those into a request is a twentieth of a call."""
+
+    def build_request(self, method: str, url: httpx2.URL | str, *, timeout: Any = None, **parts: Any) -> httpx2.Request:
+        request = httpx2.Request(method, url, **parts)
+        if timeout is not httpx2.USE_CLIENT_DEFAULT:
+            request.extensions.setdefault("timeout", httpx2.Timeout(timeout).as_dict())
+        return request
+
+
+class _Client(_WithoutDefaults, httpx2.Client):
+    """What a sync SDK gets."""
+
+
+class _AsyncClient(_WithoutDefaults, httpx2.AsyncClient):
+    """What an async SDK gets."""
 
 
 class _Transport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):

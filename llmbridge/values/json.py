@@ -19,6 +19,7 @@ MAX_VALUES = 5_000_000  # each takes up to a hundred bytes of memory, for as lit
 FEW_VALUES_SIZE = 2 * MAX_VALUES  # JSON of up to this length cannot pass that limit
 TOO_MANY_VALUES = f"holds more than {MAX_VALUES:,} JSON values"
 _COUNTED_PIECE = 1 << 18
+_UNCOUNTED_TAIL = FEW_VALUES_SIZE * 19 // 20  # bytes; if few values come before them, they cannot hold too many
 
 _MAX_WRITTEN_DEPTH = 100
 
@@ -61,7 +62,9 @@ def standard_loads(data: str | bytes, keep_halves: bool = False) -> Any:
 def has_too_many_values(text: str | bytes | bytearray) -> bool:
     """Counts without parsing: each value but the first follows a comma or an opening bracket, outside any string."""
     data = text.encode(errors="replace") if isinstance(text, str) else text
-    if sum(map(data.count, b",[{")) < MAX_VALUES:
+    cut = max(0, len(data) - _UNCOUNTED_TAIL)
+    marks = sum(data.count(mark, 0, cut) for mark in b",[{")
+    if marks + _UNCOUNTED_TAIL // 2 < MAX_VALUES or marks + sum(data.count(mark, cut) for mark in b",[{") < MAX_VALUES:
         return False
     data = data.replace(b"\\\\", b"").replace(b'\\"', b"")
     count, is_in_string, last = 1, 0, b""
