@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import statistics
 import subprocess
 import sys
 from collections import defaultdict
@@ -48,14 +47,14 @@ def sample(python: Path, contender: str, base_url: str, count: int) -> float:
 
 
 def measure(pythons: dict[str, Path], base_url: str, rounds: int) -> dict[tuple[str, int], float]:
-    """Median seconds. All take their turn in each round, so that a change in the machine's speed reaches all."""
+    """The least seconds. A sample is mostly page faults, which a busy host makes slower and never faster."""
     samples: dict[tuple[str, int], list[float]] = defaultdict(list)
     for number in range(rounds):
         print(f"round {number + 1} of {rounds}", file=sys.stderr)
         for contender, python in pythons.items():
             for count in (FEW, MANY):
                 samples[contender, count].append(sample(python, contender, base_url, count))
-    return {cell: statistics.median(seconds) for cell, seconds in samples.items()}
+    return {cell: min(seconds) for cell, seconds in samples.items()}
 
 
 def main() -> int:
@@ -71,9 +70,7 @@ def main() -> int:
         [title, *(f"{seconds[name, count] * 1000:,.0f} ms" for count in (FEW, MANY)), f"{growth[name]:.1f}"]
         for name, title in TITLES.items()
     ]
-    print(
-        f"Client CPU time for vectors of {DIMENSIONS:,} values; median of {arguments.rounds}. {describe_machine()}.\n"
-    )
+    print(f"Client CPU time for vectors of {DIMENSIONS:,} values; least of {arguments.rounds}. {describe_machine()}.\n")
     print(table(["Client", f"{FEW:,} texts", f"{MANY:,} texts", "Growth"], rows, text_columns=1))
     share = seconds["llmbridge", FEW] / seconds["official", FEW]
     many_growth = growth["llmbridge"]

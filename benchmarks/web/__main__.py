@@ -19,7 +19,7 @@ MOST = 1.3
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.web", description=__doc__)
     parser.add_argument("--wires", type=names_from(WIRES), default=list(WIRES), metavar="A,B", help=", ".join(WIRES))
-    parser.add_argument("--rounds", type=at_least(1), default=7, help="runs of each (default: %(default)s)")
+    parser.add_argument("--rounds", type=at_least(1), default=25, help="runs of each (default: %(default)s)")
     arguments = parser.parse_args()
     worker = [str(llmbridge_environment().python), "-m", "benchmarks.web.worker", str(arguments.rounds)]
     with closing(Server()) as server:
