@@ -6,12 +6,12 @@ import math
 import sys
 from abc import ABC, abstractmethod
 from array import array
-from binascii import a2b_base64
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 from ..catalog.providers import Provider
-from ..values.json import Json
+from ..values.json import Json, core
 
 
 class Vectors(NamedTuple):
@@ -60,7 +60,7 @@ def as_vector(written: Any) -> array[float]:
     if isinstance(written, array) and written.typecode == "f":
         return written
     if isinstance(written, str):
-        vector = array("f", a2b_base64(written))
+        vector = array("f", _base64_decoder()(written))
         if sys.byteorder == "big":
             vector.byteswap()
     else:
@@ -71,6 +71,15 @@ def as_vector(written: Any) -> array[float]:
     if not (vector and _is_finite(vector)):
         raise ValueError("a vector is empty, or holds what is not a number")
     return vector
+
+
+@cache
+def _base64_decoder() -> Callable[[str], bytes]:
+    """pydantic's, which takes a third of binascii's time. That is an eighth of a whole call."""
+    decode: Callable[[str], bytes] = (
+        core().SchemaValidator({"type": "bytes"}, {"val_json_bytes": "base64"}).validate_python
+    )
+    return decode
 
 
 def _is_finite(vector: array[float]) -> bool:

@@ -138,14 +138,14 @@ class ChatRelay(Relay):
         self._has_role = self._has_other_calls = False
 
     def _relay(self, event: Json) -> None:
-        chunk = (
-            event if "created" in event and "object" in event else self._envelope | event
-        )  # the decoder is done with it
+        # The decoder is done with the event, so it may be changed.
+        chunk = event if "created" in event and "object" in event else self._envelope | event
         chunk["id"] = self._id
         if choices := chunk.get("choices"):
             choice = choices[0]
             delta = choice.get("delta")
-            is_plain = self._has_role and "index" in choice and type(delta) is dict and "tool_calls" not in delta
+            is_plain = self._has_role and "index" in choice and type(delta) is dict
+            is_plain = is_plain and ("tool_calls" not in delta or self._continues_a_call(delta["tool_calls"]))
             if not is_plain or type(delta.get("content")) is list:
                 chunk["choices"] = [{"index": 0, **choice, "delta": self._delta(delta or {})}, *choices[1:]]
             if self._closing or choice.get("finish_reason"):
@@ -155,6 +155,16 @@ class ChatRelay(Relay):
         elif not event.get("usage") or asks_for_usage(self._request_body):  # other code reads choices[0] of every chunk
             chunk["choices"] = []
             self._closing.append(chunk) if self._closing else self._write(chunk)
+
+    def _continues_a_call(self, entries: object) -> bool:
+        """Whether they are just the next piece of a call's arguments, written as `_entries` would write it."""
+        events = self.sink.events
+        if len(events) != 1 or type(piece := events[0]) is not ToolCallDelta:
+            return False
+        id = self._aliases[piece.id]
+        return id in self._with_arguments and entries == [
+            {"index": self._indexes[id], "function": {"arguments": piece.text}}
+        ]
 
     def _delta(self, written: Json) -> Json:
         delta, events = dict(written), self.sink.events

@@ -60,8 +60,12 @@ class PackedVectors:
 
     def lists(self) -> list[Any]:
         """A list of floats for each row, or None where it is missing."""
-        values, width = self.values, self.width
-        return [values[at * width : (at + 1) * width].tolist() if has else None for at, has in enumerate(self.has_row)]
+        # All are made before any is filled. New lists start the garbage collector, which would visit every float.
+        rows: list[Any] = [[] if has else None for has in self.has_row]
+        for at, row in enumerate(rows):
+            if row is not None:
+                row.extend(self.values[at * self.width : (at + 1) * self.width])
+        return rows
 
 
 class Embeddings(Value):
