@@ -15,6 +15,7 @@ from contextlib import closing
 import pytest
 
 from llmbridge import APITimeoutError, Client, ConfigurationError, ResponseCache
+from llmbridge.runtime.cache import sqlite
 from llmbridge.testing import FakeClient
 from tests.client.test_response_cache import Entries
 from tests.support.server import PATIENCE
@@ -117,6 +118,23 @@ async def test_a_deadline_holds_over_a_store_and_a_late_write_costs_no_reply(mod
     with pytest.raises(APITimeoutError):
         await mode(client.chat, "Hi.", deadline=0.01)
     released.set()
+
+
+def test_no_write_is_lost_behind_a_thread_that_is_only_slow(path, monkeypatch):
+    monkeypatch.setattr(sqlite, "_LOCK_SECONDS", 0.25)
+    file, is_writing = sqlite.SqliteFile(str(path), is_offline=False), threading.Event()
+
+    def slowly():
+        is_writing.set()
+        time.sleep(0.4)
+        yield "first", b"1"
+
+    file.open()
+    with closing(file), ThreadPoolExecutor() as threads:
+        threads.submit(file.write, slowly())
+        assert is_writing.wait(PATIENCE)
+        file.write([("second", b"2")])
+        assert file.read(["first", "second"]) == [b"1", b"2"]
 
 
 async def test_a_locked_file_blocks_no_event_loop_and_no_hit(path):

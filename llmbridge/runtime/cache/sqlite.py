@@ -17,6 +17,7 @@ Reader = Callable[[Sequence[str]], list[Any]]
 
 _APPLICATION_ID = int.from_bytes(b"llmb", "big")
 _LOCK_SECONDS = 5.0  # the longest wait for another writer
+_QUEUE_LOCKS = 12  # a thread waits so many times as long for this process's other threads, unless one of them fails
 _MOST_KEYS_AT_ONCE = 64  # more would hold up an event loop
 _SELECT = "SELECT value FROM entries WHERE key = ?"
 
@@ -110,20 +111,24 @@ def _select(database: sqlite3.Connection, keys: Sequence[str]) -> list[Any]:
 
 
 class _Connection:
-    """A connection that one thread has at a time, in a `with` block. It waits `seconds` at most for a lock."""
+    """A connection that one thread has at a time, in a `with` block. It waits `seconds` for another program."""
 
     def __init__(self, path: str, seconds: float) -> None:
         self._path = path
         self._seconds = seconds
         self._database: sqlite3.Connection | None = None
+        self._failures = 0  # of its blocks
         self.mode = "rw"
         self.lock = threading.Lock()
         with _opening:
             _connections.add(self)
 
     def __enter__(self) -> sqlite3.Connection:
-        if not self.lock.acquire(timeout=self._seconds):
-            raise TimeoutError("the file is locked")
+        # To give up behind threads that are only slow, as on a busy machine, would lose a paid reply.
+        failures, give_up_at = self._failures, time.monotonic() + _QUEUE_LOCKS * self._seconds
+        while not self.lock.acquire(timeout=self._seconds):
+            if self._failures != failures or time.monotonic() >= give_up_at:
+                raise TimeoutError("the file is locked")
         try:
             return self._database or self._connect()
         except BaseException:
@@ -131,7 +136,8 @@ class _Connection:
             self.lock.release()
             raise
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, kind: object, *exception: object) -> None:
+        self._failures += kind is not None
         self.lock.release()
 
     def _connect(self) -> sqlite3.Connection:
