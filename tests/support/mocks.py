@@ -13,9 +13,9 @@ def client_given(wire, *chunks):
     """A client whose every request is answered with 200 and these reads."""
     transport = httpx.MockTransport(lambda request: httpx.Response(200, content=iter(chunks)))
     http_client = httpx.Client(transport=transport, trust_env=False)
-    return Client(
-        wire, model=MODELS.get(wire), api_key="key", max_retries=0, http_client=http_client, **PLACES.get(wire, {})
-    )
+    # With no address, each new client of Bedrock would take ten milliseconds to read AWS's configuration.
+    place = PLACES[wire] | {"base_url": "http://127.0.0.1:9"} if wire in PLACES else {}
+    return Client(wire, model=MODELS.get(wire), api_key="key", max_retries=0, http_client=http_client, **place)
 
 
 def parsed(wire, reply):
