@@ -85,7 +85,7 @@ class Simulation:
         self.now, self.admitted, self.refused = 0.0, [], []
         self._random, self._events, self._order = random.Random(seed), [], itertools.count()
         self._waiting = {Pacer(**ceilings): callers for _ in range(processes)}
-        self._alarms, self._answered = {}, dict.fromkeys(self._waiting, 0)
+        self._alarms, self.answered = {}, dict.fromkeys(self._waiting, 0)
         for pacer in self._waiting:
             self._at(0, self._send, pacer)
 
@@ -134,7 +134,7 @@ class Simulation:
         self._hear_soon(pacer, lambda: self._answer(pacer, sent, headers))
 
     def _answer(self, pacer, sent, headers):
-        self._answered[pacer] += 1
+        self.answered[pacer] += 1
         pacer.answer(self.now, sent, headers, USAGE)
 
     def _hear_soon(self, pacer, tell):
@@ -159,9 +159,9 @@ class Job(Simulation):
         self.seconds = self.admitted[-1] + self.reply
 
     def _send(self, pacer):
-        if self._taken[pacer] - self._answered[pacer] <= self._partition:
+        if self._taken[pacer] - self.answered[pacer] <= self._partition:
             taken = min(self._rows, self._partition)
             self._rows -= taken
             self._taken[pacer] += taken
-        self._waiting[pacer] = min(self._callers, self._taken[pacer] - self._answered[pacer]) - pacer.running
+        self._waiting[pacer] = min(self._callers, self._taken[pacer] - self.answered[pacer]) - pacer.running
         super()._send(pacer)

@@ -1,7 +1,5 @@
 """The limiter's decisions, against providers of every kind, on a simulated clock."""
 
-from statistics import mean
-
 import pytest
 
 from tests.runtime.simulation import USAGE, Bucket, Flaky, Job, Minutes, Provider, Simulation, Slots
@@ -50,8 +48,24 @@ def test_a_high_limit_is_found_with_few_refusals():
 
 @pytest.mark.parametrize("provider", [lambda: Bucket(50), lambda: Slots(5)])
 def test_workers_that_share_a_limit_use_it_to_the_end_of_a_job(provider):
-    jobs = [Job(provider(), 1000, partition=25, processes=4, seed=seed, **LOOPBACK) for seed in range(8)]
-    assert mean(20 / job.seconds for job in jobs) >= 0.87 and max(job.requests_a_row for job in jobs) <= 1.2
+    jobs = [Job(provider(), 4000, partition=25, processes=4, seed=seed, **LOOPBACK) for seed in range(8)]
+    assert min(80 / job.seconds for job in jobs) >= 0.85 and max(job.requests_a_row for job in jobs) <= 1.2
+
+
+@pytest.mark.parametrize("says", ["requests", "tokens"])
+@pytest.mark.parametrize("holds, reply", [(1, 0.1), (60, 3)])
+def test_processes_share_a_limit_in_headers_with_few_refusals_and_starve_none(says, holds, reply):
+    job = Simulation(Bucket(50, holds, says), reply=reply, lag=0.003, callers=200, processes=4).run(200)
+    assert job.rate(30) >= 0.97 * 50 and job.requests_a_row <= 1.03
+    assert min(job.answered.values()) >= 0.1 * len(job.admitted)
+
+
+def test_a_few_waits_of_one_second_are_no_limit_for_the_minute():
+    class Busy(Provider):
+        def admit(self, now):
+            return not 0.5 < now < 6, {}, 1
+
+    assert Job(Busy(), 200, **LOOPBACK).seconds < 15
 
 
 @pytest.mark.parametrize("second", [0, 25, 50, 58])

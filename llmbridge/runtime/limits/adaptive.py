@@ -46,10 +46,11 @@ _GROUPED_REQUESTS, _GROUP_SIZE = 128, 4  # the first go in groups, since waking 
 _FIRST_PAUSE_INTERVALS = 2  # of the pace
 _PAUSE_BACKOFF = 3
 _LONGEST_PAUSE = 20.0  # seconds
-_CONTESTED_PAUSE = 2.0  # seconds; pauses stay this short for a while, as other processes may be taking the room
+# Other processes may be taking the room, so a pause is at most so many seconds, or this share of all pauses so far.
+_CONTESTED_PAUSE, _CONTESTED_SHARE = 2.0, 0.2
 _PROBE_LAGS = 2  # a probe goes alone for so many times as long as the last 429 took
 _LEAST_ALLOWANCE = 8  # requests; fewer may have got through by luck
-_LEAST_ALLOWANCE_AFTER_A_LONG_PAUSE = 2
+_LEAST_SLOW_ALLOWANCE = 2  # once a short run has ended in a long pause
 
 
 class Spacing:
@@ -173,9 +174,10 @@ class AdaptiveLimit:
             self._spacing.spend(now, group / self._pace.value)
 
     def _send_at_pace(self, now: float, in_flight: int, was_paced: bool) -> None:
-        self._window.send(now, in_flight, None)
-        if was_paced:
+        # A pace beyond its peak is not tested while the window is full.
+        if was_paced and (self._pace.value < self._pace.peak or in_flight + 1 <= self._window.value):
             self._pace.grow()
+        self._window.send(now, in_flight, None)
         interval = 1 / self._pace.value
         self._spacing.spend(now, interval)
         self._run_seconds += interval
@@ -205,7 +207,7 @@ class AdaptiveLimit:
 
     def _pause(self, now: float, refusal: Refusal) -> None:
         first = _FIRST_PAUSE_INTERVALS / self._pace.value
-        longest = max(_CONTESTED_PAUSE, self._all_pauses_seconds / _PAUSE_BACKOFF)
+        longest = max(_CONTESTED_PAUSE, _CONTESTED_SHARE * self._all_pauses_seconds)
         if self._allowance.spent(self._admitted):  # the provider is then closed for seconds, and each probe is wasted
             first, longest = max(first, WAIT_ROUNDING), math.inf
         self.phase = "paused"
@@ -216,8 +218,9 @@ class AdaptiveLimit:
         stated = _stated_wait(refusal) if self.is_refused_often else 0
         # One long stated wait may be a bad moment. After an earlier allowance, it shows a limit for the minute.
         is_minute_limit = stated > _LONGEST_PAUSE and self._allowance.start > 0
-        self._all_pauses_seconds += stated if is_minute_limit else self._pause_seconds
-        self._hold_back(now, stated or self._pause_seconds)
+        seconds = stated or self._pause_seconds
+        self._all_pauses_seconds += seconds if is_minute_limit else min(seconds, self._pause_seconds)
+        self._hold_back(now, seconds)
 
     def _end_pause(self) -> None:
         admitted = self._admitted - 1  # before the probe
@@ -226,7 +229,8 @@ class AdaptiveLimit:
             self._pace = RateEstimate.per_minute(min(allowance, self._pace.value * MINUTE))
             self._run_seconds = 0
         if allowance or was_long:
-            least = _LEAST_ALLOWANCE_AFTER_A_LONG_PAUSE if was_long else self._allowance.least
+            is_slow = was_long and admitted - self._allowance.start < 2 * _LEAST_ALLOWANCE  # a run may span two minutes
+            least = _LEAST_SLOW_ALLOWANCE if is_slow else self._allowance.least
             self._allowance = _Allowance(admitted, least)
         self.phase = "limited"
         self._pause_seconds = self._all_pauses_seconds = 0

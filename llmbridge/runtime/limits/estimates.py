@@ -14,24 +14,26 @@ from .headers import MINUTE
 
 # Growth after a cut (Bucket and Slots). An estimate gains a tenth in one period, which is a number of requests.
 _GROWTH = 0.1
-_SHORTEST_PERIOD, _FIRST_PERIOD, _LONGEST_PERIOD = 2.0, 20.0, 36.0
-_STEADY_PERIOD_FACTOR, _FALLING_PERIOD_FACTOR = 1.4, 0.5
-_MARGIN = 0.95  # a pace is set to this share of what was measured, and a smaller fall is no fall
-_CUTS_REMEMBERED = 4
-_MOST_BOOST = 4.0
-_LEAST_BOOSTED_PEAK = 3
+_SHORTEST_PERIOD, _FIRST_PERIOD, _LONGEST_PERIOD = 2.0, 30.0, 54.0
+_STEADY_PERIOD_FACTOR, _FALLING_PERIOD_FACTOR = 1.4, 0.25
+_MOST_OVERDUE = 4  # periods
+_MARGIN = 0.97  # a pace is set to this share of what was measured, and a smaller fall is no fall
+_CUTS_REMEMBERED = 3
 
 # The window (Slots).
-_LEAST_WINDOW_BASE = 10  # a smaller window grows as if it were this
+_LEAST_WINDOW_BASE = 3  # a smaller window grows as if it were this
 _LARGEST_WINDOW_STEP = 0.3
 _FIRST_STALL_SECONDS = 1.0  # a window that stays full for so long is widened
 _WIDENING = 2  # the factor for a window that has stalled, or that was not the cause of a 429
 _LEAST_RUN_SHARE = 0.5  # of the suspected limit; a 429 after a shorter run of requests does not confirm that limit
 
-# The pace (Bucket, and Flaky for the useless cuts). All but the last divide the pace.
-_DEEPEST_CUT, _DEEPEST_REPEATED_CUT = 2, 4
-_SMALL_CUT = 3
-_USELESS_CUTS = 5  # small cuts are in doubt once they add up to this
+# The pace (Bucket, Flaky, and several processes at one provider).
+_DEEPEST_CUT, _DEEPEST_REPEATED_CUT = 1.5, 6  # these divide the pace
+_PEAK_KEPT, _PEAK_HALF_LIFE = 0.89, 40  # a share at each cut, and seconds
+_BOOST_EXPONENT, _MOST_BOOST = 3, 8
+_LARGEST_PACE_STEP = 0.5  # as a share
+_SLOW_PERIOD = 16  # the shortest at one request a second or fewer, where each 429 is a large share of the requests
+_SMALL_CUT, _USELESS_CUTS = 3, 5  # cuts by less than the first factor are in doubt once they add up to the second
 _USELESS_CUTS_MARGIN = 1.5  # they are undone if the provider admitted so many times the new pace meanwhile
 _MINUTES_IN_A_PERIOD = 2  # at most, under a limit for each minute of the clock (Minutes)
 
@@ -55,14 +57,11 @@ class LimitEstimate:
         self._recent_cuts = deque([0.0], maxlen=_CUTS_REMEMBERED)  # the values that they left
         self._uses = math.inf  # since the last cut
 
-    def _next_growth(self) -> float:
-        """Counts one use, and gives the share by which to grow."""
-        # An estimate that other processes have pushed far down is seldom used, so each use counts for more.
-        peak = max(self._recent_cuts)
-        boost = min(max(1, peak / self.value), _MOST_BOOST) if peak > _LEAST_BOOSTED_PEAK else 1
-        self._uses += boost
-        overdue = min(max(1, self._uses / self._period), _MOST_BOOST)  # the limit has risen, or a process has ended
-        return 2 * _GROWTH * boost * overdue**2 * self._uses / self._period**2  # over a period, these add up to _GROWTH
+    def _next_growth(self, uses: float = 1) -> float:
+        """Counts so many uses, and gives the share by which to grow."""
+        self._uses += uses
+        overdue = min(max(1, self._uses / self._period), _MOST_OVERDUE)  # the limit has risen, or a process has ended
+        return 2 * _GROWTH * uses * overdue**2 * self._uses / self._period**2  # over a period, these add up to _GROWTH
 
     def _cut(self, value: float, shortest_period: float = 0) -> None:
         """Cuts that agree have found the limit, so it is tested less and less often."""
@@ -127,12 +126,18 @@ class _CutSeries(NamedTuple):
 
 
 class RateEstimate(LimitEstimate):
-    """The pace: an estimate of the requests that a provider admits in a second."""
+    """The pace: an estimate of the requests that a provider admits in a second.
+
+    Other processes and random 429s cut a pace that was not too fast, and would in the end starve it. So a pace beneath
+    its recent peak grows back sooner.
+    """
 
     def __init__(self, value: float) -> None:
         super().__init__(value)
-        self._was_far_too_fast = True  # the last cut was less deep than its measurement asked for
+        self.peak = 0.0
+        self._cut_at = -math.inf
         self._series = _CutSeries()
+        self._was_far_too_fast = True  # the last cut was less deep than its measurement asked for
 
     @classmethod
     def per_minute(cls, allowance: float) -> RateEstimate:
@@ -143,7 +148,8 @@ class RateEstimate(LimitEstimate):
         return pace
 
     def grow(self) -> None:
-        self.value += min(self.value * self._next_growth(), 1)  # at most e-fold in a second
+        boost = min(max(1, self.peak / self.value) ** _BOOST_EXPONENT, _MOST_BOOST)
+        self.value += min(self.value * min(self._next_growth(boost), _LARGEST_PACE_STEP), 1)  # at most e-fold a second
 
     def cut(self, now: float, admitted: int, seconds: float, admitted_in_all: int) -> None:
         """Cut towards what was measured. One short run may be bad luck, as when another process took the room."""
@@ -151,8 +157,9 @@ class RateEstimate(LimitEstimate):
         least = self.value / (_DEEPEST_REPEATED_CUT if self._was_far_too_fast else _DEEPEST_CUT)
         self._was_far_too_fast = measured < self.value / _DEEPEST_CUT
         value = self._undo_useless_cuts(now, max(least, measured), admitted_in_all)
-        # Under a slow limit, each 429 is a large share of the requests, so the period stays long.
-        self._cut(value, _FIRST_PERIOD / max(1, value, *self._recent_cuts))
+        self.peak = max(value, _PEAK_KEPT * self.peak * 0.5 ** ((now - self._cut_at) / _PEAK_HALF_LIFE))
+        self._cut_at = now
+        self._cut(value, _SLOW_PERIOD / max(1, value, *self._recent_cuts))
 
     def _undo_useless_cuts(self, now: float, value: float, admitted_in_all: int) -> float:
         """The pace to cut to. Some providers refuse a share of requests at any pace, so that no cut helps."""

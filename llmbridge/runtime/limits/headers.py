@@ -21,6 +21,8 @@ _UNITS = "requests|tokens|input-tokens|output-tokens"
 _REMAINING = re.compile(rf".*ratelimit-(?:remaining-({_UNITS}|req)(?:-minute)?|({_UNITS})-remaining)")
 _LARGEST_LIMIT = 1e15
 _JITTER = 0.02  # seconds; a request that is timed for the very moment of the refill would often come just before it
+_RESERVE_STEP = 4  # requests, for each 429
+_LONGEST_RESERVE = 10  # seconds of refill
 
 Cost = dict[str, float]  # by unit, as headers name them
 
@@ -50,9 +52,14 @@ class HeaderLimit(NamedTuple):
     limit: float
     remaining: float
     refill: float  # in a second
+    most_remaining: float  # that any response showed; a bucket may hold far less than its limit
 
     def seconds_until(self, amount: float) -> float:
         return (amount - self.remaining) / self.refill
+
+    def reserve_seconds(self, amount: float) -> float:
+        """How much longer to wait, so that up to this amount stays in the bucket."""
+        return min(min(amount, self.most_remaining / 2) / self.refill, _LONGEST_RESERVE)
 
 
 class Averages:
@@ -80,20 +87,27 @@ class Averages:
 
 
 class ModelLimits:
-    """What a provider has said of one model's limits. Each model has its own."""
+    """What a provider has said of one model's limits. Each model has its own.
+
+    A 429 in spite of the headers shows that other processes draw on the bucket, so each makes this one leave more in
+    reserve. All then see the bucket run low before it is empty, and slow down alike.
+    """
 
     def __init__(self) -> None:
         self.averages = Averages()
         self.spent = dict.fromkeys(self.averages.cost(RequestSize()), 0.0)  # by all requests, by estimate
         self.stated: dict[str, tuple[HeaderLimit, SentRequest]] = {}  # each with the request whose answer said so
         self.refused_until = -math.inf  # by a 429 that asked for a very long wait
+        self.refusals = 0
 
     def read(self, headers: Mapping[str, str], sent: SentRequest) -> None:
         """Take the limits from a response, unless that of a later request has come before it."""
         for name in headers:
             if (unit := _unit_remaining_in(name)) and (stated := _read_limit(headers, name)):
-                known = self.stated.get(unit)
-                if known is None or known[1].number < sent.number:
+                known, known_by = self.stated.get(unit, (stated, sent))
+                if known.limit == stated.limit and known.most_remaining > stated.remaining:
+                    stated = stated._replace(most_remaining=known.most_remaining)
+                if known_by.number <= sent.number:
                     self.stated[unit] = stated, sent
 
     def ready_at(self, size: RequestSize) -> float:
@@ -102,7 +116,8 @@ class ModelLimits:
             cost = self.averages.cost(size)
             for unit, (stated, sent) in self.stated.items():
                 needed = self.spent[unit] - sent.spent[unit] + min(cost[unit], stated.limit)
-                moment = max(moment, sent.sent_at + stated.seconds_until(needed) + _JITTER)
+                reserve = stated.reserve_seconds(_RESERVE_STEP * self.refusals * cost[unit])
+                moment = max(moment, sent.sent_at + stated.seconds_until(needed) + reserve + _JITTER)
         return moment
 
     def closed_until(self, size: RequestSize) -> float:
@@ -125,7 +140,7 @@ def _read_limit(headers: Mapping[str, str], name: str) -> HeaderLimit | None:
     # No header names the period, but a day's limit is slow to refill.
     if reset > WAIT_ROUNDING and remaining < limit:
         refill = min(refill, (limit - remaining) / (reset - WAIT_ROUNDING))
-    return HeaderLimit(limit, remaining, refill)
+    return HeaderLimit(limit, remaining, refill, remaining)
 
 
 @lru_cache(maxsize=256)

@@ -104,9 +104,11 @@ class Pacer:
         if not verdict.is_about_the_limit:
             self._adaptive.disregard()
             return verdict
+        limits = self._models[sent.size.model]
+        limits.refusals += 1
         self._adaptive.refuse(now, Refusal(sent.number, sent.in_flight, self.running, now - sent.sent_at, retry_after))
         if self._adaptive.is_refused_often and retry_after is not None and retry_after > LONGEST_WAIT:
-            self._models[sent.size.model].refused_until = now + retry_after
+            limits.refused_until = now + retry_after
         return verdict
 
     def end(self, sent: SentRequest, headers: Mapping[str, str], tokens: float) -> None:
