@@ -60,7 +60,7 @@ def as_vector(written: Any) -> array[float]:
     if isinstance(written, array) and written.typecode == "f":
         return written
     if isinstance(written, str):
-        vector = array("f", _base64_decoder()(written))
+        vector = array("f", _base64_decoder()(written.replace("\n", "").replace("\r", "")))  # some encoders wrap
         if sys.byteorder == "big":
             vector.byteswap()
     else:

@@ -1,7 +1,9 @@
 """embed() gives one vector for each text, in order, or an error."""
 
+import base64
 import math
 import re
+import struct
 from decimal import Decimal
 from pathlib import Path
 
@@ -35,6 +37,13 @@ async def test_any_number_of_texts_is_split_to_the_vendors_limit(server, mode, p
     embeddings = await mode(server.script(vectors).client(provider).embed, iter(numbered(count)))
     assert positions(embeddings) == list(range(count)) and sizes(server) == parts
     assert embeddings.usage.input_tokens == count
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_base64_may_be_wrapped_in_lines(server, line_end):
+    wrapped = base64.encodebytes(struct.pack("<40f", *range(40))).decode().replace("\n", line_end)
+    client = server.script({"data": [{"index": 0, "embedding": wrapped}]}).client("openai")
+    assert client.embed(["A text."]).vectors == [list(range(40))]
 
 
 def test_long_texts_are_split_by_their_tokens(server):
