@@ -28,10 +28,15 @@ def async_client(router: Router) -> httpx2.AsyncClient:
 
 
 class _WithoutDefaults:
-    """A client with no base URL, headers, cookies or query. Merging those into a request is a twentieth of a call."""
+    """A client with no base URL, cookies or query. Merging those into a request is a twentieth of a call."""
+
+    headers: Any
 
     def build_request(self, method: str, url: httpx2.URL | str, *, timeout: Any = None, **parts: Any) -> httpx2.Request:
         request = httpx2.Request(method, url, **parts)
+        for name, value in self.headers.items():
+            if name in PARAMETER_HEADERS:
+                request.headers.setdefault(name, value)
         if timeout is not httpx2.USE_CLIENT_DEFAULT:
             request.extensions.setdefault("timeout", httpx2.Timeout(timeout).as_dict())
         return request

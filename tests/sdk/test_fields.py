@@ -147,6 +147,13 @@ def test_headers_that_are_parameters_go_to_their_own_wire_alone(server):
     assert "anthropic" not in str(other)
 
 
+def test_a_beta_may_be_set_on_the_http_client(server):
+    http = http_client(server.client(ANTHROPIC))
+    http.headers["anthropic-beta"] = "one"
+    anthropic.Anthropic(api_key="unused", http_client=http).messages.create(model="any", max_tokens=99, messages=[ASK])
+    assert server.requests[0].headers["anthropic-beta"] == "one"
+
+
 def test_a_count_keeps_its_fields_both_ways_or_reports_them(server):
     edits = {"context_management": {"original_input_tokens": 9}}
     asked = {"model": "any", "messages": [ASK], "extra_body": {"next_year": 1}}
