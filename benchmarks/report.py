@@ -37,6 +37,14 @@ def describe_machine() -> str:
     return f"{python} on {platform.system()} {platform.machine()}, {os.cpu_count()} cores"
 
 
+def report_targets(targets: dict[str, bool]) -> int:
+    """Prints whether each is met, and gives the exit status."""
+    print()
+    for target, is_met in targets.items():
+        print(f"{'Met' if is_met else 'Missed'}: {target}.")
+    return int(not all(targets.values()))
+
+
 def results_table(rows: list[Row], contenders: list[str]) -> str:
     lines = [
         [row.title, row.wire, format_floor(row), *(format_cell(row.cells.get(name)) for name in contenders)]

@@ -14,7 +14,7 @@ from benchmarks.embeddings.worker import DIMENSIONS, LATENCY, MOST_TEXTS, SLOW_T
 from benchmarks.environments import llmbridge_environment, peer_environment
 from benchmarks.markdown import table
 from benchmarks.processes import CHECKOUT, Child
-from benchmarks.report import describe_machine
+from benchmarks.report import describe_machine, report_targets
 from benchmarks.wires import HOST
 
 FEW, MANY = MOST_TEXTS, 10 * MOST_TEXTS
@@ -82,10 +82,7 @@ def main() -> int:
         f"with {LATENCY * 1000:.0f} ms of latency, {SLOW_REQUESTS} requests of {SLOW_TEXTS} texts are {speedup:.1f} "
         f"times as fast as one after another (at least {LEAST_SPEEDUP})": speedup >= LEAST_SPEEDUP,
     }
-    print()
-    for target, is_met in targets.items():
-        print(f"{'Met' if is_met else 'Missed'}: {target}.")
-    return int(not all(targets.values()))
+    return report_targets(targets)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from benchmarks.environments import llmbridge_environment
 from benchmarks.files import worker
 from benchmarks.markdown import table
 from benchmarks.processes import CHECKOUT, Child
-from benchmarks.report import describe_machine
+from benchmarks.report import describe_machine, report_targets
 from benchmarks.wires import HOST
 
 PROVIDERS = ("anthropic", "openai-responses", "gemini")
@@ -52,10 +52,7 @@ def main() -> int:
         f"the upload holds {copies:.2f} more copies of the file, at the peak of Python's allocations "
         f"(at most {MOST_COPIES})": copies <= MOST_COPIES,
     }
-    print()
-    for target, is_met in targets.items():
-        print(f"{'Met' if is_met else 'Missed'}: {target}.")
-    return int(not all(targets.values()))
+    return report_targets(targets)
 
 
 if __name__ == "__main__":
