@@ -6,7 +6,9 @@ import subprocess
 import sys
 from collections import defaultdict
 from contextlib import closing
+from operator import truediv
 from pathlib import Path
+from statistics import median
 
 from benchmarks.arguments import at_least
 from benchmarks.embeddings import worker
@@ -21,7 +23,7 @@ FEW, MANY = MOST_TEXTS, 10 * MOST_TEXTS
 MOST_GROWTH = 11
 LARGE_JOB, MOST_MEMORY = 100_000, 1.3
 SLOW_REQUESTS, LEAST_SPEEDUP = 48, 6
-TITLES = {"floor": "httpx + json", "llmbridge": "llmbridge", "official": "openai"}
+TITLES = {"floor": "httpx + json", "llmbridge": "llmbridge", "packed": "llmbridge, with no lists", "official": "openai"}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -35,7 +37,7 @@ def find_pythons(is_here: bool) -> dict[str, Path]:
     if is_here:
         return dict.fromkeys(TITLES, Path(sys.executable))
     own = llmbridge_environment().python
-    return {"floor": own, "llmbridge": own, "official": peer_environment("official").python}
+    return {"floor": own, "llmbridge": own, "packed": own, "official": peer_environment("official").python}
 
 
 def sample(python: Path, contender: str, base_url: str, count: int) -> float:
@@ -46,15 +48,19 @@ def sample(python: Path, contender: str, base_url: str, count: int) -> float:
     return float(done.stdout)
 
 
-def measure(pythons: dict[str, Path], base_url: str, rounds: int) -> dict[tuple[str, int], float]:
-    """The least seconds. A sample is mostly page faults, which a busy host makes slower and never faster."""
+def measure(pythons: dict[str, Path], base_url: str, rounds: int) -> dict[tuple[str, int], list[float]]:
+    """All take their turn in each round, so that a change in the machine's speed reaches all."""
     samples: dict[tuple[str, int], list[float]] = defaultdict(list)
     for number in range(rounds):
         print(f"round {number + 1} of {rounds}", file=sys.stderr)
         for contender, python in pythons.items():
             for count in (FEW, MANY):
                 samples[contender, count].append(sample(python, contender, base_url, count))
-    return {cell: min(seconds) for cell, seconds in samples.items()}
+    return samples
+
+
+def ratio(samples: list[float], others: list[float]) -> float:
+    return median(map(truediv, samples, others))
 
 
 def main() -> int:
@@ -65,18 +71,21 @@ def main() -> int:
         seconds = measure(pythons, f"{origin}/v1", arguments.rounds)
         memory = sample(pythons["llmbridge"], "memory", f"{origin}/v1", LARGE_JOB)
         speedup = sample(pythons["llmbridge"], "speedup", f"{origin}/slow/v1", SLOW_REQUESTS * SLOW_TEXTS)
-    growth = {name: seconds[name, MANY] / seconds[name, FEW] for name in TITLES}
+    growth = {name: ratio(seconds[name, MANY], seconds[name, FEW]) for name in TITLES}
     rows = [
-        [title, *(f"{seconds[name, count] * 1000:,.0f} ms" for count in (FEW, MANY)), f"{growth[name]:.1f}"]
+        [title, *(f"{median(seconds[name, count]) * 1000:,.0f} ms" for count in (FEW, MANY)), f"{growth[name]:.1f}"]
         for name, title in TITLES.items()
     ]
-    print(f"Client CPU time for vectors of {DIMENSIONS:,} values; least of {arguments.rounds}. {describe_machine()}.\n")
+    print(f"Client CPU time for vectors of {DIMENSIONS:,} values; median of {arguments.rounds}.", end=" ")
+    print(f"{describe_machine()}.\n")
     print(table(["Client", f"{FEW:,} texts", f"{MANY:,} texts", "Growth"], rows, text_columns=1))
-    share = seconds["llmbridge", FEW] / seconds["official", FEW]
-    many_growth = growth["llmbridge"]
+    share = max(ratio(seconds["llmbridge", count], seconds["official", count]) for count in (FEW, MANY))
+    # The lists take a gigabyte, and a virtual machine's later pages cost more. With them, even httpx can miss.
+    many_growth = growth["packed"]
     targets = {
-        f"{share:.2f} of the official SDK's time (at most 1)": share <= 1,
-        f"{many_growth:.1f} times the time for ten times the texts (at most {MOST_GROWTH})": many_growth <= MOST_GROWTH,
+        f"{share:.2f} of the official SDK's time, at the worse size (at most 1)": share <= 1,
+        f"with no lists, {many_growth:.1f} times the time for ten times the texts (at most {MOST_GROWTH})": many_growth
+        <= MOST_GROWTH,
         f"{LARGE_JOB:,} vectors take {memory:.2f} times their size as float32, at the process's peak "
         f"(at most {MOST_MEMORY})": memory <= MOST_MEMORY,
         f"with {LATENCY * 1000:.0f} ms of latency, {SLOW_REQUESTS} requests of {SLOW_TEXTS} texts are {speedup:.1f} "

@@ -9,7 +9,7 @@ import runpy
 import sys
 import time
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 MODEL = "text-embedding-3-small"
@@ -18,7 +18,7 @@ MOST_TEXTS = 2048  # in one request
 LATENCY = 0.2  # seconds, under the path /slow
 SLOW_TEXTS = 32  # in one request there
 
-Embed = Callable[[list[str]], list[list[float]]]
+Embed = Callable[[list[str]], Sequence[Sequence[float]]]
 
 
 def in_parts(embed: Embed) -> Embed:
@@ -53,6 +53,19 @@ def llmbridge(base_url: str) -> Embed:
 
     client = Client("openai", base_url=base_url, api_key="key")
     return lambda texts: client.embed(texts, model=MODEL).vectors
+
+
+def packed(base_url: str) -> Embed:
+    """The vectors as numpy takes them, with no lists."""
+    from llmbridge import Client
+
+    client = Client("openai", base_url=base_url, api_key="key")
+
+    def embed(texts: list[str]) -> list[memoryview]:
+        values = memoryview(client.embed(texts, model=MODEL).__array_interface__["data"])
+        return [values[start : start + DIMENSIONS] for start in range(0, len(values), DIMENSIONS)]
+
+    return embed
 
 
 def memory(base_url: str, texts: list[str]) -> float:
@@ -98,7 +111,8 @@ def main(name: str, base_url: str, count: str) -> None:
     if measure := {"memory": memory, "speedup": speedup}.get(name):
         print(measure(base_url, texts))
     else:
-        print(cpu_seconds({"floor": floor, "official": official, "llmbridge": llmbridge}[name](base_url), texts))
+        contender = {each.__name__: each for each in (floor, official, llmbridge, packed)}[name]
+        print(cpu_seconds(contender(base_url), texts))
 
 
 if __name__ == "__main__":
