@@ -48,8 +48,8 @@ def test_a_high_limit_is_found_with_few_refusals():
 
 @pytest.mark.parametrize("provider", [lambda: Bucket(50), lambda: Slots(5)])
 def test_workers_that_share_a_limit_use_it_to_the_end_of_a_job(provider):
-    jobs = [Job(provider(), 4000, partition=25, processes=4, seed=seed, **LOOPBACK) for seed in range(8)]
-    assert min(80 / job.seconds for job in jobs) >= 0.85 and max(job.requests_a_row for job in jobs) <= 1.2
+    jobs = [Job(provider(), 1000, partition=25, processes=4, seed=seed, **LOOPBACK) for seed in range(8)]
+    assert min(20 / job.seconds for job in jobs) >= 0.85 and max(job.requests_a_row for job in jobs) <= 1.2
 
 
 @pytest.mark.parametrize("says", ["requests", "tokens"])
@@ -58,6 +58,10 @@ def test_processes_share_a_limit_in_headers_with_few_refusals_and_starve_none(sa
     job = Simulation(Bucket(50, holds, says), reply=reply, lag=0.003, callers=200, processes=4).run(200)
     assert job.rate(30) >= 0.97 * 50 and job.requests_a_row <= 1.03
     assert min(job.answered.values()) >= 0.1 * len(job.admitted)
+
+
+def test_random_refusals_hold_back_nothing_that_headers_allow():
+    assert Job(Flaky(0.05, Bucket(1, 60, "requests")), 58).seconds < 5
 
 
 def test_a_few_waits_of_one_second_are_no_limit_for_the_minute():

@@ -46,7 +46,7 @@ _GROUPED_REQUESTS, _GROUP_SIZE = 128, 4  # the first go in groups, since waking 
 _FIRST_PAUSE_INTERVALS = 2  # of the pace
 _PAUSE_BACKOFF = 3
 _LONGEST_PAUSE = 20.0  # seconds
-# Other processes may be taking the room, so a pause is at most so many seconds, or this share of all pauses so far.
+# Other processes may be taking the room, so pauses stay short: the longer of these seconds and this share of their sum.
 _CONTESTED_PAUSE, _CONTESTED_SHARE = 2.0, 0.2
 _PROBE_LAGS = 2  # a probe goes alone for so many times as long as the last 429 took
 _LEAST_ALLOWANCE = 8  # requests; fewer may have got through by luck
@@ -99,7 +99,8 @@ class AdaptiveLimit:
         # The pauses.
         self.last_probe = -1  # the number of the first request after the latest pause
         self._probe_seconds = 0.0  # for which it goes alone
-        self._pause_seconds = self._all_pauses_seconds = 0.0  # both are 0 in the other phases
+        self._pause_seconds = 0.0  # of the latest pause; 0 in the other phases
+        self._closed_seconds = 0.0  # of the pauses in a row, as far as they point to a limit for the minute
         self._allowance = _Allowance(0, _LEAST_ALLOWANCE)
 
     @property
@@ -175,9 +176,9 @@ class AdaptiveLimit:
 
     def _send_at_pace(self, now: float, in_flight: int, was_paced: bool) -> None:
         # A pace beyond its peak is not tested while the window is full.
-        if was_paced and (self._pace.value < self._pace.peak or in_flight + 1 <= self._window.value):
+        if was_paced and (self._pace.value < self._pace.peak or self._window.has_room(in_flight)):
             self._pace.grow()
-        self._window.send(now, in_flight, None)
+        self._window.send(now, in_flight)
         interval = 1 / self._pace.value
         self._spacing.spend(now, interval)
         self._run_seconds += interval
@@ -207,7 +208,7 @@ class AdaptiveLimit:
 
     def _pause(self, now: float, refusal: Refusal) -> None:
         first = _FIRST_PAUSE_INTERVALS / self._pace.value
-        longest = max(_CONTESTED_PAUSE, _CONTESTED_SHARE * self._all_pauses_seconds)
+        longest = max(_CONTESTED_PAUSE, _CONTESTED_SHARE * self._closed_seconds)
         if self._allowance.spent(self._admitted):  # the provider is then closed for seconds, and each probe is wasted
             first, longest = max(first, WAIT_ROUNDING), math.inf
         self.phase = "paused"
@@ -219,21 +220,21 @@ class AdaptiveLimit:
         # One long stated wait may be a bad moment. After an earlier allowance, it shows a limit for the minute.
         is_minute_limit = stated > _LONGEST_PAUSE and self._allowance.start > 0
         seconds = stated or self._pause_seconds
-        self._all_pauses_seconds += seconds if is_minute_limit else min(seconds, self._pause_seconds)
+        self._closed_seconds += seconds if is_minute_limit else min(seconds, self._pause_seconds)
         self._hold_back(now, seconds)
 
     def _end_pause(self) -> None:
         admitted = self._admitted - 1  # before the probe
-        allowance, was_long = self._allowance.spent(admitted), self._all_pauses_seconds > _LONGEST_PAUSE
+        allowance, was_long = self._allowance.spent(admitted), self._closed_seconds > _LONGEST_PAUSE
         if allowance and was_long:  # only a limit for the minute stays spent for so long
             self._pace = RateEstimate.per_minute(min(allowance, self._pace.value * MINUTE))
             self._run_seconds = 0
-        if allowance or was_long:
-            is_slow = was_long and admitted - self._allowance.start < 2 * _LEAST_ALLOWANCE  # a run may span two minutes
-            least = _LEAST_SLOW_ALLOWANCE if is_slow else self._allowance.least
-            self._allowance = _Allowance(admitted, least)
+        if was_long and admitted - self._allowance.start < 2 * _LEAST_ALLOWANCE:
+            self._allowance = _Allowance(admitted, _LEAST_SLOW_ALLOWANCE)
+        elif allowance or was_long:
+            self._allowance = _Allowance(admitted, self._allowance.least)
         self.phase = "limited"
-        self._pause_seconds = self._all_pauses_seconds = 0
+        self._pause_seconds = self._closed_seconds = 0
 
     def _hold_back(self, now: float, seconds: float = 0) -> None:
         """No request goes for so long, and at least for one interval of the pace."""

@@ -1,6 +1,6 @@
 """The adaptive limit's two numbers: the window, in requests at once, and the pace, in requests a second.
 
-A 429 cuts an estimate, and each request that the estimate holds back makes it grow again. The names in brackets are the
+A 429 cuts an estimate, and it grows again with the requests that it holds back. The names in brackets are the
 providers of tests/runtime/test_pacing.py on which the constants were tuned.
 """
 
@@ -29,11 +29,13 @@ _LEAST_RUN_SHARE = 0.5  # of the suspected limit; a 429 after a shorter run of r
 
 # The pace (Bucket, Flaky, and several processes at one provider).
 _DEEPEST_CUT, _DEEPEST_REPEATED_CUT = 1.5, 6  # these divide the pace
-_PEAK_KEPT, _PEAK_HALF_LIFE = 0.89, 40  # a share at each cut, and seconds
-_BOOST_EXPONENT, _MOST_BOOST = 3, 8
-_LARGEST_PACE_STEP = 0.5  # as a share
-_SLOW_PERIOD = 16  # the shortest at one request a second or fewer, where each 429 is a large share of the requests
-_SMALL_CUT, _USELESS_CUTS = 3, 5  # cuts by less than the first factor are in doubt once they add up to the second
+_PEAK_KEPT = 0.89  # the share of the peak that outlasts a cut
+_PEAK_HALF_LIFE = 40  # seconds
+_BOOST_EXPONENT, _MOST_BOOST = 3, 8  # a request counts as a power of peak / pace uses, and at most as so many
+_LARGEST_PACE_STEP = 0.5  # of the pace, for one request
+_SHORTEST_SLOW_PERIOD = 16  # at one request a second or fewer, where each 429 is a large share of the requests
+_SMALL_CUT = 3  # a cut by at most this factor is small
+_USELESS_CUTS = 5  # small cuts are in doubt once together they divide the pace by this
 _USELESS_CUTS_MARGIN = 1.5  # they are undone if the provider admitted so many times the new pace meanwhile
 _MINUTES_IN_A_PERIOD = 2  # at most, under a limit for each minute of the clock (Minutes)
 
@@ -58,7 +60,7 @@ class LimitEstimate:
         self._uses = math.inf  # since the last cut
 
     def _next_growth(self, uses: float = 1) -> float:
-        """Counts so many uses, and gives the share by which to grow."""
+        """The share by which one request makes the estimate grow. The request counts as `uses` uses."""
         self._uses += uses
         overdue = min(max(1, self._uses / self._period), _MOST_OVERDUE)  # the limit has risen, or a process has ended
         return 2 * _GROWTH * uses * overdue**2 * self._uses / self._period**2  # over a period, these add up to _GROWTH
@@ -81,19 +83,23 @@ class ConcurrencyEstimate(LimitEstimate):
         self._stall_seconds = _FIRST_STALL_SECONDS
         self._has_stalled = False
 
+    def has_room(self, running: int) -> bool:
+        return running + 1 <= self.value
+
     def ready_at(self, running: int) -> float:
         # Even a full window opens in the end. Replies may take minutes, and an open stream may wait for this very call.
-        return -math.inf if running + 1 <= self.value else self._last_sent_at + self._stall_seconds
+        return -math.inf if self.has_room(running) else self._last_sent_at + self._stall_seconds
 
-    def send(self, now: float, in_flight: int, opening_step: float | None) -> None:
+    def send(self, now: float, in_flight: int, opening_step: float | None = None) -> None:
         """A request that fills the window makes it grow: by `opening_step`, or else as any estimate does."""
         self._last_sent_at = now
         if in_flight > self.value:
             self.value, self._has_stalled = _WIDENING * in_flight, True
-        elif in_flight + 1 > self.value and opening_step is not None:
-            self.value += opening_step
-        elif in_flight + 1 > self.value:
-            self.value += min(max(self.value, _LEAST_WINDOW_BASE) * self._next_growth(), _LARGEST_WINDOW_STEP)
+        elif not self.has_room(in_flight):
+            self.value += self._next_step() if opening_step is None else opening_step
+
+    def _next_step(self) -> float:
+        return min(max(self.value, _LEAST_WINDOW_BASE) * self._next_growth(), _LARGEST_WINDOW_STEP)
 
     def explains(self, refusal: Refusal, run_length: int) -> bool:
         """Whether the 429 came at one request more than the suspected limit, after a fair number got through."""
@@ -134,10 +140,10 @@ class RateEstimate(LimitEstimate):
 
     def __init__(self, value: float) -> None:
         super().__init__(value)
-        self.peak = 0.0
+        self.peak = 0.0  # the highest pace that a recent cut left; it decays at each cut
         self._cut_at = -math.inf
         self._series = _CutSeries()
-        self._was_far_too_fast = True  # the last cut was less deep than its measurement asked for
+        self._was_far_too_fast = True  # the last measurement was beneath what a single cut allows
 
     @classmethod
     def per_minute(cls, allowance: float) -> RateEstimate:
@@ -149,7 +155,8 @@ class RateEstimate(LimitEstimate):
 
     def grow(self) -> None:
         boost = min(max(1, self.peak / self.value) ** _BOOST_EXPONENT, _MOST_BOOST)
-        self.value += min(self.value * min(self._next_growth(boost), _LARGEST_PACE_STEP), 1)  # at most e-fold a second
+        share = min(self._next_growth(boost), _LARGEST_PACE_STEP)
+        self.value += min(share * self.value, 1)  # 1 for each request is e-fold in a second
 
     def cut(self, now: float, admitted: int, seconds: float, admitted_in_all: int) -> None:
         """Cut towards what was measured. One short run may be bad luck, as when another process took the room."""
@@ -157,9 +164,9 @@ class RateEstimate(LimitEstimate):
         least = self.value / (_DEEPEST_REPEATED_CUT if self._was_far_too_fast else _DEEPEST_CUT)
         self._was_far_too_fast = measured < self.value / _DEEPEST_CUT
         value = self._undo_useless_cuts(now, max(least, measured), admitted_in_all)
-        self.peak = max(value, _PEAK_KEPT * self.peak * 0.5 ** ((now - self._cut_at) / _PEAK_HALF_LIFE))
-        self._cut_at = now
-        self._cut(value, _SLOW_PERIOD / max(1, value, *self._recent_cuts))
+        decay = 0.5 ** ((now - self._cut_at) / _PEAK_HALF_LIFE)
+        self.peak, self._cut_at = max(value, _PEAK_KEPT * self.peak * decay), now
+        self._cut(value, _SHORTEST_SLOW_PERIOD / max(1, value, *self._recent_cuts))
 
     def _undo_useless_cuts(self, now: float, value: float, admitted_in_all: int) -> float:
         """The pace to cut to. Some providers refuse a share of requests at any pace, so that no cut helps."""

@@ -22,6 +22,8 @@ _REMAINING = re.compile(rf".*ratelimit-(?:remaining-({_UNITS}|req)(?:-minute)?|(
 _LARGEST_LIMIT = 1e15
 _JITTER = 0.02  # seconds; a request that is timed for the very moment of the refill would often come just before it
 _RESERVE_STEP = 4  # requests, for each 429
+_NEARLY_FULL = 0.9  # of the limit
+_LARGEST_RESERVE_SHARE = 0.5  # of what the bucket holds
 _LONGEST_RESERVE = 10  # seconds of refill
 
 Cost = dict[str, float]  # by unit, as headers name them
@@ -52,14 +54,15 @@ class HeaderLimit(NamedTuple):
     limit: float
     remaining: float
     refill: float  # in a second
-    most_remaining: float  # that any response showed; a bucket may hold far less than its limit
+    most_remaining: float  # the highest so far; a bucket may hold far less than its limit
 
     def seconds_until(self, amount: float) -> float:
         return (amount - self.remaining) / self.refill
 
     def reserve_seconds(self, amount: float) -> float:
         """How much longer to wait, so that up to this amount stays in the bucket."""
-        return min(min(amount, self.most_remaining / 2) / self.refill, _LONGEST_RESERVE)
+        reserve = min(amount, _LARGEST_RESERVE_SHARE * self.most_remaining)
+        return min(reserve / self.refill, _LONGEST_RESERVE)
 
 
 class Averages:
@@ -89,8 +92,8 @@ class Averages:
 class ModelLimits:
     """What a provider has said of one model's limits. Each model has its own.
 
-    A 429 in spite of the headers shows that other processes draw on the bucket, so each makes this one leave more in
-    reserve. All then see the bucket run low before it is empty, and slow down alike.
+    A 429 from an empty bucket shows that other processes draw on it, so each makes this one leave more in reserve. All
+    then see the bucket run low before it is empty, and slow down alike. The reserve ends when the bucket is full again.
     """
 
     def __init__(self) -> None:
@@ -98,17 +101,27 @@ class ModelLimits:
         self.spent = dict.fromkeys(self.averages.cost(RequestSize()), 0.0)  # by all requests, by estimate
         self.stated: dict[str, tuple[HeaderLimit, SentRequest]] = {}  # each with the request whose answer said so
         self.refused_until = -math.inf  # by a 429 that asked for a very long wait
-        self.refusals = 0
+        self._reserves: dict[str, int] = {}  # by unit, in requests
 
     def read(self, headers: Mapping[str, str], sent: SentRequest) -> None:
         """Take the limits from a response, unless that of a later request has come before it."""
         for name in headers:
             if (unit := _unit_remaining_in(name)) and (stated := _read_limit(headers, name)):
                 known, known_by = self.stated.get(unit, (stated, sent))
-                if known.limit == stated.limit and known.most_remaining > stated.remaining:
-                    stated = stated._replace(most_remaining=known.most_remaining)
-                if known_by.number <= sent.number:
-                    self.stated[unit] = stated, sent
+                if sent.number < known_by.number:
+                    continue
+                if known.limit == stated.limit:
+                    stated = stated._replace(most_remaining=max(known.most_remaining, stated.remaining))
+                if stated.remaining >= _NEARLY_FULL * stated.limit:
+                    self._reserves.pop(unit, None)
+                self.stated[unit] = stated, sent
+
+    def refuse(self, size: RequestSize) -> None:
+        """A request met a 429, whose headers have been read."""
+        cost = self.averages.cost(size)
+        for unit, (stated, _) in self.stated.items():
+            if stated.remaining < cost[unit]:
+                self._reserves[unit] = self._reserves.get(unit, 0) + _RESERVE_STEP
 
     def ready_at(self, size: RequestSize) -> float:
         moment = self.refused_until
@@ -116,7 +129,7 @@ class ModelLimits:
             cost = self.averages.cost(size)
             for unit, (stated, sent) in self.stated.items():
                 needed = self.spent[unit] - sent.spent[unit] + min(cost[unit], stated.limit)
-                reserve = stated.reserve_seconds(_RESERVE_STEP * self.refusals * cost[unit])
+                reserve = stated.reserve_seconds(self._reserves.get(unit, 0) * cost[unit])
                 moment = max(moment, sent.sent_at + stated.seconds_until(needed) + reserve + _JITTER)
         return moment
 

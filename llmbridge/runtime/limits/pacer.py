@@ -105,7 +105,7 @@ class Pacer:
             self._adaptive.disregard()
             return verdict
         limits = self._models[sent.size.model]
-        limits.refusals += 1
+        limits.refuse(sent.size)
         self._adaptive.refuse(now, Refusal(sent.number, sent.in_flight, self.running, now - sent.sent_at, retry_after))
         if self._adaptive.is_refused_often and retry_after is not None and retry_after > LONGEST_WAIT:
             limits.refused_until = now + retry_after
