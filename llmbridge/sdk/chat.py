@@ -118,6 +118,9 @@ class SdkRequest(ParsedRequest):
         if rendered.output and rendered.output.is_wrapped:
             why = f'{target.name} needs an object, so the answer comes as {{"value": ...}}'
             rendered.report.add("schema_relaxed", "response_format", why)
+        if rendered.output and not rendered.output.format:
+            why = f"{target.name} is only told to answer in JSON, and may write more around it"
+            rendered.report.add("schema_relaxed", "response_format", why)
         rendered.output = None  # the SDK judges the reply's JSON itself
         if target.protocol == CHAT and isinstance(options := rendered.body.get("stream_options"), dict):
             rendered.body["stream_options"] = options | {"include_usage": True}  # which meters need

@@ -15,6 +15,7 @@ from ..values.messages import ChatMessage
 from .history.inputs import History
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_SDK_MODULES = ("httpx2.", "openai.", "anthropic.")  # between the caller and llmbridge.sdk
 
 
 class AdjustmentLog:
@@ -54,7 +55,9 @@ CALL_SITE: ContextVar[CallSite | None] = ContextVar("llmbridge_call_site", defau
 
 def call_site() -> CallSite:
     frame = sys._getframe()
-    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame.f_back and (
+        frame.f_code.co_filename.startswith(_PACKAGE) or str(frame.f_globals.get("__name__")).startswith(_SDK_MODULES)
+    ):
         frame = frame.f_back
     return CallSite(frame.f_code.co_filename, frame.f_lineno, frame.f_globals)
 

@@ -351,6 +351,35 @@ def test_the_anthropic_packages_tool_runner_goes_on_without_a_thread():
     assert runner.until_done().content[0].text == '{"Brest": "6 m"}'
 
 
+def test_the_tool_runner_runs_no_tool_on_the_start_of_streamed_arguments(server):
+    ports = []
+
+    @anthropic.beta_tool
+    def tide(port: str = "all") -> str:
+        """The tide at a port."""
+        ports.append(port)
+        return "6 m"
+
+    server.script(Reply(calls=[("call_1", "tide", '{"port": "Bre')]), "Done.")
+    start = MessagesApp(server.client(CHAT)).sdk.beta.messages.tool_runner
+    with pytest.raises(anthropic.APIError, match="arguments for tide"):
+        start(model="any", max_tokens=99, messages=[ASK], tools=[tide], stream=True).until_done()
+    assert not ports
+
+
+def test_json_that_only_the_prompt_can_ask_for_is_reported(server):
+    asked = {"model": "any", "messages": [ASK], "response_format": {"type": "json_object"}}
+    ChatApp(server.client(GEMINI, on_unsupported="raise")).sdk.chat.completions.create(**asked)
+    with pytest.raises(openai.BadRequestError, match="only told to answer in JSON"):
+        ChatApp(server.client(ANTHROPIC, on_unsupported="raise")).sdk.chat.completions.create(**asked)
+
+
+def test_a_warning_points_at_the_line_that_called_the_sdk(server):
+    with pytest.warns(AdjustmentWarning, match="logit_bias") as caught:
+        ChatApp(server.client(ANTHROPIC)).sdk.chat.completions.create(model="any", messages=[ASK], logit_bias={"1": 1})
+    assert [each.filename for each in caught] == [__file__]
+
+
 async def test_a_field_or_a_beta_tells_cached_replies_apart(server, tmp_path):
     app = MessagesApp(server.client(ANTHROPIC, response_cache=tmp_path / "replies.db"))
     for fields in [{}, {"extra_body": {"next_year": 1}}, {"extra_headers": {"anthropic-beta": "one"}}] * 2:

@@ -9,7 +9,7 @@ from ...adapters.anthropic.request import write_block
 from ...adapters.fields import inner, listed
 from ...values.annotations import Citation
 from ...values.base import ANTHROPIC
-from ...values.errors import LlmError
+from ...values.errors import LlmError, ServerError
 from ...values.events import Event, ReasoningDelta
 from ...values.forms.dicts import KEY
 from ...values.json import Json, objects, without
@@ -84,6 +84,13 @@ class AnthropicWriter(BlockWriter):
 
     def write(self, event: Event) -> bytes:
         return b"" if self._hides_reasoning and type(event) is ReasoningDelta else super().write(event)
+
+    def end(self, reply: Reply) -> bytes:
+        """Anthropic's SDK reads the start of broken JSON as a whole object, and would run the tool with that."""
+        broken = next((call for call in reply.message.calls if call.error), None)
+        if broken and reply.stop_reason != "length" and not _is_own(reply.message):
+            return self.fail(ServerError(f"the model's arguments for {broken.name} are no JSON object"))
+        return super().end(reply)
 
     def _leads_with_text(self) -> bool:
         return self._index < 0
