@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import random
 import selectors
 import time
 
@@ -9,6 +10,7 @@ import httpx
 import pytest
 
 from llmbridge import Client, RateLimit, RateLimitError
+from tests.runtime.simulation import Bucket
 from tests.support.wires import ANTHROPIC, CHAT, Reply
 
 ANSWER = Reply("ok").body(CHAT)
@@ -126,6 +128,19 @@ def test_no_row_is_lost_to_new_rows_that_take_every_free_slot(mapped, slots, con
 
     outcomes = mapped(handler, ["Hi."] * 150, concurrency=concurrency)
     assert [outcome.text for outcome, _ in outcomes] == ["ok"] * 150
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_no_row_is_lost_when_a_large_bucket_runs_out(mapped, seed):
+    bucket, chance = Bucket(1, holds=60, says="retry-after"), random.Random(seed)
+
+    async def handler(request):
+        await asyncio.sleep(chance.uniform(0.01, 0.05))
+        is_admitted, _, wait = bucket.admit(time.monotonic())
+        await asyncio.sleep(chance.uniform(0.5, 1.5) if is_admitted else 0.02)
+        return httpx.Response(200, json=ANSWER) if is_admitted else refusal(**{"retry-after": str(wait)})
+
+    assert [outcome.text for outcome, _ in mapped(handler, ["Hi."] * 150)] == ["ok"] * 150
 
 
 def test_a_request_that_is_too_large_for_any_pace_slows_no_other(mapped):

@@ -64,12 +64,12 @@ def test_random_refusals_hold_back_nothing_that_headers_allow():
     assert Job(Flaky(0.05, Bucket(1, 60, "requests")), 58).seconds < 5
 
 
-def test_a_few_waits_of_one_second_are_no_limit_for_the_minute():
+def test_a_few_seconds_of_refusals_are_no_limit_for_the_minute():
     class Busy(Provider):
         def admit(self, now):
             return not 0.5 < now < 6, {}, 1
 
-    assert Job(Busy(), 200, **LOOPBACK).seconds < 15
+    assert Job(Busy(), 200, **LOOPBACK).seconds < 20
 
 
 @pytest.mark.parametrize("second", [0, 25, 50, 58])

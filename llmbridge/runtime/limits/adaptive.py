@@ -176,7 +176,8 @@ class AdaptiveLimit:
 
     def _send_at_pace(self, now: float, in_flight: int, was_paced: bool) -> None:
         # A pace beyond its peak is not tested while the window is full.
-        if was_paced and (self._pace.value < self._pace.peak or self._window.has_room(in_flight)):
+        is_window_full = in_flight > 1 and not self._window.has_room(in_flight)
+        if was_paced and (self._pace.value < self._pace.peak or not is_window_full):
             self._pace.grow()
         self._window.send(now, in_flight)
         interval = 1 / self._pace.value
@@ -219,9 +220,8 @@ class AdaptiveLimit:
         stated = _stated_wait(refusal) if self.is_refused_often else 0
         # One long stated wait may be a bad moment. After an earlier allowance, it shows a limit for the minute.
         is_minute_limit = stated > _LONGEST_PAUSE and self._allowance.start > 0
-        seconds = stated or self._pause_seconds
-        self._closed_seconds += seconds if is_minute_limit else min(seconds, self._pause_seconds)
-        self._hold_back(now, seconds)
+        self._closed_seconds += stated if is_minute_limit else self._pause_seconds
+        self._hold_back(now, max(stated, self._pause_seconds))  # a stated wait may have proved too short
 
     def _end_pause(self) -> None:
         admitted = self._admitted - 1  # before the probe

@@ -38,6 +38,7 @@ _SMALL_CUT = 3  # a cut by at most this factor is small
 _USELESS_CUTS = 5  # small cuts are in doubt once together they divide the pace by this
 _USELESS_CUTS_MARGIN = 1.5  # they are undone if the provider admitted so many times the new pace meanwhile
 _MINUTES_IN_A_PERIOD = 2  # at most, under a limit for each minute of the clock (Minutes)
+_LONGEST_MINUTE_PERIOD = 36.0
 
 
 class Refusal(NamedTuple):
@@ -150,7 +151,7 @@ class RateEstimate(LimitEstimate):
         """A pace that is hardly in doubt, and so grows slowly."""
         pace = cls(allowance / MINUTE)
         pace._cut(pace.value)
-        pace._period = min(_MINUTES_IN_A_PERIOD * allowance, _LONGEST_PERIOD)
+        pace._period = min(_MINUTES_IN_A_PERIOD * allowance, _LONGEST_MINUTE_PERIOD)
         return pace
 
     def grow(self) -> None:

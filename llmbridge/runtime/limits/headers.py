@@ -21,7 +21,7 @@ _UNITS = "requests|tokens|input-tokens|output-tokens"
 _REMAINING = re.compile(rf".*ratelimit-(?:remaining-({_UNITS}|req)(?:-minute)?|({_UNITS})-remaining)")
 _LARGEST_LIMIT = 1e15
 _JITTER = 0.02  # seconds; a request that is timed for the very moment of the refill would often come just before it
-_RESERVE_STEP = 4  # requests, for each 429
+_RESERVE_STEP = 5  # requests, for each 429
 _NEARLY_FULL = 0.9  # of the limit
 _LARGEST_RESERVE_SHARE = 0.5  # of what the bucket holds
 _LONGEST_RESERVE = 10  # seconds of refill
@@ -114,6 +114,8 @@ class ModelLimits:
                     stated = stated._replace(most_remaining=max(known.most_remaining, stated.remaining))
                 if stated.remaining >= _NEARLY_FULL * stated.limit:
                     self._reserves.pop(unit, None)
+                elif not stated.remaining and self._reserves.get(unit):  # some servers always say that none is left
+                    self._reserves[unit] -= 1
                 self.stated[unit] = stated, sent
 
     def refuse(self, size: RequestSize) -> None:

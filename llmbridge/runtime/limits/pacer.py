@@ -81,10 +81,10 @@ class Pacer:
         return sent
 
     def answer(
-        self, now: float, sent: SentRequest, headers: Mapping[str, str], usage: Usage, was_refused: bool = False
+        self, now: float, sent: SentRequest, headers: Mapping[str, str], usage: Usage, earlier: Verdict | None = None
     ) -> None:
-        """A request was answered. `was_refused` says that its call had met a 429."""
-        self._blame.note_answer(sent.number, was_refused)
+        """A request was answered. `earlier` is the verdict on its call's last 429, if it met one."""
+        self._blame.note_answer(sent.number, earlier)
         weight = WEIGHT_OF_LATEST if self._reply_seconds else 1
         self._reply_seconds += weight * (now - sent.sent_at - self._reply_seconds)
         self._models[sent.size.model].averages.add(sent.size.text_bytes, usage)

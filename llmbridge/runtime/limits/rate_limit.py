@@ -207,7 +207,7 @@ class RateLimit(Gate):
             verdict = self._pacer.refuse(time.monotonic(), sent, attempt.headers, error.retry_after, earlier)
             attempt.notes[self], attempt.is_free_retry = verdict, verdict.is_free_retry
         elif error is None and (attempt.status or attempt.bill):
-            self._pacer.answer(time.monotonic(), sent, attempt.headers, usage, self in attempt.notes)
+            self._pacer.answer(time.monotonic(), sent, attempt.headers, usage, attempt.notes.get(self))
         else:
             self._pacer.end(sent, attempt.headers, usage.total_tokens)
 
