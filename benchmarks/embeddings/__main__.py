@@ -81,11 +81,11 @@ def main() -> int:
     print(table(["Client", f"{FEW:,} texts", f"{MANY:,} texts", "Growth"], rows, text_columns=1))
     share = max(ratio(seconds["llmbridge", count], seconds["official", count]) for count in (FEW, MANY))
     # The lists take a gigabyte, and a virtual machine's later pages cost more. With them, even httpx can miss.
-    many_growth = growth["packed"]
+    factor = growth["packed"]
+    is_linear = factor <= MOST_GROWTH
     targets = {
         f"{share:.2f} of the official SDK's time, at the worse size (at most 1)": share <= 1,
-        f"with no lists, {many_growth:.1f} times the time for ten times the texts (at most {MOST_GROWTH})": many_growth
-        <= MOST_GROWTH,
+        f"with no lists, ten times the texts take {factor:.1f} times as long (at most {MOST_GROWTH})": is_linear,
         f"{LARGE_JOB:,} vectors take {memory:.2f} times their size as float32, at the process's peak "
         f"(at most {MOST_MEMORY})": memory <= MOST_MEMORY,
         f"with {LATENCY * 1000:.0f} ms of latency, {SLOW_REQUESTS} requests of {SLOW_TEXTS} texts are {speedup:.1f} "

@@ -229,6 +229,7 @@ class AdaptiveLimit:
         if allowance and was_long:  # only a limit for the minute stays spent for so long
             self._pace = RateEstimate.per_minute(min(allowance, self._pace.value * MINUTE))
             self._run_seconds = 0
+        # A run may span two minutes, and so hold two allowances.
         if was_long and admitted - self._allowance.start < 2 * _LEAST_ALLOWANCE:
             self._allowance = _Allowance(admitted, _LEAST_SLOW_ALLOWANCE)
         elif allowance or was_long:
