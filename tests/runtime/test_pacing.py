@@ -41,6 +41,15 @@ def test_a_short_job_finds_its_limit_soon(provider):
     assert job.seconds <= 20 / 0.9 and job.requests_a_row <= 1.06
 
 
+def test_a_limit_on_concurrency_is_found_soon_though_the_first_requests_overtake_each_other():
+    class SlowToConnect(Job):
+        def _one_way(self):
+            return super()._one_way() + (self._random.uniform(0, 0.03) if self.now < 0.15 else 0)
+
+    shares = [20 / SlowToConnect(Slots(5), 1000, seed=seed, **LOOPBACK).seconds for seed in range(20)]
+    assert min(shares) >= 0.77 and sum(shares) / len(shares) >= 0.9
+
+
 def test_a_high_limit_is_found_with_few_refusals():
     job = Simulation(Bucket(200), reply=0.2, callers=200).run(20)
     assert job.rate(3) >= 0.95 * 200 and job.requests_a_row <= 1.1

@@ -21,6 +21,7 @@ _MARGIN = 0.97  # a pace is set to this share of what was measured, and a smalle
 _CUTS_REMEMBERED = 3
 
 # The window (Slots).
+_FIRST_WINDOW_PERIOD = 7.0  # the first requests overtake each other, so the first cut may be far too deep
 _LEAST_WINDOW_BASE = 3  # a smaller window grows as if it were this
 _LARGEST_WINDOW_STEP = 0.3
 _FIRST_STALL_SECONDS = 1.0  # a window that stays full for so long is widened
@@ -79,6 +80,7 @@ class ConcurrencyEstimate(LimitEstimate):
 
     def __init__(self, value: float) -> None:
         super().__init__(value)
+        self._period = _FIRST_WINDOW_PERIOD
         self._suspected = 0  # the limit that the last 429 suggested, or 0
         self._last_sent_at = -math.inf
         self._stall_seconds = _FIRST_STALL_SECONDS
