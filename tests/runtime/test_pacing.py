@@ -1,5 +1,7 @@
 """The limiter's decisions, against providers of every kind, on a simulated clock."""
 
+from statistics import mean
+
 import pytest
 
 from tests.runtime.simulation import USAGE, Bucket, Flaky, Job, Minutes, Provider, Simulation, Slots
@@ -47,7 +49,7 @@ def test_a_limit_on_concurrency_is_found_soon_though_the_first_requests_overtake
             return super()._one_way() + (self._random.uniform(0, 0.03) if self.now < 0.15 else 0)
 
     shares = [20 / SlowToConnect(Slots(5), 1000, seed=seed, **LOOPBACK).seconds for seed in range(20)]
-    assert min(shares) >= 0.77 and sum(shares) / len(shares) >= 0.9
+    assert min(shares) >= 0.77 and mean(shares) >= 0.9
 
 
 def test_a_high_limit_is_found_with_few_refusals():
@@ -58,7 +60,8 @@ def test_a_high_limit_is_found_with_few_refusals():
 @pytest.mark.parametrize("provider", [lambda: Bucket(50), lambda: Slots(5)])
 def test_workers_that_share_a_limit_use_it_to_the_end_of_a_job(provider):
     jobs = [Job(provider(), 1000, partition=25, processes=4, seed=seed, **LOOPBACK) for seed in range(8)]
-    assert min(20 / job.seconds for job in jobs) >= 0.85 and max(job.requests_a_row for job in jobs) <= 1.2
+    assert mean(20 / job.seconds for job in jobs) >= 0.87 and max(job.requests_a_row for job in jobs) <= 1.2
+    assert min(20 / job.seconds for job in jobs) >= 0.85
 
 
 @pytest.mark.parametrize("says", ["requests", "tokens"])
